@@ -1,0 +1,60 @@
+"""What all commands share: common options, the progress bar and printed results."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recon.progress import Progress
+
+Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON to standard output.")]
+BenchFile = Annotated[
+    Path | None, typer.Option("--bench", help="Bench file. Default: the simulated standard bench.")
+]
+CalibrationFile = Annotated[Path | None, typer.Option("--calibration", help="A file from `labapp calibrate`.")]
+Seed = Annotated[int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Makes the job repeat exactly.")]
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on standard error, one line for each stage."""
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    bar = rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    tasks: dict[str, rich.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        bar.start()
+        if stage not in tasks:
+            tasks[stage] = bar.add_task(stage)
+        bar.update(tasks[stage], completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        if tasks:
+            bar.stop()
+
+
+def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
+    if as_json:
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    for name, value in facts.items():
+        if isinstance(value, Mapping):
+            typer.echo(f"{indent}{name}:")
+            print_facts(value, False, indent + "  ")
+        else:
+            typer.echo(f"{indent}{name}: {f'{value:.6g}' if isinstance(value, float) else value}")
