@@ -33,19 +33,25 @@ def standard_noise(photons: float) -> CameraNoise:
     )
 
 
-def simulate_counts(
-    photons: NDArray[np.float32],
-    noise: CameraNoise,
-    offset_counts: float | NDArray[np.float32],
-    rng: np.random.Generator,
-) -> NDArray[np.uint16]:
-    """One frame, given the mean number of detected photons in each pixel."""
-    smear = noise.smear_fraction * photons.mean(axis=0)
+def simulate_charge(photons: NDArray[np.float32], noise: CameraNoise, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Counts before offset and digitising, given the mean number of detected photons in each pixel."""
+    smear = noise.smear_fraction * photons.mean(axis=-2, keepdims=True)
     electrons = rng.poisson(photons + (smear + noise.background_e)).astype(np.float32)
     spread = noise.excess_noise_squared - 1
     if spread > 0:
         electrons = rng.standard_gamma(electrons / spread, dtype=np.float32) * np.float32(spread)
     counts = rng.standard_normal(photons.shape, dtype=np.float32)
     counts *= noise.read_noise_e / noise.electrons_per_count
-    counts += electrons * np.float32(noise.counts_per_photon) + offset_counts
+    counts += electrons * np.float32(noise.counts_per_photon)
+    return counts
+
+
+def simulate_counts(
+    photons: NDArray[np.float32],
+    noise: CameraNoise,
+    offset_counts: float | NDArray[np.float32],
+    rng: np.random.Generator,
+) -> NDArray[np.uint16]:
+    """One frame as the camera delivers it."""
+    counts = simulate_charge(photons, noise, rng) + offset_counts
     return np.rint(counts).clip(0, noise.saturation_counts).astype(np.uint16)

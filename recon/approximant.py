@@ -1,0 +1,20 @@
+"""Projections between the camera's plane and the object's."""
+
+import torch
+from torch import Tensor
+
+from recon.problem import Observation, Problem
+
+
+def with_measured_modulus(field: Tensor, observation: Observation) -> Tensor:
+    """sqrt(g) exp(i arg field). Bins with no usable pixel keep the field that they had."""
+    projected = field.sgn() * observation.intensity.clamp_min(0).sqrt_()
+    if isinstance(observation.pixels, Tensor):
+        return torch.where(observation.pixels > 0, projected, field)
+    return projected
+
+
+def approximant(problem: Problem, observation: Observation) -> Tensor:
+    """arg(backpropagate(sqrt(g) exp(i arg U0))), with U0 the bare beam: the first Gerchberg-Saxton iterate."""
+    optics = problem.optics
+    return optics.backpropagate(with_measured_modulus(optics.beam_field, observation)).angle()

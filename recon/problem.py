@@ -1,0 +1,121 @@
+"""One inverse problem: optics, SLM and camera conditions, ready to meet frames."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from recon.conditions import Conditions
+from recon.geometry import Geometry
+from recon.likelihood import best_likelihood, linear_likelihood
+from recon.modulation import Modulation
+from recon.optics import Optics, squared_modulus, transmittance_of
+
+
+def compute_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@lru_cache(maxsize=8)
+def solver_optics(geometry: Geometry) -> Optics:
+    return Optics(geometry, geometry.lossless_binning, compute_device())
+
+
+class Observation:
+    """A batch of frames on the solver's binned grid, each (frames, rows, columns).
+
+    Most methods need only one of the two images, so each is computed when first asked for.
+    """
+
+    def __init__(
+        self, intensity: Callable[[], Tensor], statistic: Callable[[], Tensor], pixels: Tensor | float
+    ) -> None:
+        self._intensity, self._statistic = intensity, statistic
+        self.pixels = pixels  # how many usable camera pixels each bin holds
+
+    @cached_property
+    def intensity(self) -> Tensor:
+        """Unbiased, and relative to the bare beam's mean. Negatives are kept."""
+        return self._intensity()
+
+    @cached_property
+    def statistic(self) -> Tensor:
+        """What the likelihood takes."""
+        return self._statistic()
+
+
+class Problem:
+    def __init__(self, geometry: Geometry, modulation: Modulation, conditions: Conditions) -> None:
+        self.geometry, self.modulation, self.conditions = geometry, modulation, conditions
+        self.optics = solver_optics(geometry)
+        self.device = self.optics.device
+        self.linear_likelihood = linear_likelihood(conditions.photons, conditions.noise)
+        counting = conditions.flat is None
+        self.likelihood = (best_likelihood if counting else linear_likelihood)(conditions.photons, conditions.noise)
+
+    @property
+    def phase_information(self) -> float:
+        """Typical Fisher information on one object pixel's phase, in 1/rad^2, for detail that is recorded."""
+        camera_pixels = (self.geometry.object_pitch_m / self.geometry.camera_pitch_m) ** 2
+        return 2 * self.likelihood.information * camera_pixels * self.optics.peak_illumination
+
+    def observe(self, frames: NDArray[Any]) -> Observation:
+        """From (frames, rows, columns) as measured."""
+        conditions, noise = self.conditions, self.conditions.noise
+        counts = torch.from_numpy(frames.astype(np.float32)).to(self.device)
+        usable = self._good_pixels
+        if not counts.max() < noise.saturation_counts:  # true of NaN too
+            unsaturated = counts < noise.saturation_counts
+            usable = unsaturated.float() if usable is None else unsaturated * usable
+            counts.nan_to_num_(0, 0, 0)
+        raw = counts.sub_(self._tensor(conditions.offset_counts)).div_(noise.counts_per_photon)
+        pixels = float(self.optics.binning**2) if usable is None else self._binned_sum(usable)
+
+        def binned_mean(values: Tensor) -> Tensor:
+            if usable is None or isinstance(pixels, float):
+                return self._binned_sum(values) / pixels
+            return self._binned_sum(values * usable) / pixels.clamp_min(1)
+
+        intensity = binned_mean(raw).sub_(noise.background_e).div_(conditions.photons)
+        if noise.smear_fraction:
+            intensity -= intensity.mean(-2, keepdim=True) * (noise.smear_fraction / (1 + noise.smear_fraction))
+        if conditions.flat is not None:
+            intensity /= self._binned_sum(self._tensor(conditions.flat)) / self.optics.binning**2
+
+        def statistic() -> Tensor:
+            return intensity if self.likelihood.table is None else binned_mean(self.likelihood.statistic(raw))
+
+        return Observation(lambda: intensity, statistic, pixels)
+
+    def transmittance(self, phase_rad: Tensor) -> Tensor:
+        return transmittance_of(phase_rad, self.modulation)[0]
+
+    def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
+        """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""
+        slope = self.likelihood.slope(intensity, observation.statistic).mul_(2 * observation.pixels)
+        return self.optics.adjoint(field * slope)
+
+    def phase_gradient(self, phase_rad: Tensor, observation: Observation, flat: bool = False) -> Tensor:
+        """d(-log likelihood) / d(phase). `flat` promises a phase of zero, which needs no propagation."""
+        transmittance, derivative = transmittance_of(phase_rad, self.modulation)
+        field = self.optics.beam_field if flat else self.optics.field(transmittance)
+        return (self.misfit_gradient(field, squared_modulus(field), observation).conj() * derivative).real
+
+    @cached_property
+    def _good_pixels(self) -> Tensor | None:
+        bad = self.conditions.bad_pixels
+        return self._tensor(~bad) if bad is not None and bad.any() else None
+
+    def _tensor(self, values: NDArray[Any] | float) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+
+    def _binned_sum(self, values: Tensor) -> Tensor:
+        if self.optics.binning == 1:
+            return values
+        rows, columns = (2 * side for side in self.optics.beam_field.shape)
+        pairs = values[..., 0:rows:2, :] + values[..., 1:rows:2, :]
+        return pairs[..., 0:columns:2] + pairs[..., 1:columns:2]
