@@ -1,0 +1,190 @@
+"""The one place that sets EM gain, and that every change to the light passes through.
+
+Gain is on only in conditions that were seen to be safe on the way up from gain 1. The sole exception is a new
+pattern on a calibrated bench, whose peak is predicted.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from drivers.errors import DeviceError, InterlockError, SaturationError
+from drivers.filters import Position
+from drivers.guard import Guard
+from drivers.known_light import KnownLight, PeakPredictor
+from drivers.protocols import Camera, Frame, Greys
+from drivers.saturation import is_saturated, peak_counts
+from recon.errors import CancelledError
+
+PREDICTED_FILL = 0.8  # of the range, for a predicted peak
+VERIFIED_FILL = 0.9  # for a measured peak that only confirms a prediction
+MEASURED_FILL = 0.5  # for a measured peak that is all there is to go by
+RAMP_STEP = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """All that decides how much light a frame collects. None stands for unknown."""
+
+    exposure_s: float
+    beam_open: bool | None = None
+    position: Position | None = None
+    greys: Greys | None = None
+
+
+class Interlock:
+    def __init__(
+        self, camera: Guard[Camera], fresh_frame: Callable[[], Frame], max_gain: float, saturation_counts: int
+    ) -> None:
+        self._camera, self._fresh_frame, self._saturation_counts = camera, fresh_frame, saturation_counts
+        self.stopped = threading.Event()
+        self.gain = camera.call(lambda device: device.set_em_gain(1.0))
+        self._lowest_gain, highest_gain = camera.call(lambda device: device.em_gain_range())
+        self.max_gain = min(max_gain, highest_gain)
+        self.conditions = Conditions(camera.call(lambda device: device.exposure_s()))
+        self._known: tuple[KnownLight, PeakPredictor] | None = None
+        self._seen_safe = {False: 1.0, True: 1.0}  # the highest gain, with the beam blocked and not
+
+    def expect(self, light: KnownLight | None) -> None:
+        self._known = None if light is None else (light, PeakPredictor(light.geometry, light.modulation))
+
+    def highest_safe_gain(self, conditions: Conditions) -> float | None:
+        """By prediction; None if there can be none."""
+        if self._known is None or conditions.position is None or conditions.greys is None:
+            return None
+        light, predictor = self._known
+        photons = light.photons_per_s(conditions.position) * conditions.exposure_s
+        peak_photons = photons * predictor.peak_over_mean(conditions.greys)
+        if not math.isfinite(peak_photons):
+            return None
+        room_counts = PREDICTED_FILL * (self._saturation_counts - light.offset_counts)
+        safe, unsafe = 1, math.floor(self.max_gain) + 1
+        while unsafe - safe > 1:
+            gain = (safe + unsafe) // 2
+            fits = peak_photons * light.counts_per_photon(gain) <= room_counts
+            safe, unsafe = (gain, unsafe) if fits else (safe, gain)
+        return float(safe)
+
+    def set_gain(self, gain: float) -> float:
+        if not (gain == 1 or self._lowest_gain <= gain <= self.max_gain):
+            allowed = (
+                f"1, or {max(self._lowest_gain, 2):g} to {self.max_gain:g}" if self.max_gain > 1 else "1"
+            )
+            raise InterlockError(f"EM gain {gain:g} is not available: this bench allows {allowed}.")
+        self._refuse_if_predicted_to_saturate(self.conditions, gain)
+        with self.gain_off_on_error():
+            self._ramp_to(gain)
+        return self.gain
+
+    @contextmanager
+    def changing(self, wanted: Conditions, disturbs: bool = False) -> Iterator[None]:
+        """Wrap the act that brings `wanted` about. `disturbs`: the light on the way is unknown."""
+        gain, before = self.gain, self.conditions
+        predicted = self._refuse_if_predicted_to_saturate(wanted, gain)
+        if disturbs or wanted.exposure_s > before.exposure_s:
+            self.forget()
+        elif not predicted and (wanted.greys is None or wanted.greys is not before.greys):
+            self._seen_safe[True] = 1.0
+        with self.gain_off_on_error():
+            if gain > self._seen_safe[wanted.beam_open is not False]:
+                self._write_gain(1.0)
+            self.conditions = wanted
+            try:
+                yield
+            except BaseException:
+                self._doubt(before, wanted)
+                raise
+            self._ramp_to(gain)
+
+    def inspect(self, frame: Frame) -> Frame:
+        if self.gain > 1 and is_saturated(frame, self._saturation_counts):
+            gain = self.gain
+            self.cut_gain()
+            raise SaturationError(
+                f"A frame saturated at EM gain {gain:g}, so the gain was cut to 1. Look for stray light, "
+                "then dim the beam, shorten the exposure or use less gain."
+            )
+        return frame
+
+    def forget(self) -> None:
+        self._seen_safe = {False: 1.0, True: 1.0}
+
+    def cut_gain(self) -> None:
+        """From any thread, ahead of whatever the camera is waiting to do."""
+        self.forget()
+        self._camera.interrupt(lambda device: device.set_em_gain(1.0))
+        self.gain = 1.0
+
+    def require_running(self) -> None:
+        if self.stopped.is_set():
+            raise CancelledError("The bench was made safe, and stays so until it is resumed.")
+
+    @contextmanager
+    def gain_off_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(DeviceError):  # the first error is the one to report
+                self.cut_gain()
+            raise
+
+    def _doubt(self, before: Conditions, wanted: Conditions) -> None:
+        """An act failed, so whatever it was changing may be in any state."""
+        self.conditions = replace(
+            before,
+            exposure_s=max(before.exposure_s, wanted.exposure_s),
+            beam_open=before.beam_open if before.beam_open == wanted.beam_open else None,
+            position=before.position if before.position is wanted.position else None,
+            greys=before.greys if before.greys is wanted.greys else None,
+        )
+
+    def _refuse_if_predicted_to_saturate(self, conditions: Conditions, gain: float) -> bool:
+        """Returns whether a prediction vouches for this gain."""
+        if gain == 1 or conditions.beam_open is False:
+            return False
+        safe_gain = self.highest_safe_gain(conditions)
+        if safe_gain is not None and gain > safe_gain:
+            raise InterlockError(
+                f"EM gain {gain:g} would saturate the camera at this pattern's brightest point; "
+                f"{safe_gain:g} is the most that is safe. Use less gain or less light."
+            )
+        return safe_gain is not None
+
+    def _ramp_to(self, gain: float) -> None:
+        lit = self.conditions.beam_open is not False
+        if gain > self._seen_safe[lit]:
+            predicted = self._refuse_if_predicted_to_saturate(self.conditions, gain)
+            limit_counts = self._saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
+            while (step := self._next_step(gain, limit_counts)) < gain:
+                self._write_gain(step)
+            self._seen_safe[lit] = gain
+            self._seen_safe[False] = max(self._seen_safe[False], gain)
+        if gain != self.gain:
+            self._write_gain(gain)
+
+    def _next_step(self, gain: float, limit_counts: float) -> float:
+        for _attempt in range(2):  # a large cosmic ray does not strike twice
+            # The offset counts as light: that errs on the safe side, and needs no calibration.
+            peak = max(peak_counts(self.inspect(self._fresh_frame())), 1.0)
+            step = self.gain * min(RAMP_STEP, limit_counts / peak)
+            if step >= gain:
+                return gain
+            if math.floor(step) >= max(1.1 * self.gain, self._lowest_gain):
+                return math.floor(step)
+        raise InterlockError(
+            f"EM gain {gain:g} is too high for this light: at gain {self.gain:g} the peak is already "
+            f"{peak:.0f} of {self._saturation_counts} counts. The gain is back at 1."
+        )
+
+    def _write_gain(self, gain: float) -> None:
+        def write(device: Camera) -> float:
+            if gain > 1:
+                self.require_running()  # on the camera's thread, so that a stop cannot slip in between
+            return device.set_em_gain(gain)
+
+        self.gain = self._camera.call(write)
+        self._seen_safe = {
+            lit: max(seen, self.gain) if seen >= gain else seen for lit, seen in self._seen_safe.items()
+        }

@@ -1,0 +1,108 @@
+"""Instruments that a person works: a filter turned by hand, a card in the beam, a meter read by eye."""
+
+import math
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from drivers.errors import DeviceError
+from drivers.operator import Action, Request
+from drivers.options import DeviceOptions, FilterOptions, MeterOptions, ShutterOptions
+from drivers.protocols import Identity, Setting
+from drivers.registry import Context, Driver
+
+OptionsT = TypeVar("OptionsT", bound=DeviceOptions)
+
+
+class ManualFilterOptions(FilterOptions):
+    unit: str = "degrees"
+    step: float = 0.0  # the finest that its scale can be set to; 0 for a thousandth of the travel
+
+
+class _Manual(Generic[OptionsT]):
+    _model: str
+
+    def __init__(self, options: OptionsT, context: Context) -> None:
+        self._options, self._context, self._operator = options, context, context.operator
+
+    def identity(self) -> Identity:
+        return Identity(self._model)
+
+    def settings(self) -> Mapping[str, Setting]:
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+class ManualFilter(_Manual[ManualFilterOptions]):
+    _model = "Filter set by hand"
+    _position: float | None = None
+
+    def settings(self) -> Mapping[str, Setting]:
+        return {"position": self._position}
+
+    def position(self) -> float:
+        scale, name = self._options.scale, self._context.name
+        hint = ""
+        while self._position is None:
+            question = f"What does the {name}'s scale read, in {self._options.unit}?"
+            text = question if scale.continuous else f"Which slot of the {name} is in the beam?"
+            answer = self._operator.read_number(Request(Action.READ_FILTER, hint + text, name))
+            first, last = scale.positions[0], scale.positions[-1]
+            if first <= answer <= last and (scale.continuous or scale.accepts(answer)):
+                self._position = answer
+            hint = f"{answer:g} is not one of its positions, {first:g} to {last:g}. "
+        return self._position
+
+    def move_to(self, position: float) -> float:
+        scale, name = self._options.scale, self._context.name
+        if scale.continuous:
+            first, last = scale.positions[0], scale.positions[-1]
+            step = self._options.step or 10 ** math.floor(math.log10((last - first) / 1000))
+            position = min(max(round(round(position / step) * step, 9), first), last)
+        if position != self._position:
+            self._position = None
+            place = f"{position:g} {self._options.unit}" if scale.continuous else f"slot {position:g}"
+            self._operator.confirm(Request(Action.SET_FILTER, f"Set the {name} to {place}.", name, position))
+            self._position = position
+        return position
+
+
+class ManualShutter(_Manual[ShutterOptions]):
+    _model = "Beam blocked by hand"
+    _is_open: bool | None = None
+
+    def settings(self) -> Mapping[str, Setting]:
+        return {"open": self._is_open}
+
+    def is_open(self) -> bool:
+        return self._is_open is not False
+
+    def set_open(self, is_open: bool) -> None:
+        self._is_open = None
+        if is_open:
+            request = Request(Action.UNBLOCK_BEAM, "Take the card out of the beam.", "shutter")
+        else:
+            request = Request(Action.BLOCK_BEAM, "Block the beam with a card, close to the laser.", "shutter")
+        self._operator.confirm(request)
+        self._is_open = is_open
+
+
+class ManualMeter(_Manual[MeterOptions]):
+    _model = "Meter read by eye"
+
+    def zero(self) -> None:
+        text = f"Set the meter to {self._context.wavelength_m * 1e9:.0f} nm and to watts, then zero it."
+        self._operator.confirm(Request(Action.ZERO_METER, text, "meter"))
+
+    def read_w(self) -> float:
+        text = "What does the meter read? Give the unit, as in 12.5 nW."
+        power_w = self._operator.read_number(Request(Action.READ_METER, text, "meter", unit="W"))
+        if not math.isfinite(power_w):
+            raise DeviceError(f"{power_w} is not a reading.")
+        return power_w
+
+
+FILTER = Driver(ManualFilterOptions, ManualFilter, manual=True)
+SHUTTER = Driver(ShutterOptions, ManualShutter, manual=True)
+METER = Driver(MeterOptions, ManualMeter, manual=True)

@@ -1,0 +1,55 @@
+"""What the bench asks of the person at it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+from recon.errors import LabError
+
+
+class Action(Enum):
+    BLOCK_BEAM = auto()
+    UNBLOCK_BEAM = auto()
+    SET_FILTER = auto()
+    READ_FILTER = auto()
+    INSERT_METER = auto()
+    REMOVE_METER = auto()
+    COVER_CAMERA = auto()
+    UNCOVER_CAMERA = auto()
+    ZERO_METER = auto()
+    READ_METER = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    text: str
+    device: str = "camera"  # whose being simulated lets the simulated operator answer
+    value: float | None = None  # the position to set
+    unit: str = ""  # of the number to read
+
+
+class Operator(Protocol):
+    """Both methods block until the person answers, and raise CancelledError if they decline."""
+
+    def confirm(self, request: Request) -> None: ...
+
+    def read_number(self, request: Request) -> float:
+        """In `request.unit`."""
+
+
+class Nobody:
+    """The operator of an unattended bench."""
+
+    def confirm(self, request: Request) -> None:
+        raise self._absent(request)
+
+    def read_number(self, request: Request) -> float:
+        raise self._absent(request)
+
+    @staticmethod
+    def _absent(request: Request) -> LabError:
+        return LabError(
+            f'The bench needs a person ("{request.text}"), and there is no terminal or window to ask in.'
+        )

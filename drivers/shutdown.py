@@ -1,0 +1,54 @@
+"""Leaves every open bench safe when the process ends without closing it."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from recon.errors import LabError
+
+_TERMINATING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+]
+_open_benches: list[Callable[[], None]] = []
+
+
+@atexit.register
+def make_all_safe() -> None:
+    for make_safe in list(_open_benches):
+        try:
+            make_safe()
+        except LabError as error:
+            print(f"The bench could not be made safe: {error}", file=sys.stderr)
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    make_all_safe()
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+
+
+def watch_for_termination() -> None:
+    """Make benches safe before a signal ends the process. Only the main thread can arrange that, so a
+    program that opens its bench on another thread calls this first."""
+    if threading.current_thread() is threading.main_thread():
+        for number in _TERMINATING_SIGNALS:
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, _terminate)
+
+
+@contextmanager
+def safe_at_exit(make_safe: Callable[[], None]) -> Iterator[None]:
+    watch_for_termination()
+    _open_benches.append(make_safe)
+    try:
+        yield
+    finally:
+        try:
+            make_safe()
+        finally:
+            _open_benches.remove(make_safe)

@@ -1,0 +1,43 @@
+"""The simulated operator, who works the simulated devices and leaves the real ones to a person."""
+
+from drivers.operator import Action, Operator, Request
+from drivers.registry import role_of
+from drivers.simulated.scene import Scene
+
+
+def filter_index(scene: Scene, name: str) -> int:
+    return [device for device in scene.layout.devices if role_of(device) == "filter"].index(name)
+
+
+class SimulatedOperator:
+    def __init__(self, scene: Scene, person: Operator) -> None:
+        self._scene, self._person = scene, person
+        self._zero_w = 0.0
+        self.overlooks: set[Action] = set()  # confirmed but not done, to rehearse a mistake
+
+    def confirm(self, request: Request) -> None:
+        scene, action = self._scene, request.action
+        if not self._is_simulated(request):
+            self._person.confirm(request)
+        elif action not in self.overlooks:
+            if action in (Action.BLOCK_BEAM, Action.UNBLOCK_BEAM):
+                scene.set_beam(action is Action.UNBLOCK_BEAM)
+            elif action is Action.SET_FILTER and request.value is not None:
+                scene.move_filter(filter_index(scene, request.device), request.value)
+            elif action in (Action.COVER_CAMERA, Action.UNCOVER_CAMERA):
+                scene.set_camera_covered(action is Action.COVER_CAMERA)
+            elif action is Action.ZERO_METER:
+                self._zero_w = scene.meter_zero_w()
+        if action in (Action.INSERT_METER, Action.REMOVE_METER) and action not in self.overlooks:
+            scene.set_meter_in_beam(action is Action.INSERT_METER)
+
+    def read_number(self, request: Request) -> float:
+        if not self._is_simulated(request):
+            return self._person.read_number(request)
+        if request.action is Action.READ_FILTER:
+            return self._scene.filter_drives[filter_index(self._scene, request.device)]
+        return float(f"{self._scene.meter_reading_w() - self._zero_w:.4g}")
+
+    def _is_simulated(self, request: Request) -> bool:
+        options = self._scene.layout.devices.get(request.device)
+        return options is not None and options.simulated

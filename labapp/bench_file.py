@@ -1,0 +1,257 @@
+"""The bench file: TOML that says which instruments stand on the table, and how the optics are laid out."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from drivers.filters import FilterSeries
+from drivers.layout import Layout
+from drivers.options import (
+    AnyCase,
+    CameraOptions,
+    Density,
+    DeviceOptions,
+    FilterOptions,
+    MeterOptions,
+    Positive,
+    SlmOptions,
+    Table,
+)
+from drivers.registry import find_driver, role_of
+from labapp.files import StrPath
+from recon.errors import LabError
+from recon.geometry import Beam, Geometry
+from recon.modulation import Modulation
+
+FORMAT_VERSION = 1
+PRESETS = ("standard", "misaligned", "hardware")
+MAX_FILE_BYTES = 1_000_000
+MAX_FILTERS = 4
+_SECTIONS = ("format", "optics", "camera", "slm", "filter", "shutter", "meter", "simulation")
+_DEFAULT_DRIVERS = {"camera": "micro-manager", "slm": "screen"}
+
+TableT = TypeVar("TableT", bound=Table)
+
+
+class OpticsTable(Table):
+    wavelength_nm: Annotated[float, Field(ge=100, le=20_000)]
+    defocus_mm: Annotated[float, Field(ge=-1e5, le=1e5)]  # negative with the camera before the focus
+    reduction: Positive = 1.0
+    beam_diameter_mm: Positive | None = None  # at the SLM
+    fixed_filters: tuple[Density, ...] = ()
+
+
+class SimulationTable(Table):
+    preset: Annotated[Literal["standard", "misaligned"], AnyCase] = "standard"
+    seed: Annotated[int, Field(ge=0)] = 0
+    stale_frames: Annotated[int, Field(ge=0, le=16)] = 0
+    slm_time_constant_ms: Annotated[float, Field(ge=0)] | None = None
+
+
+@dataclass(frozen=True)
+class BenchConfig:
+    text: str  # as typed
+    source: Path | None
+    optics: OpticsTable
+    simulation: SimulationTable
+    devices: Mapping[str, DeviceOptions]  # camera, slm, filter, filter2, ..., shutter, meter
+
+    @property
+    def layout(self) -> Layout:
+        camera, slm, meter = self.devices["camera"], self.devices["slm"], self.devices.get("meter")
+        assert isinstance(camera, CameraOptions) and isinstance(slm, SlmOptions)
+        assert meter is None or isinstance(meter, MeterOptions)
+        scales = tuple(
+            options.scale for options in self.devices.values() if isinstance(options, FilterOptions)
+        )
+        return Layout(camera, slm, meter, FilterSeries(scales, sum(self.optics.fixed_filters)), self.devices)
+
+    @property
+    def geometry(self) -> Geometry:
+        """As the file states it, with the object's image in the middle of the sensor."""
+        optics, camera, slm = self.optics, self.layout.camera, self.layout.slm
+        top, left, rows, columns = camera.region or (0, 0, *camera.shape)
+        diameter_mm = optics.beam_diameter_mm
+        return Geometry(
+            wavelength_m=_metres(optics.wavelength_nm, -9),
+            distance_m=_metres(optics.defocus_mm, -3),
+            camera_pitch_m=_metres(camera.pixel_um, -6) * camera.binning,
+            camera_shape=camera.frame_shape,
+            object_pitch_m=_metres(slm.pixel_um, -6) / optics.reduction,
+            object_shape=slm.object_shape,
+            beam=None if diameter_mm is None else Beam(_metres(diameter_mm, -3) / optics.reduction),
+            shift_px=(
+                ((camera.shape[0] - rows) / 2 - top) / camera.binning,
+                ((camera.shape[1] - columns) / 2 - left) / camera.binning,
+            ),
+        )
+
+    @property
+    def modulation(self) -> Modulation:
+        return Modulation(math.pi * self.layout.slm.phase_range_pi)
+
+    @property
+    def simulated_roles(self) -> tuple[str, ...]:
+        return self.layout.simulated_roles
+
+    @property
+    def is_simulated(self) -> bool:
+        """Every device is."""
+        return len(self.simulated_roles) == len(self.devices)
+
+    @property
+    def is_ideal(self) -> bool:
+        """Wholly simulated and exactly as the file says, so that it needs no calibration."""
+        return self.is_simulated and self.simulation.preset == "standard"
+
+    def with_simulated(self, names: str | Iterable[str]) -> "BenchConfig":
+        """The same bench with stand-ins for these devices: names, or `camera,meter`, or `all`."""
+        chosen = {
+            name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)
+        } - {""}
+        if unknown := chosen - {"all", *self.devices}:
+            raise LabError(
+                f"Cannot simulate {min(unknown)!r}: choose from {', '.join(self.devices)}, or all."
+            )
+        devices = {
+            name: options.model_copy(update={"simulated": True}) if chosen & {name, "all"} else options
+            for name, options in self.devices.items()
+        }
+        return replace(self, devices=devices)
+
+
+def _metres(value: float, exponent: int) -> float:
+    """Scaled in decimal, so that 632.8 nm is the very number 632.8e-9."""
+    return float(Decimal(repr(value)).scaleb(exponent))
+
+
+def preset_text(preset: str, seed: int = 0) -> str:
+    if preset not in PRESETS:
+        raise LabError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
+    return (
+        files("labapp.presets")
+        .joinpath(f"{preset}.toml")
+        .read_text("utf-8")
+        .replace("seed = 0", f"seed = {seed}")
+    )
+
+
+def load_bench(path: StrPath | None = None) -> BenchConfig:
+    """With no path, the simulated standard bench."""
+    if path is None:
+        return parse_bench(preset_text("standard"))
+    path = Path(path)
+    if not path.is_file():
+        raise LabError(f"There is no bench file {path}. `labapp init` writes one.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise LabError(f"{path} is too large to be a bench file (over {MAX_FILE_BYTES // 1000} kB).")
+    try:
+        return parse_bench(path.read_text("utf-8-sig"), path.resolve())
+    except UnicodeDecodeError as error:
+        raise LabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def parse_bench(text: str, source: Path | None = None) -> BenchConfig:
+    """Reports every mistake at once. Relative paths are taken from the folder of `source`."""
+    where = source or "The bench file"
+    try:
+        document = _lower_keys(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = " Put Windows paths in single quotes." if "\\" in text else ""
+        raise LabError(f"{where} is not valid TOML: {error}.{hint}") from error
+    version = document.get("format", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise LabError(
+            f"{where} has format {version!r}; this version of labapp reads format {FORMAT_VERSION}."
+        )
+    reader = _Reader(source.parent if source else Path())
+    reader.problems += [_unknown(key, _SECTIONS) for key in document if key not in _SECTIONS]
+    optics = reader.table("optics", document.get("optics"), OpticsTable)
+    simulation = reader.table("simulation", document.get("simulation", {}), SimulationTable)
+    devices = {
+        name: options
+        for name, table in _device_tables(document, reader)
+        if (options := reader.device(name, table))
+    }
+    if reader.problems or optics is None or simulation is None:
+        raise LabError("\n  ".join([f"{where} has mistakes:", *reader.problems]))
+    if "shutter" not in devices:
+        card = find_driver("shutter", "manual").options(
+            driver="manual", simulated=devices["camera"].simulated
+        )
+        devices["shutter"] = card
+    return BenchConfig(text, source, optics, simulation, devices)
+
+
+def _device_tables(document: Mapping[str, Any], reader: "_Reader") -> list[tuple[str, Any]]:
+    filters = document.get("filter", [])
+    filters = filters if isinstance(filters, list) else [filters]
+    if len(filters) > MAX_FILTERS:
+        reader.problems.append(f"[[filter]]: at most {MAX_FILTERS} movable filters are supported")
+    return [
+        *((name, document.get(name)) for name in ("camera", "slm")),
+        *(
+            (f"filter{number if number > 1 else ''}", table)
+            for number, table in enumerate(filters[:MAX_FILTERS], 1)
+        ),
+        *((name, document[name]) for name in ("shutter", "meter") if name in document),
+    ]
+
+
+def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        twice = next(key for key in table if [other.lower() for other in table].count(key.lower()) > 1)
+        raise LabError(f"The bench file gives {twice.lower()} twice, in different letter case.")
+    return lowered
+
+
+def _unknown(key: str, known: Iterable[str]) -> str:
+    similar = difflib.get_close_matches(key, list(known), n=1)
+    return f"{key} is not known" + (f"; did you mean {similar[0]}?" if similar else "")
+
+
+class _Reader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.problems: list[str] = []
+
+    def table(self, name: str, table: Any, model: type[TableT]) -> TableT | None:
+        if not isinstance(table, dict):
+            self.problems.append(f"[{name}] {'is missing' if table is None else 'must be one table'}")
+            return None
+        try:
+            return model.model_validate(_lower_keys(table), context={"folder": self._folder})
+        except ValidationError as error:
+            for problem in error.errors():
+                key = ".".join(part for part in problem["loc"][:2] if isinstance(part, str))
+                if problem["type"] == "extra_forbidden":
+                    text = _unknown(key, model.model_fields)
+                elif problem["type"] == "missing":
+                    text = f"{key} is missing" if len(problem["loc"]) == 1 else f"{key} has too few numbers"
+                elif key:
+                    text = f"{key} = {problem['input']!r:.60}: {problem['msg']}"
+                else:
+                    text = problem["msg"].removeprefix("Value error, ")
+                self.problems.append(f"[{name}] {text}")
+            return None
+
+    def device(self, name: str, table: Any) -> DeviceOptions | None:
+        if not isinstance(table, dict):
+            return self.table(name, table, DeviceOptions)
+        table = {"driver": _DEFAULT_DRIVERS.get(name, "")} | _lower_keys(table)
+        try:
+            driver = find_driver(role_of(name), str(table["driver"]).strip().lower())
+        except LabError as error:
+            self.problems.append(f"[{name}] {error}")
+            return None
+        options: DeviceOptions | None = self.table(name, table, driver.options)
+        return options

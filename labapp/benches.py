@@ -1,0 +1,108 @@
+"""Opens the bench that a bench file describes: real devices, simulated ones, or any mixture."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from drivers.bench import Bench
+from drivers.clock import SimulatedClock, SystemClock
+from drivers.errors import ConnectError, Failure
+from drivers.guard import Guard, cause_of
+from drivers.operator import Nobody, Operator
+from drivers.registry import Context, find_driver, role_of
+from drivers.shutdown import safe_at_exit
+from drivers.simulated.operator import SimulatedOperator
+from drivers.simulated.scene import Scene
+from drivers.simulated.stand_ins import Simulator
+from drivers.simulated.truth import Truth, misaligned_truth, standard_truth
+from labapp.bench_file import BenchConfig
+
+_simulators: WeakKeyDictionary[Bench, Simulator] = WeakKeyDictionary()
+
+
+def true_bench(config: BenchConfig) -> Truth:
+    """What the simulated devices of this bench are really like."""
+    simulation = config.simulation
+    truth = standard_truth(
+        config.geometry, config.layout.camera.quantum_efficiency, config.modulation.phase_range_rad
+    )
+    if simulation.preset == "misaligned":
+        truth = misaligned_truth(truth, simulation.seed)
+    if simulation.slm_time_constant_ms is not None:
+        truth = replace(truth, slm=replace(truth.slm, time_constant_s=simulation.slm_time_constant_ms / 1e3))
+    return replace(truth, camera=replace(truth.camera, stale_frames=simulation.stale_frames))
+
+
+def simulator_of(bench: Bench) -> Simulator | None:
+    return _simulators.get(bench)
+
+
+def true_photons(bench: Bench) -> float | None:
+    """The light level that the last frame really had. Only a simulated camera can know."""
+    return _simulators[bench].scene.true_photons if "camera" in bench.simulated_roles else None
+
+
+@dataclass
+class Connections:
+    context: Context
+    simulator: Simulator | None
+    guards: dict[str, Guard[Any]] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+
+
+@contextmanager
+def connect_devices(config: BenchConfig, seed: int | None, operator: Operator) -> Iterator[Connections]:
+    """Try every device, whatever becomes of the others."""
+    clock = SimulatedClock() if config.is_simulated else SystemClock()
+    simulator = None
+    if config.simulated_roles:
+        scene = Scene(true_bench(config), config.layout, clock, seed)
+        simulator = Simulator(scene, SimulatedOperator(scene, operator))
+        operator = simulator.operator
+    context = Context(wavelength_m=config.geometry.wavelength_m, clock=clock, operator=operator)
+    connections = Connections(context, simulator)
+    with ExitStack() as stack:
+        for (
+            name,
+            options,
+        ) in config.devices.items():  # the camera first: its gain is off before anything moves
+            driver = find_driver(role_of(name), options.driver)
+            connect = partial(simulator.connect, driver) if simulator else driver.connect
+            label = f"{name} ({'simulated ' if options.simulated else ''}{options.driver})"
+            try:
+                guard = Guard(
+                    label,
+                    partial(connect, options, replace(context, name=name)),
+                    options.deadline_s,
+                    driver.manual,
+                )
+            except Exception as error:
+                advice = "" if options.simulated else driver.advice
+                connections.failures.append(Failure(name, options.driver, cause_of(error), advice))
+            else:
+                stack.callback(guard.close)
+                connections.guards[name] = guard
+        yield connections
+
+
+@contextmanager
+def open_bench(
+    config: BenchConfig, seed: int | None = None, operator: Operator | None = None
+) -> Iterator[Bench]:
+    """The bench at gain 1 with its shutter closed. However the block ends, it is left so again.
+
+    Raises ConnectError, naming every device that failed. `seed` makes the simulator's noise repeat.
+    """
+    with connect_devices(config, seed, operator or Nobody()) as connections:
+        if connections.failures:
+            raise ConnectError(connections.failures)
+        context = connections.context
+        bench = Bench(config.layout, connections.guards, context.clock, context.operator)
+        if connections.simulator is not None:
+            _simulators[bench] = connections.simulator
+        with safe_at_exit(bench.make_safe):
+            bench.start()
+            yield bench
