@@ -14,7 +14,7 @@ def with_measured_modulus(field: Tensor, observation: Observation) -> Tensor:
     return projected
 
 
-def approximant(problem: Problem, observation: Observation) -> Tensor:
-    """arg(backpropagate(sqrt(g) exp(i arg U0))), with U0 the bare beam: the first Gerchberg-Saxton iterate."""
-    optics = problem.optics
-    return optics.backpropagate(with_measured_modulus(optics.beam_field, observation)).angle()
+def first_iterate(problem: Problem, observation: Observation) -> Tensor:
+    """backpropagate(sqrt(g) exp(i arg U0)), with U0 the bare beam. Its phase is the approximant."""
+    beam_field = problem.optics.beam_field
+    return 1 + problem.optics.backpropagate(with_measured_modulus(beam_field, observation) - beam_field)

@@ -21,7 +21,7 @@ from recon.camera_noise import CameraNoise
 _STEPS_PER_PHOTON = 32
 _TABLE_PHOTONS = np.arange(-4 * _STEPS_PER_PHOTON, 80 * _STEPS_PER_PHOTON) / _STEPS_PER_PHOTON
 _ELECTRONS = np.arange(60)
-_COUNTING_MAX_PHOTONS = 2.0
+_COUNTING_MAX_PHOTONS = 0.6  # above this, counting gains under 15 % and mu fits less well
 _COUNTING_MAX_READ_NOISE_PHOTONS = 0.6
 _COUNTING_MAX_SMEAR = 0.02
 _LEAST_VARIANCE_FLOOR = 0.01  # keeps the model's own small errors in dark fringes from dominating
@@ -104,7 +104,7 @@ def best_likelihood(photons: float, noise: CameraNoise) -> Likelihood:
         return float(np.sum((weight * (scale * curve + dark - mean)) ** 2)), bend, scale, dark
 
     _, bend, scale, dark = min(fit_mean(bend) for bend in np.geomspace(0.01, 10, 60).tolist())
-    slope, floor = np.polyfit((mean - dark) / scale, variance / scale**2, 1, w=weight)
+    slope, floor = np.polyfit((mean - dark) / scale, variance / scale**2, 1, w=intensity * np.exp(-intensity))
     table = torch.from_numpy((electrons - dark) / scale).float()
     return Likelihood(float(slope), max(float(floor / slope), _LEAST_VARIANCE_FLOOR), bend, table)
 

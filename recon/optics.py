@@ -45,10 +45,10 @@ class Optics:
     def intensity(self, transmittance: Tensor) -> Tensor:
         return squared_modulus(self.field(transmittance))
 
-    def backpropagate(self, field: Tensor) -> Tensor:
-        """The transmittance that a camera field implies. Light that missed the sensor counts as bare beam."""
+    def backpropagate(self, change: Tensor) -> Tensor:
+        """Undoes `scatter`, for the light that meets the sensor."""
         area_ratio = (self.geometry.camera_pitch_m * self.binning / self.geometry.object_pitch_m) ** 2
-        return 1 + self.adjoint(field - self.beam_field) * (area_ratio / self.peak_illumination)
+        return self.adjoint(change) * (area_ratio / self.peak_illumination)
 
     @property
     def peak_illumination(self) -> float:

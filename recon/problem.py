@@ -47,6 +47,12 @@ class Observation:
         """What the likelihood takes."""
         return self._statistic()
 
+    def frame(self, index: int) -> "Observation":
+        """One frame, as a batch of one."""
+        part = slice(index, index + 1)
+        pixels = self.pixels[part] if isinstance(self.pixels, Tensor) and self.pixels.ndim == 3 else self.pixels
+        return Observation(lambda: self.intensity[part], lambda: self.statistic[part], pixels)
+
 
 class Problem:
     def __init__(self, geometry: Geometry, modulation: Modulation, conditions: Conditions) -> None:
@@ -56,6 +62,11 @@ class Problem:
         self.linear_likelihood = linear_likelihood(conditions.photons, conditions.noise)
         counting = conditions.flat is None
         self.likelihood = (best_likelihood if counting else linear_likelihood)(conditions.photons, conditions.noise)
+
+    @property
+    def phase_bounds_rad(self) -> tuple[float, float] | None:
+        """What the SLM can show. A specimen has no bounds, and its phase is relative."""
+        return (0.0, self.modulation.phase_range_rad) if self.geometry.square_pixels else None
 
     @property
     def phase_information(self) -> float:

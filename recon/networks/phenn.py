@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recon.approximant import approximant
+from recon.approximant import first_iterate
 from recon.networks.precision import mixed_precision
 from recon.networks.unet import ResidualUnet, folded, unfolded
 from recon.problem import Observation, Problem
@@ -27,7 +27,7 @@ class Phenn(nn.Module):
         if self.end_to_end:
             image = functional.interpolate(observation.intensity[:, None] - 1, shape, mode="area")
         else:
-            image = approximant(problem, observation)[:, None] / _APPROXIMANT_SCALE_RAD
+            image = first_iterate(problem, observation).angle()[:, None] / _APPROXIMANT_SCALE_RAD
         with mixed_precision(image.device):
             cells = self.head(self.unet(self.stem(folded(image, _CELL_PX, self.unet.side_multiple))))
         return [(unfolded(cells, _CELL_PX, shape) + 1) * (problem.modulation.phase_range_rad / 2)]

@@ -13,6 +13,7 @@ from recon.problem import Observation, Problem
 _CELL_PX = 4
 _CONDITION_WIDTH = 64
 _NUMBERED_STAGES = 4  # later stages are alike, so any number of them can run
+_TRAINED_STAGES = 12
 _BOOST_FLOORS = (0.1, 0.01, 0.001)
 
 
@@ -38,7 +39,7 @@ class Unrolled(nn.Module):
         for parameter in (*self.head.parameters(), *self.gains.parameters()):
             nn.init.zeros_(parameter)
 
-    def forward(self, problem: Problem, observation: Observation, stages: int | None = None) -> list[Tensor]:
+    def forward(self, problem: Problem, observation: Observation) -> list[Tensor]:
         """Every stage's estimate in radians, each (frames, rows, columns), starting from a flat phase."""
         shape, information = problem.geometry.object_shape, problem.phase_information
         middle_rad = problem.modulation.phase_range_rad / 2
@@ -46,7 +47,7 @@ class Unrolled(nn.Module):
         change, memory, estimates = phase, None, []
         # In faint light a full Newton step would be mostly noise.
         trust = information / (information + 10)
-        for stage in range(stages or stage_count(problem)):
+        for stage in range(min(stage_count(problem), _TRAINED_STAGES) if self.training else stage_count(problem)):
             with torch.no_grad():
                 step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information
                 size = step.square().mean((1, 2), keepdim=True).sqrt_().clamp_min_(1e-4)

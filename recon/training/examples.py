@@ -40,11 +40,20 @@ class Examples(Protocol):
     def levels(self) -> Sequence[float]:
         """The light levels that are validated, in rising order."""
 
+    @property
+    def description(self) -> str:
+        """Names the examples exactly enough to tell them from others."""
+
     def draw(self, step: int, size: int, seed: int) -> Batch:
         """A training batch that depends only on the arguments, so that a resumed run repeats."""
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
         """Objects that `draw` never shows, at one of `levels`."""
+
+
+def central_level(examples: Examples) -> float:
+    """The level nearest to one photon per pixel, where validation curves and tolerances are measured."""
+    return min(examples.levels, key=lambda photons: abs(math.log(photons)))
 
 
 def phase_of(greys: NDArray[np.uint8] | NDArray[np.floating], problem: Problem) -> Tensor:
@@ -56,8 +65,8 @@ def phase_of(greys: NDArray[np.uint8] | NDArray[np.floating], problem: Problem) 
 class SimulatedExamples:
     """Fresh frames of given objects, computed on the solver's binned grid with nothing recorded.
 
-    Half of the batches use one of `levels` (a level listed twice, twice as often), and the rest any level
-    between them. With `vary_bench`, most of them also see another distance, beam and SLM.
+    Half of the batches use one of `listed_levels` (one listed twice, twice as often), and the rest a level
+    near one. With `vary_bench`, every other one also sees another distance, beam and SLM.
     """
 
     geometry: Geometry
@@ -66,6 +75,7 @@ class SimulatedExamples:
     listed_levels: Sequence[float]
     training_objects: Sequence[NDArray[np.uint8]]
     validation_objects: Sequence[NDArray[np.uint8]]
+    description: str
     generated_share: float = 0.0
     vary_bench: bool = False
 

@@ -1,0 +1,97 @@
+"""Maximum likelihood with a total-variation prior, by preconditioned L-BFGS. Needs no training."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from recon.methods.interface import Estimate
+from recon.optics import squared_modulus, transmittance_of
+from recon.problem import Observation, Problem
+
+# Tuned on the validation photographs.
+_WEIGHT, _WEIGHT_POWER = 1.3, 0.3
+_CORNER_RAD = 0.02  # total variation is rounded off below this step
+_BOUND_STIFFNESS = 2.0
+_BROAD_FLOOR = 0.01
+
+
+@dataclass(frozen=True)
+class PoissonTv:
+    iterations: int | None = None  # None: more in bright light, where there is more to find
+    absorbing: bool = False
+    smoothing: float = 1.0
+
+    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
+        solved = torch.stack([self._solve(problem, observation.frame(index)) for index in range(len(observation.statistic))])
+        phase_rad = solved[:, 0].clamp(*problem.phase_bounds_rad) if problem.phase_bounds_rad else solved[:, 0]
+        return Estimate(phase_rad, (-solved[:, 1].clamp_min(0)).exp() if self.absorbing else None)
+
+    def _solve(self, problem: Problem, observation: Observation) -> Tensor:
+        """(1 or 2, rows, columns): the phase and, if absorbing, -log(amplitude)."""
+        information, shape = problem.phase_information, problem.geometry.object_shape
+        weight = self.smoothing * _WEIGHT * information**_WEIGHT_POWER
+        start = torch.zeros(1 + self.absorbing, *shape, device=problem.device)
+        start[0] = sum(problem.phase_bounds_rad or (0,)) / 2
+        gains = _preconditioner(problem, weight)[: len(start)]
+        variable = torch.zeros_like(start)
+
+        def filtered(images: Tensor) -> Tensor:
+            return torch.fft.irfft2(torch.fft.rfft2(images) * gains, s=shape)  # type: ignore[no-any-return]
+
+        def evaluate() -> float:
+            unknowns = start + filtered(variable)
+            misfit, misfit_gradient = _misfit(problem, observation, unknowns)
+            variation, variation_gradient = total_variation(unknowns)
+            excess = _excess(unknowns, problem.phase_bounds_rad)
+            stiffness = _BOUND_STIFFNESS * (information + 10)
+            variable.grad = filtered(misfit_gradient + weight * variation_gradient + stiffness * excess)
+            return misfit + weight * variation + stiffness / 2 * float(excess.square().sum())
+
+        iterations = self.iterations or round(min(max(40 * information**0.2, 40), 200))
+        torch.optim.LBFGS([variable], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe").step(evaluate)
+        return start + filtered(variable)
+
+
+def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:
+    transmittance, derivative = transmittance_of(unknowns[:1], problem.modulation)
+    if len(unknowns) == 2:
+        amplitude = (-unknowns[1:].clamp_min(-3)).exp()
+        transmittance = transmittance * amplitude
+        derivative = torch.cat([derivative * amplitude, -transmittance])
+    field = problem.optics.field(transmittance)
+    intensity = squared_modulus(field)
+    cost = problem.likelihood.cost(intensity, observation.statistic).mul_(observation.pixels)
+    gradient = (problem.misfit_gradient(field, intensity, observation).conj() * derivative).real
+    return float(cost.sum(-1).double().sum()), gradient
+
+
+def total_variation(images: Tensor) -> tuple[float, Tensor]:
+    """Its value and its gradient."""
+    down, across = images.diff(dim=-2, append=images[..., -1:, :]), images.diff(dim=-1, append=images[..., -1:])
+    length = (down * down).addcmul_(across, across).add_(_CORNER_RAD**2).sqrt_()
+    down, across = down.div_(length), across.div_(length)
+    gradient = down.roll(1, -2).sub_(down).add_(across.roll(1, -1)).sub_(across)
+    return float(length.sum(-1).double().sum()), gradient
+
+
+def _excess(unknowns: Tensor, phase_bounds_rad: tuple[float, float] | None) -> Tensor:
+    """How far the phase lies outside the SLM's range, and the absorption below zero."""
+    excess = unknowns.clamp_max(0)
+    excess[0] = 0 if phase_bounds_rad is None else unknowns[0] - unknowns[0].clamp(*phase_bounds_rad)
+    return excess
+
+
+def _preconditioner(problem: Problem, weight: float) -> Tensor:
+    """1 / sqrt(the cost's typical curvature) at each spatial frequency, for phase and for absorption."""
+    geometry = problem.geometry
+    rows, columns = geometry.object_shape
+    cycles2 = torch.fft.fftfreq(rows)[:, None] ** 2 + torch.fft.rfftfreq(columns) ** 2
+    area_px2 = abs(geometry.fresnel_area_m2) / geometry.object_pitch_m**2
+    sensor_px = max(geometry.camera_shape) * geometry.camera_pitch_m / geometry.object_pitch_m
+    recorded = 1 / (1 + (cycles2.sqrt() * area_px2 / (0.6 * sensor_px)) ** 6) + _BROAD_FLOOR
+    contrast = (2 * (math.pi * area_px2 * cycles2) ** 2 + _BROAD_FLOOR).clamp_max(1)
+    data = problem.phase_information * recorded * torch.stack([contrast, torch.ones_like(contrast)])
+    prior = weight / (4 * _CORNER_RAD) * 4 * torch.sin(math.pi * cycles2.sqrt().clamp_max(0.5)) ** 2
+    return (data + prior).rsqrt().to(problem.device)

@@ -1,0 +1,50 @@
+"""From a request to a method that is valid for the frames at hand."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from recon.errors import LabError
+from recon.geometry import Geometry
+from recon.methods.interface import Method
+from recon.methods.poisson_tv import PoissonTv
+from recon.methods.projections import Approximant, GerchbergSaxton
+from recon.model import load_model, shipped_path
+from recon.modulation import Modulation
+from recon.options import MethodOptions
+from recon.training.recipe import TRAINED_METHODS
+
+
+@dataclass(frozen=True)
+class ChosenMethod:
+    name: str
+    solve: Method
+    note: str = ""  # why the default was passed over
+
+
+def choose_method(
+    options: MethodOptions, geometry: Geometry, modulation: Modulation, levels: Iterable[float]
+) -> ChosenMethod:
+    """`levels` holds NaN for frames whose light level is not known."""
+    name = options.candidates[0]
+    if name not in TRAINED_METHODS:
+        return ChosenMethod(name, _untrained(name, options))
+    model = load_model(options.model or shipped_path(name))
+    name = model.card.architecture.method
+    if name not in options.candidates:
+        raise LabError(f"{options.model} is a {name} model, not {options.method}.")
+    found = next((found for photons in levels if (found := model.objections(geometry, modulation, photons))), None)
+    if found is None:
+        return ChosenMethod(name, model)
+    reason = f"The {name} model is not valid here: {'; '.join(found)}."
+    if "poisson-tv" in options.candidates:
+        return ChosenMethod("poisson-tv", _untrained("poisson-tv", options), reason)
+    raise LabError(f"{reason} The method poisson-tv will work, or train a model for this bench.")
+
+
+def _untrained(name: str, options: MethodOptions) -> Method:
+    methods: dict[str, Method] = {
+        "approximant": Approximant(options.absorbing),
+        "gerchberg-saxton": GerchbergSaxton(options.iterations or GerchbergSaxton.iterations, options.absorbing),
+        "poisson-tv": PoissonTv(options.iterations, options.absorbing, options.smoothing),
+    }
+    return methods[name]

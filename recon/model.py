@@ -1,0 +1,85 @@
+"""A trained model: one safetensors file with weights, architecture, polynomials and range of validity."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from recon.errors import LabError
+from recon.geometry import Geometry
+from recon.methods.interface import Estimate
+from recon.modulation import Modulation
+from recon.networks.architecture import Architecture
+from recon.polynomial import Polynomial
+from recon.problem import Observation, Problem, compute_device
+from recon.tensor_file import read_tensor_file, write_tensor_file
+from recon.training.checkpoint import TrainingState
+from recon.validity import TRAITS, objections
+
+_KIND = "model"
+
+
+class LevelFit(BaseModel):
+    """The polynomial for one light level, and the scores that it gives on the validation objects."""
+
+    photons: float = Field(gt=0)
+    polynomial: Polynomial
+    validation_pcc: float
+    validation_psnr_db: float
+
+
+class ModelCard(BaseModel):
+    architecture: Architecture
+    geometry: Geometry
+    modulation: Modulation
+    levels: list[LevelFit] = Field(min_length=1)
+    valid_ranges: dict[str, tuple[float, float]]
+    history: list[TrainingState]  # the runs that shaped the weights, oldest first
+
+
+@dataclass(frozen=True)
+class Model:
+    card: ModelCard
+    network: nn.Module
+
+    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
+        level = min(self.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons)))
+        phase_rad = level.polynomial(raw_output(self.network, problem, observation))
+        return Estimate(phase_rad.clamp_(0, problem.modulation.phase_range_rad))
+
+    def objections(self, geometry: Geometry, modulation: Modulation, photons: float) -> list[str]:
+        trained = self.card.geometry, self.card.modulation
+        return objections(trained, self.card.valid_ranges, (geometry, modulation), photons)
+
+    def save(self, path: Path) -> None:
+        write_tensor_file(path, _KIND, self.card, stored_weights(self.network))
+
+
+@torch.no_grad()
+def raw_output(network: nn.Module, problem: Problem, observation: Observation) -> Tensor:
+    estimates: list[Tensor] = network.eval()(problem, observation)
+    return estimates[-1]
+
+
+def stored_weights(network: nn.Module) -> dict[str, Tensor]:
+    """Kernels in float16, which halves the file."""
+    return {name: value.half() if value.ndim == 4 else value for name, value in network.state_dict().items()}
+
+
+def shipped_path(method: str) -> Path:
+    return Path(__file__).with_name("weights") / f"{method}.safetensors"
+
+
+def load_model(path: Path) -> Model:
+    card, tensors = read_tensor_file(path, _KIND, ModelCard)
+    network = card.architecture.build(compute_device())
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise LabError(f"{path} is damaged: its weights do not fit its architecture.") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()) or not TRAITS.keys() <= card.valid_ranges.keys():
+        raise LabError(f"{path} is damaged: it holds weights that are not numbers, or lacks its valid ranges.")
+    return Model(card, network.eval())

@@ -1,0 +1,79 @@
+"""Gradient descent on a network, with validation and checkpoints."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recon.errors import CancelledError, LabError
+from recon.progress import Progress
+from recon.training.checkpoint import CurvePoint, TrainingState, load_checkpoint, save_checkpoint
+from recon.training.examples import Batch, Examples, central_level
+from recon.training.losses import Loss, mse, npcc
+from recon.training.optimiser import Optimiser
+
+_CURVE_POINTS = 25
+_CURVE_OBJECTS = 20
+_CHECKPOINT_INTERVAL_S = 60.0
+
+
+def optimise(
+    network: nn.Module,
+    examples: Examples,
+    loss: Loss,
+    state: TrainingState,
+    checkpoint: Path | None,
+    progress: Progress,
+) -> TrainingState:
+    """Carries on from `checkpoint` if that file exists, and keeps it up to date."""
+    recipe = state.recipe
+    optimiser = Optimiser(network, recipe.learning_rate, recipe.steps)
+    if checkpoint and checkpoint.exists():
+        state = load_checkpoint(checkpoint, state, network, optimiser)
+    warm_up_steps = recipe.warm_up * recipe.steps if recipe.uses_vgg else 0
+    losses, saved_s = [], time.monotonic()
+
+    def save() -> None:
+        if checkpoint:
+            save_checkpoint(checkpoint, state, network, optimiser)
+
+    for step in range(state.steps_done, recipe.steps):
+        try:
+            progress("Training", step, recipe.steps)
+        except CancelledError:
+            save()
+            raise
+        step_loss = mse if step < warm_up_steps else loss
+        value = step_loss(*_normalised(network.train(), examples.draw(step, recipe.batch_size, recipe.seed)))
+        if not value.isfinite():
+            raise LabError(f"Training diverged at step {step}. Try a lower learning rate.")
+        optimiser.descend(value, step)
+        losses.append(value.item())
+        state.steps_done = step + 1
+        if (recipe.steps - state.steps_done) % max(recipe.steps // _CURVE_POINTS, 20) == 0:
+            state.curve.append(_validate(network, examples, step_loss, state.steps_done, float(np.mean(losses))))
+            losses = []
+        if state.steps_done == recipe.steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
+            save()
+            saved_s = time.monotonic()
+    progress("Training", recipe.steps, recipe.steps)
+    return state
+
+
+def _normalised(network: nn.Module, batch: Batch) -> tuple[list[Tensor], Tensor]:
+    middle_rad = batch.problem.modulation.phase_range_rad / 2
+    estimates = network(batch.problem, batch.observation)
+    return [estimate / middle_rad - 1 for estimate in estimates], batch.phase_rad / middle_rad - 1
+
+
+@torch.no_grad()
+def _validate(network: nn.Module, examples: Examples, loss: Loss, step: int, training_loss: float) -> CurvePoint:
+    pairs = [_normalised(network.eval(), batch) for batch in examples.validation(central_level(examples), _CURVE_OBJECTS)]
+    return CurvePoint(
+        step=step,
+        training_loss=training_loss,
+        validation_loss=float(np.mean([loss(*pair).item() for pair in pairs])),
+        validation_pcc=float(np.mean([-npcc(*pair).item() for pair in pairs])),
+    )

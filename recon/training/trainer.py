@@ -1,0 +1,61 @@
+"""From examples and a recipe to a finished model."""
+
+import copy
+from pathlib import Path
+
+import torch
+
+from recon.errors import LabError
+from recon.model import Model, ModelCard, stored_weights
+from recon.networks.architecture import Architecture
+from recon.problem import compute_device
+from recon.progress import Progress, silent
+from recon.training.assessment import fit_levels, measure_ranges
+from recon.training.checkpoint import TrainingState
+from recon.training.examples import Examples
+from recon.training.loop import optimise
+from recon.training.losses import loss_of
+from recon.training.recipe import Recipe
+
+
+def train_network(
+    examples: Examples,
+    recipe: Recipe,
+    *,
+    start: Model | None = None,
+    checkpoint: Path | None = None,
+    vgg_weights: Path | None = None,
+    progress: Progress = silent,
+) -> tuple[torch.nn.Module, TrainingState]:
+    """The network, with its weights rounded as a model file stores them."""
+    if start is None and recipe.steps == 0:
+        raise LabError("With no training steps, name a model to start from: only its polynomial is refitted.")
+    if start is None:
+        with torch.random.fork_rng():
+            torch.manual_seed(recipe.seed)
+            network = Architecture.default(recipe.method, recipe.end_to_end).build(compute_device())
+    elif (start.card.architecture.method, start.card.architecture.end_to_end) != (recipe.method, recipe.end_to_end):
+        raise LabError(f"The model to start from is {start.card.architecture}; ask for the same method and input.")
+    else:
+        network = copy.deepcopy(start.network)
+    state = TrainingState(recipe=recipe, examples=examples.description)
+    if recipe.steps:
+        state = optimise(network, examples, loss_of(recipe, compute_device(), vgg_weights), state, checkpoint, progress)
+    network.load_state_dict(stored_weights(network))
+    return network.eval(), state
+
+
+def finish_model(
+    network: torch.nn.Module, state: TrainingState, examples: Examples, start: Model | None, progress: Progress
+) -> Model:
+    recipe = state.recipe
+    levels = fit_levels(network, examples, recipe.polynomial_degree, progress)
+    card = ModelCard(
+        architecture=start.card.architecture if start else Architecture.default(recipe.method, recipe.end_to_end),
+        geometry=examples.geometry,
+        modulation=examples.modulation,
+        levels=levels,
+        valid_ranges=measure_ranges(network, examples, levels, progress),
+        history=[*(start.card.history if start else []), state],
+    )
+    return Model(card, network)
