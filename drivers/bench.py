@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any, TypeVar
 
@@ -13,11 +13,11 @@ from drivers.clock import Clock
 from drivers.errors import DeviceError
 from drivers.filters import Position
 from drivers.guard import Guard
-from drivers.interlock import Conditions, Interlock
+from drivers.interlock import Interlock
 from drivers.known_light import KnownLight
-from drivers.layout import Layout
+from drivers.layout import Layout, describe_device
 from drivers.operator import Action, Operator, Request
-from drivers.options import MAX_EXPOSURE_S, DeviceOptions
+from drivers.options import MAX_EXPOSURE_S
 from drivers.panel import as_greys, on_panel
 from drivers.protocols import Attenuator, Camera, Frame, Greys, PowerMeter, Shutter, Slm
 from drivers.registry import role_of
@@ -46,12 +46,8 @@ class Bench:
         self._lookup_table = np.arange(256, dtype=np.uint8)
         self._filters_read_s = clock.now()
         self._frame_taken_at_gain: float | None = None  # None once anything else has changed
-        full_scale = self._camera.call(lambda camera: camera.saturation_counts())
-        self.saturation_counts = min(full_scale, layout.camera.saturation_counts or full_scale)
-        self._interlock = Interlock(
-            self._camera, self._fresh_frame, layout.camera.max_em_gain, self.saturation_counts
-        )
-        self.max_em_gain = self._interlock.max_gain
+        self._interlock = Interlock(self._camera, layout.camera, self._fresh_frame, self._close_shutter_now)
+        self.saturation_counts, self.max_em_gain = self._interlock.saturation_counts, self._interlock.max_gain
 
     def start(self) -> None:
         """Bring the bench into a known state without asking anyone: beam blocked, SLM blank."""
@@ -205,9 +201,7 @@ class Bench:
             ):
                 if abs(scale.density(now) - scale.density(was)) > 0.004:  # 1 % of the light
                     self._note(position=None)
-                    raise DeviceError(
-                        f"{stage.label}: it was moved from {was:g} to {now:g} behind the bench's back."
-                    )
+                    raise DeviceError(f"{stage.label}: it was moved from {was:g} to {now:g} by hand.")
 
     @property
     def beam_blocked(self) -> bool:
@@ -263,11 +257,12 @@ class Bench:
     def make_safe(self) -> None:
         """Cut the EM gain and close the shutter now. The bench then refuses work until `resume`."""
         self._interlock.stopped.set()
-        try:
-            self._interlock.cut_gain()
-        finally:
-            if not self._shutter.manual:
-                self._shutter.interrupt(lambda shutter: shutter.set_open(False))
+        self._interlock.cut_gain()  # which closes the shutter itself if it fails
+        self._close_shutter_now()
+
+    def _close_shutter_now(self) -> None:
+        if not self._shutter.manual:
+            self._shutter.interrupt(lambda shutter: shutter.set_open(False))
 
     def resume(self) -> None:
         """Go on after `make_safe`, at gain 1 and with the shutter closed."""
@@ -285,20 +280,10 @@ class Bench:
             yield
 
     def _note(self, **found: Any) -> None:
-        conditions: Conditions = replace(self._interlock.conditions, **found)
-        self._interlock.conditions = conditions
+        self._interlock.conditions = replace(self._interlock.conditions, **found)
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """Each device's identity and settings, read back now, as plain JSON values."""
         return {
             name: describe_device(guard, self.layout.devices[name]) for name, guard in self._guards.items()
         }
-
-
-def describe_device(guard: Guard[Any], options: DeviceOptions) -> dict[str, Any]:
-    return {
-        "driver": options.driver,
-        "simulated": options.simulated,
-        **asdict(guard.call(lambda device: device.identity())),
-        "settings": dict(guard.call(lambda device: device.settings())),
-    }

@@ -26,7 +26,8 @@ class _Lane:
             queue.SimpleQueue()
         )
         self.unfinished: set[futures.Future[Any]] = set()
-        threading.Thread(target=self._work, name=name, daemon=True).start()
+        self.thread = threading.Thread(target=self._work, name=name, daemon=True)
+        self.thread.start()
 
     def submit(self, call: Callable[[], ResultT]) -> futures.Future[ResultT]:
         future: futures.Future[ResultT] = futures.Future()
@@ -92,14 +93,16 @@ class Guard(Generic[DeviceT]):
     def close(self) -> None:
         if self._closed:
             return
-        closing = self._lane.submit(self._device.close)
+        self._lane.submit(self._device.close)
         self._stop()
-        futures.wait([closing], timeout=min(self._deadline_s, SAFETY_DEADLINE_S))
 
     def _stop(self) -> None:
         self._closed = True
         self._lane.stop()
         self._urgent_lane.stop()
+        # A thread that is still tidying up C++ objects when Python exits would abort the process.
+        for lane in (self._lane, self._urgent_lane):
+            lane.thread.join(min(self._deadline_s, SAFETY_DEADLINE_S))
 
     def _on(self, lane: _Lane, action: Callable[[DeviceT], ResultT], deadline_s: float) -> ResultT:
         if self._closed:

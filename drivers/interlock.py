@@ -14,6 +14,7 @@ from drivers.errors import DeviceError, InterlockError, SaturationError
 from drivers.filters import Position
 from drivers.guard import Guard
 from drivers.known_light import KnownLight, PeakPredictor
+from drivers.options import CameraOptions
 from drivers.protocols import Camera, Frame, Greys
 from drivers.saturation import is_saturated, peak_counts
 from recon.errors import CancelledError
@@ -36,30 +37,42 @@ class Conditions:
 
 class Interlock:
     def __init__(
-        self, camera: Guard[Camera], fresh_frame: Callable[[], Frame], max_gain: float, saturation_counts: int
+        self,
+        camera: Guard[Camera],
+        options: CameraOptions,
+        fresh_frame: Callable[[], Frame],
+        close_shutter: Callable[[], None],
     ) -> None:
-        self._camera, self._fresh_frame, self._saturation_counts = camera, fresh_frame, saturation_counts
+        self._camera, self._fresh_frame, self._close_shutter = camera, fresh_frame, close_shutter
+        self._largest_step = options.em_gain_step or math.inf
+        full_scale = camera.call(lambda device: device.saturation_counts())
+        self.saturation_counts = min(full_scale, options.saturation_counts or full_scale)
         self.stopped = threading.Event()
         self.gain = camera.call(lambda device: device.set_em_gain(1.0))
         self._lowest_gain, highest_gain = camera.call(lambda device: device.em_gain_range())
-        self.max_gain = min(max_gain, highest_gain)
+        self.max_gain = min(options.max_em_gain, highest_gain)
         self.conditions = Conditions(camera.call(lambda device: device.exposure_s()))
-        self._known: tuple[KnownLight, PeakPredictor] | None = None
+        self._light: KnownLight | None = None
+        self._predictor = PeakPredictor()
         self._seen_safe = {False: 1.0, True: 1.0}  # the highest gain, with the beam blocked and not
 
     def expect(self, light: KnownLight | None) -> None:
-        self._known = None if light is None else (light, PeakPredictor(light.geometry, light.modulation))
+        if light is None:
+            self.forget()  # what was seen with one pattern may have been carried to another by prediction
+        self._light = light
 
     def highest_safe_gain(self, conditions: Conditions) -> float | None:
         """By prediction; None if there can be none."""
-        if self._known is None or conditions.position is None or conditions.greys is None:
+        light = self._light
+        if light is None or conditions.position is None or conditions.greys is None:
             return None
-        light, predictor = self._known
         photons = light.photons_per_s(conditions.position) * conditions.exposure_s
-        peak_photons = photons * predictor.peak_over_mean(conditions.greys)
+        peak_photons = photons * self._predictor.peak_over_mean(
+            conditions.greys, light.geometry, light.modulation
+        )
         if not math.isfinite(peak_photons):
             return None
-        room_counts = PREDICTED_FILL * (self._saturation_counts - light.offset_counts)
+        room_counts = PREDICTED_FILL * (self.saturation_counts - light.offset_counts)
         safe, unsafe = 1, math.floor(self.max_gain) + 1
         while unsafe - safe > 1:
             gain = (safe + unsafe) // 2
@@ -99,7 +112,7 @@ class Interlock:
             self._ramp_to(gain)
 
     def inspect(self, frame: Frame) -> Frame:
-        if self.gain > 1 and is_saturated(frame, self._saturation_counts):
+        if self.gain > 1 and is_saturated(frame, self.saturation_counts):
             gain = self.gain
             self.cut_gain()
             raise SaturationError(
@@ -114,7 +127,12 @@ class Interlock:
     def cut_gain(self) -> None:
         """From any thread, ahead of whatever the camera is waiting to do."""
         self.forget()
-        self._camera.interrupt(lambda device: device.set_em_gain(1.0))
+        try:
+            self._camera.interrupt(lambda device: device.set_em_gain(1.0))
+        except DeviceError:
+            self.conditions = replace(self.conditions, beam_open=None)
+            self._close_shutter()
+            raise
         self.gain = 1.0
 
     def require_running(self) -> None:
@@ -156,7 +174,7 @@ class Interlock:
         lit = self.conditions.beam_open is not False
         if gain > self._seen_safe[lit]:
             predicted = self._refuse_if_predicted_to_saturate(self.conditions, gain)
-            limit_counts = self._saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
+            limit_counts = self.saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
             while (step := self._next_step(gain, limit_counts)) < gain:
                 self._write_gain(step)
             self._seen_safe[lit] = gain
@@ -168,14 +186,16 @@ class Interlock:
         for _attempt in range(2):  # a large cosmic ray does not strike twice
             # The offset counts as light: that errs on the safe side, and needs no calibration.
             peak = max(peak_counts(self.inspect(self._fresh_frame())), 1.0)
-            step = self.gain * min(RAMP_STEP, limit_counts / peak)
+            step = min(self.gain * min(RAMP_STEP, limit_counts / peak), self.gain + self._largest_step)
             if step >= gain:
                 return gain
-            if math.floor(step) >= max(1.1 * self.gain, self._lowest_gain):
+            if math.floor(step) >= max(
+                min(1.1 * self.gain, self.gain + self._largest_step), self._lowest_gain
+            ):
                 return math.floor(step)
         raise InterlockError(
             f"EM gain {gain:g} is too high for this light: at gain {self.gain:g} the peak is already "
-            f"{peak:.0f} of {self._saturation_counts} counts. The gain is back at 1."
+            f"{peak:.0f} of {self.saturation_counts} counts. The gain is back at 1."
         )
 
     def _write_gain(self, gain: float) -> None:
@@ -184,7 +204,9 @@ class Interlock:
                 self.require_running()  # on the camera's thread, so that a stop cannot slip in between
             return device.set_em_gain(gain)
 
+        self.gain = max(self.gain, gain)  # the worst case, should the write fail half-way
         self.gain = self._camera.call(write)
-        self._seen_safe = {
-            lit: max(seen, self.gain) if seen >= gain else seen for lit, seen in self._seen_safe.items()
-        }
+        if self.gain > 1.05 * gain:
+            raise DeviceError(
+                f"{self._camera.label}: the EM gain was set to {gain:g} but reads {self.gain:g}."
+            )

@@ -23,20 +23,21 @@ class KnownLight:
 
 
 class PeakPredictor:
-    def __init__(self, geometry: Geometry, modulation: Modulation) -> None:
-        self._geometry = geometry
-        self._transmittances = transmittance_of(
-            torch.linspace(0, modulation.phase_range_rad, 256), modulation
-        )[0]
-        self._optics: Optics | None = None
-        self._last: tuple[Greys, float] | None = None
+    """Remembers its optics and its last answer, which are asked for again and again."""
 
-    def peak_over_mean(self, greys: Greys) -> float:
+    def __init__(self) -> None:
+        self._optics: Optics | None = None
+        self._question: tuple[bytes, Geometry, Modulation] | None = None
+        self._answer = 0.0
+
+    def peak_over_mean(self, greys: Greys, geometry: Geometry, modulation: Modulation) -> float:
         """The brightest pixel that the pattern makes, over the bare beam's mean."""
-        if self._last is None or not np.array_equal(self._last[0], greys):
-            if self._optics is None or self._optics.geometry.object_shape != greys.shape:
-                geometry = replace(self._geometry, object_shape=(greys.shape[0], greys.shape[1]))
+        geometry = replace(geometry, object_shape=(greys.shape[0], greys.shape[1]))
+        question = (greys.tobytes(), geometry, modulation)
+        if question != self._question:
+            if self._optics is None or self._optics.geometry != geometry:
                 self._optics = Optics(geometry, geometry.lossless_binning)
-            transmittance = self._transmittances[torch.from_numpy(greys.astype(np.int64))]
-            self._last = greys.copy(), float(self._optics.intensity(transmittance).max())
-        return self._last[1]
+            by_grey, _ = transmittance_of(torch.linspace(0, modulation.phase_range_rad, 256), modulation)
+            intensity = self._optics.intensity(by_grey[torch.from_numpy(greys.astype(np.int64))])
+            self._question, self._answer = question, float(intensity.max())
+        return self._answer

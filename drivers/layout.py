@@ -1,9 +1,11 @@
-"""What the bench file says is on the table."""
+"""What the bench file says is on the table, and what the devices say of themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from drivers.filters import FilterSeries
+from drivers.guard import Guard
 from drivers.options import CameraOptions, DeviceOptions, MeterOptions, SlmOptions
 
 
@@ -18,3 +20,12 @@ class Layout:
     @property
     def simulated_roles(self) -> tuple[str, ...]:
         return tuple(name for name, options in self.devices.items() if options.simulated)
+
+
+def describe_device(guard: Guard[Any], options: DeviceOptions) -> dict[str, Any]:
+    return {
+        "driver": options.driver,
+        "simulated": options.simulated,
+        **asdict(guard.call(lambda device: device.identity())),
+        "settings": dict(guard.call(lambda device: device.settings())),
+    }

@@ -1,21 +1,21 @@
 """Instruments that a person works: a filter turned by hand, a card in the beam, a meter read by eye."""
 
-import math
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from drivers.errors import DeviceError
 from drivers.operator import Action, Request
-from drivers.options import DeviceOptions, FilterOptions, MeterOptions, ShutterOptions
+from drivers.options import DeviceOptions, FilterOptions, MeterOptions, Positive, ShutterOptions
 from drivers.protocols import Identity, Setting
 from drivers.registry import Context, Driver
 
 OptionsT = TypeVar("OptionsT", bound=DeviceOptions)
 
+MAX_PLAUSIBLE_POWER_W = 1.0
+
 
 class ManualFilterOptions(FilterOptions):
     unit: str = "degrees"
-    step: float = 0.0  # the finest that its scale can be set to; 0 for a thousandth of the travel
+    step: Positive = 0.5  # the finest that its scale can be set to
 
 
 class _Manual(Generic[OptionsT]):
@@ -57,8 +57,7 @@ class ManualFilter(_Manual[ManualFilterOptions]):
     def move_to(self, position: float) -> float:
         scale, name = self._options.scale, self._context.name
         if scale.continuous:
-            first, last = scale.positions[0], scale.positions[-1]
-            step = self._options.step or 10 ** math.floor(math.log10((last - first) / 1000))
+            first, last, step = scale.positions[0], scale.positions[-1], self._options.step
             position = min(max(round(round(position / step) * step, 9), first), last)
         if position != self._position:
             self._position = None
@@ -97,10 +96,12 @@ class ManualMeter(_Manual[MeterOptions]):
 
     def read_w(self) -> float:
         text = "What does the meter read? Give the unit, as in 12.5 nW."
-        power_w = self._operator.read_number(Request(Action.READ_METER, text, "meter", unit="W"))
-        if not math.isfinite(power_w):
-            raise DeviceError(f"{power_w} is not a reading.")
-        return power_w
+        hint = ""
+        while True:
+            power_w = self._operator.read_number(Request(Action.READ_METER, hint + text, "meter", unit="W"))
+            if abs(power_w) <= MAX_PLAUSIBLE_POWER_W:
+                return power_w
+            hint = f"{power_w:g} W cannot be right. "
 
 
 FILTER = Driver(ManualFilterOptions, ManualFilter, manual=True)

@@ -55,6 +55,7 @@ class CameraOptions(DeviceOptions):
     binning: Annotated[int, Field(ge=1, le=64)] = 1
     exposure_ms: Annotated[float, Field(gt=0, le=MAX_EXPOSURE_S * 1e3)] = 2.0
     max_em_gain: Annotated[float, Field(ge=1)] = 300.0
+    em_gain_step: Annotated[float, Field(ge=1)] | None = None  # for settings not proportional to the gain
     saturation_counts: Annotated[int, Field(ge=1, le=65535)] | None = None
     temperature_c: Annotated[float, Field(ge=-150, le=50)] | None = None
     stale_frames: Annotated[int, Field(ge=0, le=16)] = 1

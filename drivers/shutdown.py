@@ -1,7 +1,6 @@
 """Leaves every open bench safe when the process ends without closing it."""
 
 import atexit
-import os
 import signal
 import sys
 import threading
@@ -9,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from drivers.errors import DeviceError
 from recon.errors import LabError
 
 _TERMINATING_SIGNALS = [
@@ -22,14 +22,13 @@ def make_all_safe() -> None:
     for make_safe in list(_open_benches):
         try:
             make_safe()
-        except LabError as error:
-            print(f"The bench could not be made safe: {error}", file=sys.stderr)
+        except DeviceError as error:
+            print(_not_safe(error), file=sys.stderr)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
     make_all_safe()
-    signal.signal(number, signal.SIG_DFL)
-    os.kill(os.getpid(), number)
+    raise SystemExit(128 + number)
 
 
 def watch_for_termination() -> None:
@@ -45,10 +44,20 @@ def watch_for_termination() -> None:
 def safe_at_exit(make_safe: Callable[[], None]) -> Iterator[None]:
     watch_for_termination()
     _open_benches.append(make_safe)
+    earlier = ""
     try:
         yield
+    except LabError as error:
+        earlier = f"{error}\n"
+        raise
     finally:
         try:
             make_safe()
+        except DeviceError as error:
+            raise DeviceError(earlier + _not_safe(error)) from error
         finally:
             _open_benches.remove(make_safe)
+
+
+def _not_safe(error: DeviceError) -> str:
+    return f"The bench could not be made safe: {error} Block the beam by hand."

@@ -33,6 +33,12 @@ class MicroManagerOptions(CameraOptions):
     names: PropertyNames = PropertyNames()
     properties: dict[str, str | float] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _profile_defaults(cls, table: dict[str, Any]) -> dict[str, Any]:
+        profile = PROFILES.get(str(table.get("profile")).strip().lower())
+        return {"em_gain_step": profile and profile.em_gain_step} | table
+
     @model_validator(mode="after")
     def _names_a_camera(self) -> Self:
         if not (
@@ -73,13 +79,13 @@ class MicroManagerCamera:
         with suppress(RuntimeError, DeviceError):  # some adapters refuse until the EM port is chosen
             self.set_em_gain(1.0)
         self._choose_port()
+        for name, value in self._profile.fixed:
+            if name in properties.names:
+                properties.choose(name, [value])
         self.set_em_gain(1.0)
         if names["pixel_type"]:
             depths = (options.bit_depth,) if options.bit_depth else ()
             properties.choose(names["pixel_type"], (f"{bits}bit" for bits in (*depths, 16, 14, 12, 10)))
-        for name, value in self._profile.fixed:
-            if name in properties.names:
-                properties.choose(name, [value])
         if options.bit_depth and "BitDepth" in properties.names:
             properties.set("BitDepth", options.bit_depth)
         for name, own_value in options.properties.items():
@@ -201,15 +207,12 @@ class MicroManagerCamera:
             if gain != 1:
                 raise DeviceError("it has no EM gain.")
             return 1.0
-        lowest = (self._properties.limits(name) or (1.0,))[0]
-        if switch and gain == 1 and lowest > 1:  # the scale begins above 1, and only the switch reaches 1
-            if not self._is_off(switch):
-                self._properties.set(name, lowest)
+        if switch and gain == 1:  # such a camera's scale begins above 1
             self._properties.switch(switch, on=False)
         else:
-            if switch and self._is_off(switch):
-                self._properties.switch(switch, on=True)
             self._properties.set(name, math.floor(gain))
+            if switch and self._is_off(switch):  # only now, or it would return to the gain that it last had
+                self._properties.switch(switch, on=True)
         return self.em_gain()
 
     def _is_off(self, switch: str) -> bool:

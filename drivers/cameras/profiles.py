@@ -37,6 +37,7 @@ class Profile:
     serial: Names = ("CameraID",)
     readout: Names = ()  # further properties that a calibration depends on
     fixed: tuple[tuple[str, str], ...] = ()  # set if the camera has them
+    em_gain_step: float | None = None
 
 
 PROFILES = {
@@ -50,23 +51,24 @@ PROFILES = {
         adapter="QCam",
         device="QCamera",
         em_gain=("Easy EM Gain", "EMGain"),
-        em_switch=("Easy EM Enabled",),
         port=("ReadoutMode",),
         em_port=("EM Port",),
         temperature_set_point=("CCDTemperature",),
         cooler=("Cooler",),
         readout=("ReadoutTime", "Gain", "Offset"),
+        fixed=(("Easy EM Enabled", "No"),),  # Yes makes the camera jump to a high gain of its own choice
+        em_gain_step=100,  # the setting is a voltage, and the gain grows exponentially with it
     ),
     "pvcam": Profile(
         adapter="PVCAM",
         device="Camera-1",
         em_gain=("MultiplierGain",),
         port=("Port",),
-        em_port=("Multiplication Gain", "Multiplier", "EM"),
+        em_port=("Multiplication Gain", "EM"),
         temperature=("CCDTemperature",),
         temperature_set_point=("CCDTemperatureSetPoint",),
         serial=("SerialNumber", "CameraID"),
-        readout=("ReadoutRate", "Gain", "Offset"),
+        readout=("ReadoutRate", "Gain", "Offset", "PMode"),
     ),
     "andor": Profile(
         adapter="Andor",
@@ -77,10 +79,9 @@ PROFILES = {
         em_port=("Electron Multiplying", "Standard EMCCD gain register"),
         temperature=("CCDTemperature",),
         temperature_set_point=("CCDTemperatureSetPoint",),
-        cooler=("CoolerMode",),
         serial=("Camera", "CameraID"),
         readout=("ReadoutMode", "Pre-Amp-Gain", "BaselineClamp", "CountConvert", "VerticalSpeed"),
-        fixed=(("CountConvert", "Counts"),),
+        fixed=(("CountConvert", "Counts"), ("SpuriousNoiseFilter", "None"), ("Shutter (Internal)", "Open")),
     ),
     "demo": Profile(
         adapter="DemoCamera",

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from drivers.simulated.faults import Fault
 from drivers.simulated.scene import Scene
 
+_BAD_COMMAND, _OVER_RANGE, _READING_READY = 2, 8, 128  # the 1830-C's status bits
+
 
 class Firmware(ABC):
     request: re.Pattern[str]  # one whole request, with the command as group 1
@@ -179,11 +181,11 @@ class Newport1830c(_Meter):
         key, value = command[:1], command[1:]
         if command == "D?":
             power_w = self._read_w()
-            self._status |= 8 * (power_w > self.scene.truth.meter.range_w)
+            self._status |= _OVER_RANGE * (power_w > self.scene.truth.meter.range_w)
             return f"{power_w:+.4E}\n"
         if command == "Q?":
             status, self._status = self._status, 0
-            return f"{status | 128}\n"
+            return f"{status | _READING_READY}\n"
         if key in self._settings and value == "?":
             return f"{self._settings[key]}\n"
         if key in self._settings and value.isdigit():
@@ -191,5 +193,5 @@ class Newport1830c(_Meter):
             if key == "Z":
                 self._zero_w = self.scene.meter_zero_w() * int(value)
         else:
-            self._status |= 2
+            self._status |= _BAD_COMMAND
         return ""

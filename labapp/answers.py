@@ -1,0 +1,19 @@
+"""Reads the number that an operator typed, in the terminal or the window."""
+
+import math
+
+from drivers.operator import Request
+from labapp.units import parse_quantity
+from recon.errors import LabError
+
+
+def parse_answer(text: str, request: Request) -> float:
+    if request.unit:
+        return parse_quantity(text, request.unit, "The reading")
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise LabError(f"Cannot read {text!r}. Write a plain number with a decimal point, as in 12.5.")
+    return number

@@ -1,0 +1,30 @@
+"""Prompts the operator in the terminal."""
+
+import sys
+
+from drivers.operator import Nobody, Request
+from labapp.answers import parse_answer
+from recon.errors import CancelledError, LabError
+
+
+class TerminalOperator:
+    def confirm(self, request: Request) -> None:
+        _ask(request, "Press Enter when done, or type q to stop.")
+
+    def read_number(self, request: Request) -> float:
+        while True:
+            answer = _ask(request, "(q stops.)")
+            try:
+                return parse_answer(answer, request)
+            except LabError as error:
+                print(error, file=sys.stderr)
+
+
+def _ask(request: Request, hint: str) -> str:
+    if sys.stdin is None or not sys.stdin.isatty():  # piped text is no proof that anyone did anything
+        Nobody().confirm(request)
+    print(f"{request.text} {hint}", file=sys.stderr, flush=True)
+    line = sys.stdin.readline()
+    if not line or line.strip().lower() == "q":
+        raise CancelledError
+    return line.strip()

@@ -1,0 +1,124 @@
+"""The bench's questions in the window: prompts for the operator, and the offer of stand-ins."""
+
+import math
+from concurrent.futures import Future
+
+from PyQt6.QtCore import QEventLoop, QObject, Qt, QThread, pyqtSignal
+from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLabel, QLineEdit, QMessageBox, QVBoxLayout, QWidget
+
+from drivers.errors import ConnectError
+from drivers.operator import Request
+from labapp.answers import parse_answer
+from labapp.bench_file import BenchConfig
+from recon.errors import CancelledError, LabError
+
+
+def _plain_label(text: str) -> QLabel:
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    return label
+
+
+class PromptDialog(QDialog):
+    def __init__(self, parent: QWidget | None, request: Request, wants_number: bool) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("At the bench")
+        self.setMinimumWidth(380)
+        self._request, self._wants_number = request, wants_number
+        self.number = math.nan
+        self.entry, self.problem = QLineEdit(), _plain_label("")
+        buttons = QDialogButtonBox()
+        buttons.addButton("Done", QDialogButtonBox.ButtonRole.AcceptRole)
+        buttons.addButton("Stop", QDialogButtonBox.ButtonRole.RejectRole)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        layout = QVBoxLayout(self)
+        for widget in (_plain_label(request.text), self.entry, self.problem, buttons):
+            layout.addWidget(widget)
+        self.entry.setVisible(wants_number)
+        self.problem.hide()
+
+    def accept(self) -> None:
+        try:
+            if self._wants_number:
+                self.number = parse_answer(self.entry.text(), self._request)
+        except LabError as error:
+            self.problem.setText(str(error))
+            self.problem.show()
+        else:
+            super().accept()
+
+
+class DialogOperator(QObject):
+    """Made on the window's thread; asked from any thread, which waits for the answer."""
+
+    _asked = pyqtSignal(object, bool, object)
+
+    def __init__(self, window: QWidget | None = None) -> None:
+        super().__init__(window)
+        self._window = window
+        self._waiting: set[Future[float | None]] = set()
+        self.dialog: PromptDialog | None = None
+        self._asked.connect(self._show)
+
+    def confirm(self, request: Request) -> None:
+        self._ask(request, wants_number=False)
+
+    def read_number(self, request: Request) -> float:
+        return self._ask(request, wants_number=True)
+
+    def cancel(self) -> None:
+        """Release whoever is waiting, even if the prompt is not on the screen yet."""
+        for answer in list(self._waiting):
+            self._reply(answer, None)
+        if self.dialog is not None:
+            self.dialog.reject()
+
+    def _ask(self, request: Request, wants_number: bool) -> float:
+        answer: Future[float | None] = Future()
+        self._waiting.add(answer)
+        self._asked.emit(request, wants_number, answer)
+        if QThread.currentThread() is self.thread():
+            loop = QEventLoop()
+            answer.add_done_callback(lambda _answer: loop.quit())
+            loop.exec()
+        number = answer.result()
+        if number is None:
+            raise CancelledError
+        return number
+
+    def _show(self, request: Request, wants_number: bool, answer: Future[float | None]) -> None:
+        if answer.done():
+            return
+        dialog = self.dialog = PromptDialog(self._window, request, wants_number)
+
+        def finish(accepted: int) -> None:
+            self.dialog = None
+            dialog.deleteLater()
+            self._reply(answer, dialog.number if accepted else None)
+
+        dialog.finished.connect(finish)
+        dialog.open()
+
+    def _reply(self, answer: Future[float | None], number: float | None) -> None:
+        if answer in self._waiting:
+            self._waiting.remove(answer)
+            answer.set_result(number)
+
+
+def offer_stand_ins(parent: QWidget | None, config: BenchConfig, error: ConnectError) -> BenchConfig | None:
+    """The bench with the failed devices simulated, if the operator says so. Enter and Escape say no."""
+    box = QMessageBox(QMessageBox.Icon.Warning, "Not connected", "", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    failures = (f"{failure.device}: {failure.cause}\n{failure.advice}".strip() for failure in error.failures)
+    closing = (
+        "You can go on with simulated stand-ins. What is recorded is then no measurement, and is marked so."
+    )
+    box.setText("\n\n".join(["These devices did not connect.", *failures, closing]))
+    simulate = box.addButton(f"Simulate {', '.join(error.devices)}", QMessageBox.ButtonRole.AcceptRole)
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    box.exec()
+    accepted = box.clickedButton() is simulate
+    box.deleteLater()
+    return config.with_simulated(error.devices) if accepted else None
