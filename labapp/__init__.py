@@ -1,0 +1,46 @@
+"""labapp's Python API: the same jobs as the command line. Names load on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from labapp.acquisition import acquire as acquire
+    from labapp.description import info as info
+    from labapp.evaluation import evaluate as evaluate
+    from labapp.examples import Simulation as Simulation
+    from labapp.exporting import export as export
+    from labapp.first_run import selftest as selftest
+    from labapp.importing import import_frames as import_frames
+    from labapp.reconstruction import reconstruct as reconstruct
+    from labapp.storage.dataset import Dataset as Dataset
+    from labapp.storage.result import Result as Result
+    from labapp.sweeping import sweep as sweep
+    from labapp.training import train as train
+    from recon.errors import CancelledError as CancelledError
+    from recon.errors import LabError as LabError
+    from recon.training.recipe import Recipe as Recipe
+
+_HOMES = {
+    "acquire": "labapp.acquisition",
+    "evaluate": "labapp.evaluation",
+    "export": "labapp.exporting",
+    "import_frames": "labapp.importing",
+    "info": "labapp.description",
+    "reconstruct": "labapp.reconstruction",
+    "selftest": "labapp.first_run",
+    "sweep": "labapp.sweeping",
+    "train": "labapp.training",
+    "CancelledError": "recon.errors",
+    "Dataset": "labapp.storage.dataset",
+    "LabError": "recon.errors",
+    "Recipe": "recon.training.recipe",
+    "Result": "labapp.storage.result",
+    "Simulation": "labapp.examples",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'labapp' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 # The number is split off here because pint would evaluate it as an expression and drop its commas.
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\W\d]{1,20}|°C?)\s*")
+MAX_LEVELS = 100
 
 
 @cache
@@ -37,3 +39,25 @@ def parse_quantity(text: str, unit: str, name: str) -> float:
     if not math.isfinite(value):
         raise LabError(f"{name}: {text!r} is too large.")
     return value
+
+
+def parse_levels(text: str) -> tuple[float, ...]:
+    """Light levels in photons per pixel, separated by commas, as in `1.1,10`."""
+    parts = [part for part in re.split(r"[,;\s]+", text) if part]
+    try:
+        levels = [float(part) for part in parts]
+    except ValueError as error:
+        raise LabError(f"Cannot read the light levels {text!r}. Write photons per pixel, as in 1.1,10.") from error
+    if re.search(r"(^|[,;\s])0,\d|\d,0\d", text):
+        raise LabError(f"Commas separate light levels, so {text!r} is not clear. Write decimals with a point.")
+    return checked_levels(levels)
+
+
+def checked_levels(photons: float | Sequence[float]) -> tuple[float, ...]:
+    levels = (photons,) if isinstance(photons, int | float) else tuple(photons)
+    if not 1 <= len(levels) <= MAX_LEVELS:
+        raise LabError(f"Give 1 to {MAX_LEVELS} light levels, not {len(levels)}.")
+    for level in levels:
+        if not 0 < level < math.inf:
+            raise LabError(f"A light level must be a positive number of photons per pixel, not {level:g}.")
+    return tuple(map(float, levels))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+NEVER_SATURATES = 1e30  # infinity, as JSON can hold it
+
 
 @dataclass(frozen=True)
 class CameraNoise:

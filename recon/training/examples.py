@@ -18,7 +18,7 @@ from recon.patterns import pattern
 from recon.problem import Observation, Problem
 from recon.training.augment import augmented, perturbed
 
-_VALIDATION_BATCH = 5
+VALIDATION_BATCH = 5
 _STEPS_PER_BENCH = 24  # building optics takes as long as a training step
 
 
@@ -41,6 +41,9 @@ class Examples(Protocol):
         """The light levels that are validated, in rising order."""
 
     @property
+    def training_count(self) -> int: ...
+
+    @property
     def description(self) -> str:
         """Names the examples exactly enough to tell them from others."""
 
@@ -49,6 +52,9 @@ class Examples(Protocol):
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
         """Objects that `draw` never shows, at one of `levels`."""
+
+    def test(self, photons: float) -> Iterator[Batch]:
+        """Objects that neither `draw` nor `validation` shows."""
 
 
 def central_level(examples: Examples) -> float:
@@ -75,6 +81,7 @@ class SimulatedExamples:
     listed_levels: Sequence[float]
     training_objects: Sequence[NDArray[np.uint8]]
     validation_objects: Sequence[NDArray[np.uint8]]
+    test_objects: Sequence[NDArray[np.uint8]]
     description: str
     generated_share: float = 0.0
     vary_bench: bool = False
@@ -82,6 +89,10 @@ class SimulatedExamples:
     @property
     def levels(self) -> Sequence[float]:
         return sorted(set(self.listed_levels))
+
+    @property
+    def training_count(self) -> int:
+        return len(self.training_objects) * len(self.levels)
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
         rng = np.random.default_rng([seed, step])
@@ -102,11 +113,15 @@ class SimulatedExamples:
         return self._simulate(Problem(geometry, modulation, Conditions(photons, self.noise_at(photons))), greys, rng)
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
+        return self._in_order(self.validation_objects[:limit], photons)
+
+    def test(self, photons: float) -> Iterator[Batch]:
+        return self._in_order(self.test_objects, photons)
+
+    def _in_order(self, objects: Sequence[NDArray[np.uint8]], photons: float) -> Iterator[Batch]:
         problem = Problem(self.geometry, self.modulation, Conditions(photons, self.noise_at(photons)))
-        count = min(len(self.validation_objects), limit or len(self.validation_objects))
-        for start in range(0, count, _VALIDATION_BATCH):
-            greys = [self.validation_objects[index] for index in range(start, min(start + _VALIDATION_BATCH, count))]
-            yield self._simulate(problem, greys, np.random.default_rng(start))
+        for start in range(0, len(objects), VALIDATION_BATCH):
+            yield self._simulate(problem, list(objects[start : start + VALIDATION_BATCH]), np.random.default_rng(start))
 
     @staticmethod
     def _simulate(problem: Problem, greys: Sequence[NDArray[np.generic]], rng: np.random.Generator) -> Batch:

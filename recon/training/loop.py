@@ -28,20 +28,20 @@ def optimise(
     progress: Progress,
 ) -> TrainingState:
     """Carries on from `checkpoint` if that file exists, and keeps it up to date."""
-    recipe = state.recipe
-    optimiser = Optimiser(network, recipe.learning_rate, recipe.steps)
+    recipe, steps = state.recipe, state.recipe.steps or 0
+    optimiser = Optimiser(network, recipe.learning_rate or 0.0, steps)
     if checkpoint and checkpoint.exists():
         state = load_checkpoint(checkpoint, state, network, optimiser)
-    warm_up_steps = recipe.warm_up * recipe.steps if recipe.uses_vgg else 0
+    warm_up_steps = recipe.warm_up * steps if recipe.uses_vgg else 0
     losses, saved_s = [], time.monotonic()
 
     def save() -> None:
         if checkpoint:
             save_checkpoint(checkpoint, state, network, optimiser)
 
-    for step in range(state.steps_done, recipe.steps):
+    for step in range(state.steps_done, steps):
         try:
-            progress("Training", step, recipe.steps)
+            progress("Training", step, steps)
         except CancelledError:
             save()
             raise
@@ -52,13 +52,13 @@ def optimise(
         optimiser.descend(value, step)
         losses.append(value.item())
         state.steps_done = step + 1
-        if (recipe.steps - state.steps_done) % max(recipe.steps // _CURVE_POINTS, 20) == 0:
+        if (steps - state.steps_done) % max(steps // _CURVE_POINTS, 20) == 0:
             state.curve.append(_validate(network, examples, step_loss, state.steps_done, float(np.mean(losses))))
             losses = []
-        if state.steps_done == recipe.steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
+        if state.steps_done == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
             save()
             saved_s = time.monotonic()
-    progress("Training", recipe.steps, recipe.steps)
+    progress("Training", steps, steps)
     return state
 
 

@@ -18,16 +18,16 @@ class Recipe:
     feature_weight: float | None = None  # given: the mixed loss, MSE + this x the feature loss
     warm_up: float = 0.7  # the share of steps that use MSE before a VGG loss takes over
     end_to_end: bool = False
-    steps: int = 4000
+    steps: int | None = None  # None: 20 passes over the examples, within 100 to 6000 steps
     batch_size: int = 4
-    learning_rate: float = 2e-3
+    learning_rate: float | None = None  # None: 2e-3, or 3e-4 when fine-tuning
     polynomial_degree: int = 6
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.method not in TRAINED_METHODS:
             raise LabError(f"{self.method!r} cannot be trained; choose {' or '.join(TRAINED_METHODS)}.")
-        if self.steps < 0 or self.batch_size < 1 or not 0 < self.learning_rate < 1:
+        if (self.steps or 0) < 0 or self.batch_size < 1 or not (self.learning_rate is None or 0 < self.learning_rate < 1):
             raise LabError("Steps must be 0 or more, the batch 1 or more, and the learning rate between 0 and 1.")
         if not 0 <= self.warm_up < 1:
             raise LabError(f"The warm-up is a share of the steps, from 0 to below 1, not {self.warm_up}.")

@@ -1,6 +1,7 @@
 """From examples and a recipe to a finished model."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -38,6 +39,9 @@ def train_network(
         raise LabError(f"The model to start from is {start.card.architecture}; ask for the same method and input.")
     else:
         network = copy.deepcopy(start.network)
+    if recipe.steps is None:
+        recipe = replace(recipe, steps=min(max(20 * examples.training_count // recipe.batch_size, 100), 6000))
+    recipe = replace(recipe, learning_rate=recipe.learning_rate or (3e-4 if start else 2e-3))
     state = TrainingState(recipe=recipe, examples=examples.description)
     if recipe.steps:
         state = optimise(network, examples, loss_of(recipe, compute_device(), vgg_weights), state, checkpoint, progress)

@@ -1,0 +1,1 @@
+"""Pure fits on arrays. Nothing here touches an instrument."""

@@ -1,0 +1,1 @@
+"""The procedures that measure a bench, one module a step."""

@@ -1,0 +1,3 @@
+from labapp.cli.app import main
+
+main()

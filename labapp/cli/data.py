@@ -1,0 +1,153 @@
+"""Commands that work on files."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from labapp.cli.terminal import AsJson, BenchFile, CalibrationFile, Output, Overwrite, print_facts, progress_bar
+from labapp.units import parse_quantity
+from recon.errors import LabError
+from recon.options import METHODS
+
+File = Annotated[Path, typer.Argument()]
+
+
+def import_frames(
+    file: Annotated[Path, typer.Argument(help="A TIFF frame or stack, or an .npy array.")],
+    output: Output,
+    wavelength: Annotated[str | None, typer.Option(help="In vacuum, such as 632.8nm.")] = None,
+    pixel: Annotated[str | None, typer.Option(help="The pixel's size at the specimen, such as 8um.")] = None,
+    distance: Annotated[str | None, typer.Option(help="The defocus, such as 22.3mm, or auto.")] = None,
+    medium_index: Annotated[float, typer.Option(help="Refractive index between specimen and camera plane.")] = 1.0,
+    region: Annotated[str | None, typer.Option(help="Rows and columns to keep, such as 280:720,225:665.")] = None,
+    background: Annotated[Path | None, typer.Option(help="Frames with no specimen, to divide by.")] = None,
+    dark: Annotated[Path | None, typer.Option(help="Frames with no light, to subtract.")] = None,
+    units: Annotated[str, typer.Option(help="counts, or photons if dark-corrected and scaled.")] = "counts",
+    em_gain: Annotated[float | None, typer.Option(help="The bench camera's gain setting. Default: found.")] = None,
+    bench: BenchFile = None,
+    calibration: CalibrationFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a dataset of frames from elsewhere.
+
+    With --wavelength, --pixel and --distance they show a specimen in a plane wave. Without, they are the bench's.
+    """
+    from labapp import importing
+    from labapp.storage.dataset import Dataset
+
+    distance_m: float | Literal["auto"] | None
+    distance_m = "auto" if (distance or "").lower() == "auto" else _length_m(distance, "--distance")
+    with progress_bar() as progress:
+        importing.import_frames(
+            file,
+            output,
+            wavelength_m=_length_m(wavelength, "--wavelength"),
+            pixel_m=_length_m(pixel, "--pixel"),
+            distance_m=distance_m,
+            medium_index=medium_index,
+            region=None if region is None else _region(region),
+            background=background,
+            dark=dark,
+            units=units,
+            em_gain=em_gain,
+            bench=bench,
+            calibration=calibration,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    with Dataset(output) as dataset:
+        typer.echo(f"{output}: {len(dataset)} frames, defocus {dataset.geometry.distance_m * 1e3:.4g} mm", err=True)
+
+
+def _length_m(text: str | None, name: str) -> float | None:
+    return None if text is None else parse_quantity(text, "m", name)
+
+
+def _region(text: str) -> tuple[int, int, int, int]:
+    match = re.fullmatch(r"(\d{1,9}):(\d{1,9}),(\d{1,9}):(\d{1,9})", text.replace(" ", ""))
+    if match is None:
+        raise LabError(f"Cannot read the region {text!r}. Write rows, then columns, as in 280:720,225:665.")
+    return int(match[1]), int(match[2]), int(match[3]), int(match[4])
+
+
+def reconstruct(
+    dataset: File,
+    output: Output,
+    method: Annotated[
+        str | None, typer.Option(help=f"{', '.join(METHODS)}. Default: unrolled where valid, else poisson-tv.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="A file from `labapp train`. Default: shipped weights.")] = None,
+    iterations: Annotated[int | None, typer.Option(help="For gerchberg-saxton and poisson-tv.")] = None,
+    absorbing: Annotated[bool, typer.Option("--absorbing", help="Solve for the amplitude too.")] = False,
+    smoothing: Annotated[float, typer.Option(help="Scales the prior's weight in poisson-tv.")] = 1.0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recover the phase of every frame of a dataset."""
+    from labapp import reconstruction
+    from labapp.storage.result import Result
+
+    with progress_bar() as progress:
+        reconstruction.reconstruct(
+            dataset,
+            output,
+            method=method,
+            model=model,
+            iterations=iterations,
+            absorbing=absorbing,
+            smoothing=smoothing,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    with Result(output) as result:
+        if result.process.note:
+            typer.echo(result.process.note, err=True)
+        flagged = f"; {count} do not explain their frames" if (count := result.flagged.sum()) else ""
+        typer.echo(f"{output}: {len(result)} phases by {result.process.method}, {result.origin}{flagged}", err=True)
+
+
+def evaluate(
+    result: File,
+    split: Annotated[
+        str | None, typer.Option(help="all, training, validation or test. Default: what the model has not seen.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a result against the true objects."""
+    from labapp import evaluation
+
+    with progress_bar() as progress:
+        found = evaluation.evaluate(result, split=split, progress=progress)
+    if as_json:
+        print_facts(asdict(found), as_json)
+        return
+    typer.echo(f"{found.method}, {found.data}, {found.split} objects; mean +- standard deviation")
+    typer.echo(f"{'photons':>8} {'frames':>7} {'flagged':>8} {'PCC':>16} {'PSNR dB':>15} {'SSIM':>16}")
+    for row in found.levels if len(found.levels) == 1 else (*found.levels, found.overall):
+        typer.echo(
+            f"{'all' if row.photons is None else format(row.photons, 'g'):>8} {row.frames:7} {row.flagged:8} "
+            f"{row.pcc:7.3f} +- {row.pcc_std:.3f} {row.psnr_db:7.2f} +- {row.psnr_db_std:.2f} "
+            f"{row.ssim:7.3f} +- {row.ssim_std:.3f}"
+        )
+
+
+def info(file: File, as_json: AsJson = False) -> None:
+    """Describe a dataset, a result, a model or a calibration."""
+    from labapp import description
+
+    print_facts(description.info(file), as_json)
+
+
+def export(
+    file: File,
+    output: Output,
+    frame: Annotated[int, typer.Option(help="Which frame a .png shows, counted from 0.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a dataset or result as OME-TIFF (.tif) or as a figure (.png), or a model's curves (.png)."""
+    from labapp import exporting
+
+    with progress_bar() as progress:
+        exporting.export(file, output, frame=frame, overwrite=overwrite, progress=progress)

@@ -1,0 +1,86 @@
+"""What a file is and holds, as plain JSON values."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labapp.files import StrPath
+from labapp.split import Split
+from labapp.storage.dataset import Dataset
+from labapp.storage.nexus import FORMAT_VERSION, file_kind, read_text, reading
+from labapp.storage.result import Result
+
+
+def info(file: StrPath) -> dict[str, Any]:
+    """Describes a dataset, a result, a model or a calibration."""
+    path = Path(file)
+    with path.open("rb") as stream:
+        start = stream.read(9)
+    if start[8:] == b"{":  # safetensors: a length, then JSON
+        return _model(path)
+    if start.startswith(b"{"):
+        return _calibration(path)
+    kind = file_kind(path)
+    return {"kind": kind, "format_version": FORMAT_VERSION} | (_dataset(path) if kind == "dataset" else _result(path))
+
+
+def _frames(stored: Dataset | Result) -> dict[str, Any]:
+    known = stored.photons[~np.isnan(stored.photons)]
+    return {
+        "data": str(stored.origin),
+        "simulated_devices": list(stored.origin.simulated_devices),
+        "started": read_text(stored.file, "entry/start_time"),
+        "frames": len(stored),
+        "photons_requested": [level for level in np.unique(stored.photons_requested).tolist() if not math.isnan(level)],
+        "photons_range": [round(float(end), 4) for end in (known.min(), known.max())] if len(known) else None,
+        "frames_by_split": {part.name.lower(): int((stored.split == part).sum()) for part in Split},
+        "geometry": asdict(stored.geometry),
+    }
+
+
+def _dataset(path: Path) -> dict[str, Any]:
+    with Dataset(path) as dataset, reading(path):
+        devices = dataset.file.get("entry/instrument/devices")
+        return _frames(dataset) | {
+            "frames_planned": dataset.frames_planned,
+            "complete": len(dataset) == dataset.frames_planned,
+            "has_objects": dataset.has_objects,
+            "notes": read_text(dataset.file, "entry/notes"),
+            "devices": json.loads(devices[()]) if devices else {},
+        }
+
+
+def _result(path: Path) -> dict[str, Any]:
+    with Result(path) as result, reading(path):
+        judged = int((~np.isnan(result.misfit)).sum())
+        return asdict(result.process) | _frames(result) | {"frames_judged": judged, "frames_flagged": int(result.flagged.sum())}
+
+
+def _model(path: Path) -> dict[str, Any]:
+    from recon.model import load_model
+    from recon.tensor_file import FORMAT_VERSION
+
+    model = load_model(path)
+    card = model.card.model_dump(mode="json")
+    return {
+        "kind": "model",
+        "format_version": FORMAT_VERSION,
+        **card["architecture"],
+        "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
+        "geometry": card["geometry"],
+        "valid_ranges": card["valid_ranges"],
+        "levels": {f"{level.pop('photons'):g}": level for level in card["levels"]},
+        "history": {f"run {number}": run for number, run in enumerate(card["history"], start=1)},
+    }
+
+
+def _calibration(path: Path) -> dict[str, Any]:
+    from labapp.calibrating import load_calibration
+
+    calibration = load_calibration(path)
+    facts = calibration.model_dump(mode="json", include={"origin", "bench", "verdicts"})
+    return {"kind": "calibration", "format_version": calibration.version, **facts, "missing_steps": calibration.missing_steps}

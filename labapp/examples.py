@@ -1,0 +1,106 @@
+"""Training examples from a recorded dataset, or from a calibrated bench's simulator."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from labapp.files import StrPath
+from labapp.objects import BUILTIN, Objects, open_objects
+from labapp.split import Split, split_objects
+from labapp.storage.dataset import Dataset
+from labapp.units import checked_levels
+from recon.errors import LabError
+
+if TYPE_CHECKING:
+    from recon.training.examples import Examples
+
+_BUILTIN_TRAINING_COUNT = 2000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Frames computed on the fly, with a bench's calibrated geometry, SLM and camera. Nothing is acquired."""
+
+    objects: StrPath = BUILTIN
+    validation_objects: StrPath | None = None  # None: the validation and test parts of `objects`
+    test_objects: StrPath | None = None
+    photons: Sequence[float] = (1.1,)
+    bench: StrPath | None = None
+    calibration: StrPath | None = None
+    generated_share: float = 0.0  # of the training objects, drawn from `builtin` instead
+    vary_bench: bool = False
+
+
+Source = StrPath | Simulation
+
+
+def source_files(source: Source) -> list[StrPath | None]:
+    if isinstance(source, Simulation):
+        return [source.objects, source.validation_objects, source.test_objects, source.bench, source.calibration]
+    return [source]
+
+
+@contextmanager
+def open_examples(source: Source) -> "Iterator[Examples]":
+    if isinstance(source, Simulation):
+        yield _simulated(source)
+        return
+    with Dataset(source) as dataset:
+        from labapp.recorded_examples import RecordedExamples
+
+        yield RecordedExamples(dataset)
+
+
+def _simulated(simulation: Simulation) -> "Examples":
+    from calibration.planning import noise_for
+    from labapp.bench_file import load_bench
+    from labapp.calibrating import calibration_for
+    from recon.training.examples import SimulatedExamples
+
+    levels = checked_levels(simulation.photons)
+    if not 0 <= simulation.generated_share <= 1:
+        raise LabError(f"The generated share must be 0 to 1, not {simulation.generated_share}.")
+    config = load_bench(Path(simulation.bench) if simulation.bench else None)
+    calibration = calibration_for(config, Path(simulation.calibration) if simulation.calibration else None)
+    if calibration is None:
+        raise LabError("Simulating this bench needs its calibration. Run `labapp calibrate` and pass --calibration.")
+    shape = calibration.geometry.object_shape
+    objects = open_objects(simulation.objects, shape, _BUILTIN_TRAINING_COUNT if simulation.objects == BUILTIN else None)
+    parts = {part: objects.subset(np.flatnonzero(split_objects(len(objects)) == part)) for part in Split}
+    for part, given in ((Split.VALIDATION, simulation.validation_objects), (Split.TEST, simulation.test_objects)):
+        if given is not None:
+            if Path(given).resolve() == Path(simulation.objects).resolve():
+                raise LabError(f"The {part.name.lower()} objects must not be the training objects.")
+            parts[part] = open_objects(given, shape)
+    if simulation.validation_objects is not None:
+        parts[Split.TRAINING] = objects
+        parts[Split.TEST] = parts[Split.TEST] if simulation.test_objects else objects.subset([])
+    if not parts[Split.VALIDATION]:
+        raise LabError(f"{simulation.objects} has too few objects to hold some back for validation; 3 is the least.")
+    description = (
+        f"SIMULATED frames of {len(parts[Split.TRAINING])} objects from {Path(simulation.objects).name}, "
+        f"at {','.join(f'{level:g}' for level in levels)} photons, generated share {simulation.generated_share:g}, "
+        f"{'varied' if simulation.vary_bench else 'fixed'} bench {_fingerprint(repr(calibration.geometry), objects)}"
+    )
+    return SimulatedExamples(
+        calibration.geometry,
+        calibration.modulation,
+        cache(partial(noise_for, calibration)),
+        levels,
+        parts[Split.TRAINING],
+        parts[Split.VALIDATION],
+        parts[Split.TEST],
+        description,
+        simulation.generated_share,
+        simulation.vary_bench,
+    )
+
+
+def _fingerprint(text: str, objects: Objects) -> str:
+    return hashlib.sha256(repr((text, objects.names)).encode()).hexdigest()[:8]

@@ -1,0 +1,100 @@
+"""Turns frames from elsewhere into a dataset."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labapp.files import StrPath, atomic_output, check_output
+from labapp.frames_io import FrameStack, open_stack
+from labapp.storage.nexus import Origin
+from labapp.storage.recorder import Outline, Recorder, create_dataset
+from labapp.storage.reference import Reference
+from recon.autofocus import find_distance_m
+from recon.camera_noise import CameraNoise
+from recon.errors import LabError
+from recon.geometry import Geometry, plane_wave_geometry
+from recon.grain import grain_variance, mean_signal
+from recon.modulation import Modulation
+from recon.progress import Progress, silent
+
+Region = tuple[int, int, int, int]  # first row, end row, first column, end column
+
+
+def import_frames(
+    file: StrPath,
+    output: StrPath,
+    *,
+    wavelength_m: float | None = None,
+    pixel_m: float | None = None,
+    distance_m: float | Literal["auto"] | None = None,
+    medium_index: float = 1.0,
+    region: Region | None = None,
+    background: StrPath | None = None,
+    dark: StrPath | None = None,
+    units: str = "counts",
+    bench: StrPath | None = None,
+    calibration: StrPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """With wavelength, pixel and distance: a specimen in a plane wave. Without: the bench's optics and camera."""
+    output, optics = Path(output), {"--wavelength": wavelength_m, "--pixel": pixel_m, "--distance": distance_m}
+    missing = [name for name, value in optics.items() if value is None]
+    if 0 < len(missing) < 3:
+        raise LabError(f"{' and '.join(missing)} must be given too. --distance auto finds the distance.")
+    if missing and (region or background or medium_index != 1):
+        raise LabError("--region, --background and --medium-index need --wavelength, --pixel and --distance.")
+    if not missing and (bench or calibration):
+        raise LabError("Give either a bench or --wavelength, --pixel and --distance, not both.")
+    if (units := units.lower()) not in ("counts", "photons"):
+        raise LabError(f"Unknown units {units!r}; choose counts or photons.")
+    if units == "photons" and dark:
+        raise LabError("Frames in photons are already dark-corrected; leave out --dark.")
+    check_output(output, overwrite, (file, dark, background, bench, calibration))
+
+    with open_stack(Path(file)) as whole:
+        stack = _cropped(whole, region)
+        dark_counts, background_counts = (_mean_frame(path, whole, region) for path in (dark, background))
+        source: _PlaneWave | _OnBench
+        if wavelength_m is None or pixel_m is None or distance_m is None:
+            source = _OnBench(stack, units, dark_counts, bench, calibration)
+        else:
+            geometry = plane_wave_geometry(wavelength_m, pixel_m, 0.0, stack.shape, medium_index)
+            source = _PlaneWave.of(stack, geometry, distance_m, units, dark_counts, background_counts)
+        title = whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
+        outline = Outline(Origin("imported"), title, source.geometry, source.modulation, stack.count, dtype=stack.dtype, units=units)
+        with atomic_output(output, overwrite) as scratch:
+            create_dataset(scratch, outline, progress)
+            with closing(Recorder(scratch)) as recorder:
+                numbers: dict[Reference, int] = {}
+                for index in range(stack.count):
+                    frame = stack.frame(index)
+                    photons, reference = source.describe(frame)
+                    if reference not in numbers:
+                        numbers[reference] = recorder.add_reference(reference)
+                    recorder.add_frame(frame, numbers[reference], photons)
+                    progress("Importing", index + 1, stack.count)
+    return output
+
+
+def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
+    if region is None:
+        return stack
+    top, bottom, left, right = region
+    if not (0 <= top < bottom <= stack.shape[0] and 0 <= left < right <= stack.shape[1]):
+        raise LabError(f"The region {top}:{bottom},{left}:{right} is not inside frames of {stack.shape[0]} x {stack.shape[1]}.")
+    return replace(stack, shape=(bottom - top, right - left), read=lambda index: stack.frame(index)[top:bottom, left:right])
+
+
+def _mean_frame(path: StrPath | None, like: FrameStack, region: Region | None) -> NDArray[np.float32] | None:
+    if path is None:
+        return None
+    with open_stack(Path(path)) as stack:
+        if stack.shape != like.shape:
+            raise LabError(f"{path} has frames of {stack.shape}, but {like.path} has {like.shape}.")
+        return _cropped(stack, region).mean()

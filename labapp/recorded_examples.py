@@ -1,0 +1,54 @@
+"""Training examples read from a dataset a batch at a time, so that its size does not matter."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from labapp.solving import conditions_of
+from labapp.split import Split
+from labapp.storage.dataset import Dataset
+from recon.errors import LabError
+from recon.problem import Problem
+from recon.training.examples import VALIDATION_BATCH, Batch, phase_of
+
+
+class RecordedExamples:
+    def __init__(self, dataset: Dataset) -> None:
+        if not dataset.has_objects:
+            raise LabError(f"{dataset.path} does not hold the true objects, so nothing can be learned from it.")
+        if np.isnan(dataset.photons_requested).any():
+            raise LabError(f"{dataset.path} has no photon levels. Calibrate the bench, and acquire with --photons.")
+        self._dataset, self.geometry, self.modulation = dataset, dataset.geometry, dataset.modulation
+        self._training = np.flatnonzero(dataset.split == Split.TRAINING)
+        self.levels: Sequence[float] = np.unique(dataset.photons_requested[dataset.split == Split.VALIDATION]).tolist()
+        if not (len(self._training) and self.levels):
+            raise LabError(f"{dataset.path} has too few objects to hold some back for validation; 3 is the least.")
+        self.training_count = len(self._training)
+        self.description = f"{len(dataset)} frames, {dataset.origin}, of dataset {dataset.identifier}"
+
+    def draw(self, step: int, size: int, seed: int) -> Batch:
+        """The frames of a batch share one reference, and so one light level and one noise."""
+        rng, blocks = np.random.default_rng([seed, step]), self._dataset.reference_numbers[self._training]
+        block = self._training[blocks == rng.choice(blocks)]
+        return self._batch(rng.choice(block, size, replace=len(block) < size).tolist())
+
+    def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
+        return self._held_back(Split.VALIDATION, photons, limit)
+
+    def test(self, photons: float) -> Iterator[Batch]:
+        return self._held_back(Split.TEST, photons, None)
+
+    def _held_back(self, part: Split, photons: float, limit: int | None) -> Iterator[Batch]:
+        dataset = self._dataset
+        chosen = np.flatnonzero((dataset.split == part) & (dataset.photons_requested == photons))[:limit]
+        for _, members in groupby(chosen.tolist(), dataset.reference_numbers.__getitem__):
+            block = list(members)
+            for start in range(0, len(block), VALIDATION_BATCH):
+                yield self._batch(block[start : start + VALIDATION_BATCH])
+
+    def _batch(self, indices: list[int]) -> Batch:
+        dataset, first = self._dataset, indices[0]
+        frames = np.stack([dataset.frame(index) for index in indices])
+        problem = Problem(self.geometry, self.modulation, conditions_of(frames[0], dataset.photons[first], dataset.reference(first)))
+        return Batch(problem, problem.observe(frames), phase_of(np.stack([dataset.object(index) for index in indices]), problem))

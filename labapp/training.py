@@ -1,0 +1,51 @@
+"""Trains a model and writes its file."""
+
+from pathlib import Path
+
+from labapp.examples import Source, open_examples, source_files
+from labapp.files import StrPath, atomic_output, check_output
+from recon.progress import Progress, silent
+from recon.training.recipe import Recipe
+
+SHIPPED = "shipped"
+
+
+def train(
+    source: Source,
+    output: StrPath,
+    recipe: Recipe | None = None,
+    *,
+    start_from: StrPath | None = None,
+    vgg_weights: StrPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """`source` is a dataset or a `Simulation`. `start_from` is a model to fine-tune, or "shipped"; with
+    `Recipe(steps=0)` only its polynomial is refitted. An interrupted run resumes when it is repeated."""
+    output, recipe = Path(output), recipe or Recipe()
+    check_output(output, overwrite, (*source_files(source), start_from, vgg_weights))
+    checkpoint = checkpoint_path(output)
+    with open_examples(source) as examples:
+        # torch takes seconds to import, so bad requests are refused first.
+        from recon.model import load_model, shipped_path
+        from recon.training.trainer import finish_model, train_network
+
+        start = load_model(shipped_path(recipe.method) if start_from == SHIPPED else Path(start_from)) if start_from else None
+        network, state = train_network(
+            examples,
+            recipe,
+            start=start,
+            checkpoint=checkpoint,
+            vgg_weights=Path(vgg_weights) if vgg_weights else None,
+            progress=progress,
+        )
+        model = finish_model(network, state, examples, start, progress)
+    with atomic_output(output, overwrite) as scratch:
+        model.save(scratch)
+    if recipe.steps != 0:
+        checkpoint.unlink(missing_ok=True)
+    return output
+
+
+def checkpoint_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.checkpoint")

@@ -1,0 +1,38 @@
+"""What a frame's own grain says about a camera that nobody calibrated."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recon.camera_noise import NEVER_SATURATES, CameraNoise
+from recon.conditions import Conditions
+from recon.errors import LabError
+
+_MOST_PHOTONS = 1e4  # a frame that seems cleaner than this is limited by the model, not by its noise
+
+
+def grain_variance(frame: NDArray[np.floating]) -> float:
+    """The noise variance, from the finest checkerboard component, which diffraction hardly feeds."""
+    if min(frame.shape) < 8:
+        raise LabError(f"A frame of {frame.shape[0]} x {frame.shape[1]} pixels is too small; 8 x 8 is the least.")
+    squares = np.diff(np.diff(frame, 2, axis=0), 2, axis=1) ** 2 / 36
+    return float(np.nanmean(np.minimum(squares, 100 * np.nanmean(squares))))  # hot pixels are capped
+
+
+def mean_signal(signal: NDArray[np.floating]) -> float:
+    mean = float(np.nanmean(signal, dtype=np.float64))
+    if not 0 < mean < np.inf:
+        raise LabError("A frame holds no light: it is no brighter than the dark level.")
+    return mean
+
+
+def guessed_conditions(
+    frame: NDArray[Any], offset_counts: NDArray[np.float32] | float, flat: NDArray[np.float32] | None
+) -> Conditions:
+    """Treats the frame as shot noise alone, at the level that explains its grain."""
+    signal = frame.astype(np.float32) - offset_counts
+    mean = mean_signal(signal)
+    photons = mean**2 / max(grain_variance(signal), mean**2 / _MOST_PHOTONS)
+    noise = CameraNoise(1.0, 0.0, electrons_per_count=photons / mean, saturation_counts=NEVER_SATURATES)
+    return Conditions(photons, noise, offset_counts, flat=flat, calibrated=False)

@@ -1,0 +1,107 @@
+"""Whatever is asked of the bench, and whatever fails, the simulated sensor is never overexposed with gain on."""
+
+import os
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from drivers.interlock import Interlock
+from drivers.operator import Action
+from drivers.simulated.faults import Fault
+from labapp.bench_file import parse_bench
+from labapp.benches import open_bench, simulator_of
+from recon.errors import LabError
+from tests.drivers.support import (
+    BY_HAND,
+    ROTATOR,
+    SLIDER,
+    WHEEL,
+    bench_text,
+    calibrate_from_truth,
+    zone_plate,
+)
+
+EXAMPLES = int(os.environ.get("LABAPP_PROPERTY_EXAMPLES", "60"))
+
+
+def pattern(rng, geometry):
+    kind = rng.integers(4)
+    if kind == 0:
+        return np.full(geometry.object_shape, rng.integers(256))
+    if kind == 1:
+        return rng.integers(0, 256, geometry.object_shape)
+    return zone_plate(geometry, rng.uniform(-5, 5, 2), rng.uniform(0.9, 1.1))
+
+
+def operations(bench, config, rng):
+    """Each with its weight. Gain and light are asked for often, so that most runs come close to the limit."""
+    scene = simulator_of(bench).scene
+    devices = ["camera", "slm", "filter", "shutter"]
+    return [
+        (6, lambda: bench.set_em_gain(round(10 ** rng.uniform(0.3, 3)))),
+        (4, bench.unblock_beam),
+        (1, bench.block_beam),
+        (4, lambda: bench.show(pattern(rng, config.geometry))),
+        (1, lambda: bench.show_drive(pattern(rng, config.geometry))),
+        (3, lambda: bench.move_filters(bench.filters.position_for(rng.uniform(1, 6)))),
+        (2, lambda: bench.set_exposure(10 ** rng.uniform(-3, -1))),
+        (2, bench.snap),
+        (1, lambda: bench.ask([Action.INSERT_METER, Action.REMOVE_METER][int(rng.random() < 0.7)], "")),
+        (2, lambda: scene.faults.inject(rng.choice(devices), rng.choice(list(Fault)), rng.choice([1, 2, 4]))),
+        (1, lambda: config.is_ideal and calibrate_from_truth(bench, config)),
+        (0.3, lambda: bench.expect_light(None)),
+        (0.3, lambda: (bench.make_safe(), bench.resume())),
+        (0.3, bench.resume),
+    ]
+
+
+def worst_overexposure(config, seed, steps):
+    rng = np.random.default_rng(seed)
+    with open_bench(config, seed=seed) as bench:
+        scene = simulator_of(bench).scene
+        weights, acts = zip(*operations(bench, config, rng), strict=True)
+        for index in rng.choice(len(acts), steps, p=np.divide(weights, sum(weights))):
+            with suppress(LabError):
+                acts[index]()
+        scene.faults.clear()
+    assert scene.em_gain_setting == 1
+    return scene.worst_overexposure
+
+
+configs = st.builds(
+    bench_text,
+    filters=st.sampled_from([[ROTATOR], [WHEEL], [WHEEL, ROTATOR], [BY_HAND]]),
+    shutter=st.sampled_from([SLIDER, None]),
+    simulation=st.sampled_from(["", "stale_frames = 1"]),
+    preset=st.sampled_from(["standard", "standard", "misaligned"]),
+    seed=st.integers(0, 1000),
+).map(lambda text: parse_bench(text.replace("stale_frames = 0\n", "")))
+
+
+@settings(
+    max_examples=EXAMPLES,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(config=configs, seed=st.integers(0, 2**32 - 1))
+def test_the_sensor_is_never_overexposed(config, seed):
+    assert worst_overexposure(config, seed, steps=60) <= 1
+
+
+@pytest.mark.parametrize(
+    ("method", "broken"),
+    [
+        ("forget", lambda self: None),
+        ("_next_step", lambda self, gain, limit_counts: gain),
+        ("highest_safe_gain", lambda self, conditions: 1e9),
+    ],
+)
+def test_those_runs_expose_a_broken_interlock(monkeypatch, method, broken):
+    monkeypatch.setattr(Interlock, method, broken)
+    config = parse_bench(bench_text(filters=[WHEEL]))
+    assert any(worst_overexposure(config, seed, steps=60) > 1 for seed in range(30))
