@@ -97,7 +97,7 @@ class Planner:
         """The least gain that gets nearly the best noise and leaves room for bright spots."""
         max_gain = max(1.0, min(max_gain, self._max_em_gain))
         if self._standard:
-            return min(standard_noise(photons).em_gain, float(math.floor(max_gain)))
+            return float(math.floor(min(standard_noise(photons).em_gain, max_gain)))
         variances = {}
         for gain in self._camera.gains:
             noise = self._calibration.noise(gain.setting, exposure_s)

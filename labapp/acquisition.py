@@ -67,7 +67,11 @@ def acquire(
         control.check_reachable(levels)
         control.check_geometry()
         progress("Connecting", 1, 1)
-        instrument = {"bench_file": config.text, "devices": json.dumps(devices.describe()), "seed": json.dumps(seed)}
+        instrument = {
+            "bench_file": config.text,
+            "devices": json.dumps(devices.describe()),
+            "seed": json.dumps(seed),
+        }
         outline = Outline(
             Origin("acquired", tuple(config.simulated_roles)),
             title=Path(objects).name,
@@ -101,7 +105,9 @@ def _new_dataset(output: Path, outline: Outline, overwrite: bool, progress: Prog
         replaced.unlink()
 
 
-def _record(bench: Bench, control: LightControl, recorder: Recorder, outline: Outline) -> Iterator[RecordedFrame]:
+def _record(
+    bench: Bench, control: LightControl, recorder: Recorder, outline: Outline
+) -> Iterator[RecordedFrame]:
     for requested in outline.levels:
         level = None
         for _ in range(outline.object_count):
@@ -129,4 +135,6 @@ def _reference(bench: Bench, level: Level) -> Reference:
         "level_origin": level.origin,
         "devices": bench.describe(),
     }
-    return Reference(level.noise, level.offset_counts, level.bad_pixels, level.dark_frames, level.beam_frames, facts=facts)
+    return Reference(
+        level.noise, level.offset_counts, level.bad_pixels, level.dark_frames, level.beam_frames, facts=facts
+    )

@@ -25,7 +25,9 @@ def info(file: StrPath) -> dict[str, Any]:
     if start.startswith(b"{"):
         return _calibration(path)
     kind = file_kind(path)
-    return {"kind": kind, "format_version": FORMAT_VERSION} | (_dataset(path) if kind == "dataset" else _result(path))
+    return {"kind": kind, "format_version": FORMAT_VERSION} | (
+        _dataset(path) if kind == "dataset" else _result(path)
+    )
 
 
 def _frames(stored: Dataset | Result) -> dict[str, Any]:
@@ -35,7 +37,9 @@ def _frames(stored: Dataset | Result) -> dict[str, Any]:
         "simulated_devices": list(stored.origin.simulated_devices),
         "started": read_text(stored.file, "entry/start_time"),
         "frames": len(stored),
-        "photons_requested": [level for level in np.unique(stored.photons_requested).tolist() if not math.isnan(level)],
+        "photons_requested": [
+            level for level in np.unique(stored.photons_requested).tolist() if not math.isnan(level)
+        ],
         "photons_range": [round(float(end), 4) for end in (known.min(), known.max())] if len(known) else None,
         "frames_by_split": {part.name.lower(): int((stored.split == part).sum()) for part in Split},
         "geometry": asdict(stored.geometry),
@@ -57,7 +61,11 @@ def _dataset(path: Path) -> dict[str, Any]:
 def _result(path: Path) -> dict[str, Any]:
     with Result(path) as result, reading(path):
         judged = int((~np.isnan(result.misfit)).sum())
-        return asdict(result.process) | _frames(result) | {"frames_judged": judged, "frames_flagged": int(result.flagged.sum())}
+        return (
+            asdict(result.process)
+            | _frames(result)
+            | {"frames_judged": judged, "frames_flagged": int(result.flagged.sum())}
+        )
 
 
 def _model(path: Path) -> dict[str, Any]:
@@ -83,4 +91,9 @@ def _calibration(path: Path) -> dict[str, Any]:
 
     calibration = load_calibration(path)
     facts = calibration.model_dump(mode="json", include={"origin", "bench", "verdicts"})
-    return {"kind": "calibration", "format_version": calibration.version, **facts, "missing_steps": calibration.missing_steps}
+    return {
+        "kind": "calibration",
+        "format_version": calibration.version,
+        **facts,
+        "missing_steps": calibration.missing_steps,
+    }

@@ -42,7 +42,13 @@ Source = StrPath | Simulation
 
 def source_files(source: Source) -> list[StrPath | None]:
     if isinstance(source, Simulation):
-        return [source.objects, source.validation_objects, source.test_objects, source.bench, source.calibration]
+        return [
+            source.objects,
+            source.validation_objects,
+            source.test_objects,
+            source.bench,
+            source.calibration,
+        ]
     return [source]
 
 
@@ -69,11 +75,18 @@ def _simulated(simulation: Simulation) -> "Examples":
     config = load_bench(Path(simulation.bench) if simulation.bench else None)
     calibration = calibration_for(config, Path(simulation.calibration) if simulation.calibration else None)
     if calibration is None:
-        raise LabError("Simulating this bench needs its calibration. Run `labapp calibrate` and pass --calibration.")
+        raise LabError(
+            "Simulating this bench needs its calibration. Run `labapp calibrate` and pass --calibration."
+        )
     shape = calibration.geometry.object_shape
-    objects = open_objects(simulation.objects, shape, _BUILTIN_TRAINING_COUNT if simulation.objects == BUILTIN else None)
+    objects = open_objects(
+        simulation.objects, shape, _BUILTIN_TRAINING_COUNT if simulation.objects == BUILTIN else None
+    )
     parts = {part: objects.subset(np.flatnonzero(split_objects(len(objects)) == part)) for part in Split}
-    for part, given in ((Split.VALIDATION, simulation.validation_objects), (Split.TEST, simulation.test_objects)):
+    for part, given in (
+        (Split.VALIDATION, simulation.validation_objects),
+        (Split.TEST, simulation.test_objects),
+    ):
         if given is not None:
             if Path(given).resolve() == Path(simulation.objects).resolve():
                 raise LabError(f"The {part.name.lower()} objects must not be the training objects.")
@@ -82,7 +95,9 @@ def _simulated(simulation: Simulation) -> "Examples":
         parts[Split.TRAINING] = objects
         parts[Split.TEST] = parts[Split.TEST] if simulation.test_objects else objects.subset([])
     if not parts[Split.VALIDATION]:
-        raise LabError(f"{simulation.objects} has too few objects to hold some back for validation; 3 is the least.")
+        raise LabError(
+            f"{simulation.objects} has too few objects to hold some back for validation; 3 is the least."
+        )
     description = (
         f"SIMULATED frames of {len(parts[Split.TRAINING])} objects from {Path(simulation.objects).name}, "
         f"at {','.join(f'{level:g}' for level in levels)} photons, generated share {simulation.generated_share:g}, "

@@ -23,9 +23,15 @@ def export(
     """`.tif`: all frames or phases as an OME-TIFF stack. `.png`: one frame as a figure, or a model's curves."""
     path, output = Path(file), Path(output)
     kind, suffix = info(path)["kind"], output.suffix.lower()
-    allowed = {"dataset": (".tif", ".tiff", ".png"), "result": (".tif", ".tiff", ".png"), "model": (".png",)}.get(kind)
+    allowed = {
+        "dataset": (".tif", ".tiff", ".png"),
+        "result": (".tif", ".tiff", ".png"),
+        "model": (".png",),
+    }.get(kind)
     if not allowed or suffix not in allowed:
-        raise LabError(f"A {kind} can be exported as {', '.join(allowed or ['nothing'])}; {output.name} is not that.")
+        raise LabError(
+            f"A {kind} can be exported as {', '.join(allowed or ['nothing'])}; {output.name} is not that."
+        )
     with atomic_output(output, overwrite, [path]) as scratch:
         if kind == "model":
             from labapp.model_figure import save_model_figure
@@ -36,8 +42,14 @@ def export(
             if not 0 <= frame < len(stored):
                 raise LabError(f"{path} has {len(stored)} frames, counted from 0; there is no frame {frame}.")
             if suffix == ".png":
-                flag = ", FLAGGED: does not explain its frame" if isinstance(stored, Result) and stored.flagged[frame] else ""
-                save_panels(scratch, [_panels(stored, frame)], f"{stored.origin}: {path.name}, frame {frame}{flag}")
+                flag = (
+                    ", FLAGGED: does not explain its frame"
+                    if isinstance(stored, Result) and stored.flagged[frame]
+                    else ""
+                )
+                save_panels(
+                    scratch, [_panels(stored, frame)], f"{stored.origin}: {path.name}, frame {frame}{flag}"
+                )
             else:
                 _write_stack(scratch, stored, progress)
     return output
@@ -51,12 +63,18 @@ def _panels(stored: Dataset | Result, index: int) -> list[Panel]:
         panels = [frame_panel(stored.frame(index), stored.reference(index), geometry)]
     else:
         greys, method = None if stored.objects is None else stored.objects[index], stored.process.method
-        panels = [phase_panel(method, stored.phase[index], geometry, None if method == "approximant" else range_rad)]
+        panels = [
+            phase_panel(method, stored.phase[index], geometry, None if method == "approximant" else range_rad)
+        ]
         if stored.amplitude is not None:
             amplitude = stored.amplitude[index]
-            panels.append(Panel(method, amplitude, "amplitude", robust_levels(amplitude), geometry.object_pitch_m))
+            panels.append(
+                Panel(method, amplitude, "amplitude", robust_levels(amplitude), geometry.object_pitch_m)
+            )
     if greys is not None:
-        panels.insert(0, phase_panel("Object", greys * (stored.modulation.phase_range_rad / 255), geometry, range_rad))
+        panels.insert(
+            0, phase_panel("Object", greys * (stored.modulation.phase_range_rad / 255), geometry, range_rad)
+        )
     return panels
 
 
@@ -65,7 +83,11 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> No
         pitch_m, name, reads = stored.geometry.camera_pitch_m, "frames", [stored.frame]
     else:
         arrays = [array for array in (stored.phase, stored.amplitude) if array is not None]
-        pitch_m, name, reads = stored.geometry.object_pitch_m, "phase (rad)", [array.__getitem__ for array in arrays]
+        pitch_m, name, reads = (
+            stored.geometry.object_pitch_m,
+            "phase (rad)",
+            [array.__getitem__ for array in arrays],
+        )
 
     def planes() -> Iterator[NDArray[Any]]:
         for index in range(len(stored)):

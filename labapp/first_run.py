@@ -42,7 +42,9 @@ def run_headless(dataset: Path, progress: Progress = silent) -> Path:
         raise LabError(errors[0])
     last, picture = pictures[-1], dataset.with_suffix(".png")
     with atomic_output(picture, overwrite=False) as scratch:
-        heading = f"{last.frame.outline.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
+        heading = (
+            f"{last.frame.outline.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
+        )
         save_panels(scratch, [last.panels], heading)
     return picture
 
@@ -76,6 +78,8 @@ def selftest(folder: StrPath | None = None, *, progress: Progress = silent) -> l
                 Check("stored over true photon level", float(stored_over_true.mean()), 0.98, 1.02),
             ]
         for method, least_pcc in _LEAST_PCC.items():
-            scores = evaluate(reconstruct(run, run.with_suffix(f".{method}.h5"), method=method, progress=progress)).overall
+            scores = evaluate(
+                reconstruct(run, run.with_suffix(f".{method}.h5"), method=method, progress=progress)
+            ).overall
             checks.append(Check(f"{method} PCC", scores.pcc, least_pcc, 1))
         return [*checks, Check(f"{method} frames flagged", scores.flagged, 0, 1)]

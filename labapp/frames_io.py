@@ -52,7 +52,9 @@ def open_stack(path: Path) -> Iterator[FrameStack]:
         with _naming(path):
             array = np.load(path, mmap_mode="r")
         if array.ndim not in (2, 3):
-            raise LabError(f"{path} has shape {array.shape}; save (rows, columns) or (frames, rows, columns).")
+            raise LabError(
+                f"{path} has shape {array.shape}; save (rows, columns) or (frames, rows, columns)."
+            )
         frames = array[None] if array.ndim == 2 else array
         yield FrameStack(path, len(frames), frames.shape[1:], frames.dtype, frames.__getitem__)
     elif start in _TIFF_STARTS:
@@ -72,7 +74,9 @@ def _tiff_stack(path: Path, tiff: tifffile.TiffFile) -> FrameStack:
     shape = first.sizes["height"], first.sizes["width"]
     for series in tiff.series:
         if not series.axes.endswith("YX") or "C" in series.axes:
-            raise LabError(f"{path} has colours or channels (axes {series.axes}). Save one channel as a grey stack.")
+            raise LabError(
+                f"{path} has colours or channels (axes {series.axes}). Save one channel as a grey stack."
+            )
         if (series.shape[-2:], series.dtype) != (shape, first.dtype):
             raise LabError(f"{path} holds images of different sizes or types.")
     counts = [math.prod(series.shape[:-2]) for series in tiff.series]

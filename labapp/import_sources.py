@@ -37,11 +37,15 @@ class PlaneWave:
     ) -> None:
         offset, flat, noise = 0.0 if dark is None else dark, None, None
         if background is not None:
-            flat = np.maximum((background - offset) / mean_signal(background - offset), np.float32(_DIMMEST_BACKGROUND))
+            flat = np.maximum(
+                (background - offset) / mean_signal(background - offset), np.float32(_DIMMEST_BACKGROUND)
+            )
         first = stack.frame(0).astype(np.float32) - offset
         if units == "photons":
             excess_noise_squared = max(grain_variance(first) / mean_signal(first), 1.0)
-            noise = CameraNoise(1.0, 0.0, excess_noise_squared=excess_noise_squared, saturation_counts=NEVER_SATURATES)
+            noise = CameraNoise(
+                1.0, 0.0, excess_noise_squared=excess_noise_squared, saturation_counts=NEVER_SATURATES
+            )
         if isinstance(distance_m, str):
             wavelength_m = geometry.wavelength_m / geometry.medium_index
             flattened = np.nan_to_num(first if flat is None else first / flat, nan=mean_signal(first))
@@ -65,7 +69,9 @@ class OnBench:
         if stack.shape != self.geometry.camera_shape:
             raise LabError(
                 "{} has frames of {} x {} pixels, but the bench's camera has {} x {}. Name the right --bench, "
-                "or give --wavelength, --pixel and --distance.".format(stack.path, *stack.shape, *self.geometry.camera_shape)
+                "or give --wavelength, --pixel and --distance.".format(
+                    stack.path, *stack.shape, *self.geometry.camera_shape
+                )
             )
         self._calibration, self._units, self._dark = calibration, units, dark
         self._references: dict[CameraNoise, Reference] = {}

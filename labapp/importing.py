@@ -1,10 +1,9 @@
 """Turns frames from elsewhere into a dataset."""
 
-import math
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +13,8 @@ from labapp.frames_io import FrameStack, open_stack
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Outline, Recorder, create_dataset
 from labapp.storage.reference import Reference
-from recon.autofocus import find_distance_m
-from recon.camera_noise import CameraNoise
 from recon.errors import LabError
-from recon.geometry import Geometry, plane_wave_geometry
-from recon.grain import grain_variance, mean_signal
-from recon.modulation import Modulation
+from recon.geometry import plane_wave_geometry
 from recon.progress import Progress, silent
 
 Region = tuple[int, int, int, int]  # first row, end row, first column, end column
@@ -43,7 +38,10 @@ def import_frames(
     progress: Progress = silent,
 ) -> Path:
     """With wavelength, pixel and distance: a specimen in a plane wave. Without: the bench's optics and camera."""
-    output, optics = Path(output), {"--wavelength": wavelength_m, "--pixel": pixel_m, "--distance": distance_m}
+    output, optics = (
+        Path(output),
+        {"--wavelength": wavelength_m, "--pixel": pixel_m, "--distance": distance_m},
+    )
     missing = [name for name, value in optics.items() if value is None]
     if 0 < len(missing) < 3:
         raise LabError(f"{' and '.join(missing)} must be given too. --distance auto finds the distance.")
@@ -67,7 +65,15 @@ def import_frames(
             geometry = plane_wave_geometry(wavelength_m, pixel_m, 0.0, stack.shape, medium_index)
             source = _PlaneWave.of(stack, geometry, distance_m, units, dark_counts, background_counts)
         title = whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
-        outline = Outline(Origin("imported"), title, source.geometry, source.modulation, stack.count, dtype=stack.dtype, units=units)
+        outline = Outline(
+            Origin("imported"),
+            title,
+            source.geometry,
+            source.modulation,
+            stack.count,
+            dtype=stack.dtype,
+            units=units,
+        )
         with atomic_output(output, overwrite) as scratch:
             create_dataset(scratch, outline, progress)
             with closing(Recorder(scratch)) as recorder:
@@ -87,8 +93,14 @@ def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
         return stack
     top, bottom, left, right = region
     if not (0 <= top < bottom <= stack.shape[0] and 0 <= left < right <= stack.shape[1]):
-        raise LabError(f"The region {top}:{bottom},{left}:{right} is not inside frames of {stack.shape[0]} x {stack.shape[1]}.")
-    return replace(stack, shape=(bottom - top, right - left), read=lambda index: stack.frame(index)[top:bottom, left:right])
+        raise LabError(
+            f"The region {top}:{bottom},{left}:{right} is not inside frames of {stack.shape[0]} x {stack.shape[1]}."
+        )
+    return replace(
+        stack,
+        shape=(bottom - top, right - left),
+        read=lambda index: stack.frame(index)[top:bottom, left:right],
+    )
 
 
 def _mean_frame(path: StrPath | None, like: FrameStack, region: Region | None) -> NDArray[np.float32] | None:

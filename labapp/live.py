@@ -34,7 +34,10 @@ class LiveReconstruction:
     """Both callbacks run on its own thread. `options` may be changed at any time."""
 
     def __init__(
-        self, options: MethodOptions, on_picture: Callable[[LivePicture], None], on_error: Callable[[str], None]
+        self,
+        options: MethodOptions,
+        on_picture: Callable[[LivePicture], None],
+        on_error: Callable[[str], None],
     ) -> None:
         self.options, self._on_picture, self._on_error = options, on_picture, on_error
         self._newest: RecordedFrame | None = None
@@ -79,7 +82,9 @@ class LiveReconstruction:
         if self._solvers is None or self._solvers[0] != (options, frame.photons):
             self._solvers = (
                 (options, frame.photons),
-                FrameSolver(MethodOptions("approximant"), geometry, modulation, [frame.photons], judged=False),
+                FrameSolver(
+                    MethodOptions("approximant"), geometry, modulation, [frame.photons], judged=False
+                ),
                 FrameSolver(options, geometry, modulation, [frame.photons]),
             )
         _, approximant, solver = self._solvers
@@ -93,6 +98,13 @@ class LiveReconstruction:
             phase_panel("Object", truth_rad, geometry, range_rad),
             frame_panel(frame.counts, frame.reference, geometry),
             phase_panel("Approximant", first_guess_rad, geometry),
-            phase_panel(f"Reconstruction: {name}", solved.phase_rad, geometry, None if name == "approximant" else range_rad),
+            phase_panel(
+                f"Reconstruction: {name}",
+                solved.phase_rad,
+                geometry,
+                None if name == "approximant" else range_rad,
+            ),
         )
-        return LivePicture(frame, panels, name, solver.method.note, solved.fit, pcc(solved.phase_rad, truth_rad), solve_s)
+        return LivePicture(
+            frame, panels, name, solver.method.note, solved.fit, pcc(solved.phase_rad, truth_rad), solve_s
+        )

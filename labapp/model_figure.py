@@ -11,10 +11,16 @@ from recon.model import load_model
 def save_model_figure(model: Path, output: Path) -> None:
     card = load_model(model).card
     figure = Figure(figsize=(14, 4.2), layout="constrained")
-    figure.suptitle(f"{card.architecture.method}, trained on {card.history[-1].examples}", parse_math=False, wrap=True)
+    figure.suptitle(
+        f"{card.architecture.method}, trained on {card.history[-1].examples}", parse_math=False, wrap=True
+    )
     losses, correlation, polynomials = figure.subplots(1, 3)
     starts = np.cumsum([0, *(run.steps_done for run in card.history)])
-    points = [(start + point.step, point) for start, run in zip(starts, card.history, strict=False) for point in run.curve]
+    points = [
+        (start + point.step, point)
+        for start, run in zip(starts, card.history, strict=False)
+        for point in run.curve
+    ]
     steps = [step for step, _ in points]
     losses.plot(steps, [point.training_loss for _, point in points], ".-", label="training")
     losses.plot(steps, [point.validation_loss for _, point in points], ".-", label="validation")

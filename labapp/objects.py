@@ -89,7 +89,8 @@ def image_names(names: Iterable[str]) -> list[str]:
     wanted = (
         str(path)
         for path in paths
-        if path.suffix.lower() in _FORMATS and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
+        if path.suffix.lower() in _FORMATS
+        and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
     )
     return natsorted(sorted(wanted), alg=ns.PATH | ns.IGNORECASE)
 
@@ -113,12 +114,16 @@ def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[i
     if "images.npy" not in members:
         raise LabError(f"{path} has no array called 'images', only {[name[:-4] for name in members]}.")
     if members["images.npy"].file_size > MAX_NPZ_BYTES:
-        raise LabError(f"The images in {path} are larger than {MAX_NPZ_BYTES >> 30} GiB; use a zip of images.")
+        raise LabError(
+            f"The images in {path} are larger than {MAX_NPZ_BYTES >> 30} GiB; use a zip of images."
+        )
     with np.load(path) as arrays:
         images = arrays["images"]
     images = images[..., 0] if images.ndim == 4 and images.shape[-1] == 1 else images
     if not (images.ndim == 3 or (images.ndim == 4 and images.shape[-1] in (3, 4))) or images.size == 0:
-        raise LabError(f"'images' in {path} must be (objects, rows, columns), or that with RGB, not {images.shape}.")
+        raise LabError(
+            f"'images' in {path} must be (objects, rows, columns), or that with RGB, not {images.shape}."
+        )
     white = _white_level(images, str(path))
 
     def read(index: int) -> Greys:
@@ -134,7 +139,13 @@ def _decoded(file: Path | io.BytesIO, label: str, shape: tuple[int, int]) -> Gre
             Image.open(file, formats=sorted(set(_FORMATS.values()))) as stored,
         ):
             image = ImageOps.exif_transpose(stored)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        Image.DecompressionBombError,
+        Image.DecompressionBombWarning,
+    ) as error:
         raise LabError(f"{label} cannot be read as an image: {error}") from error
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         values = np.asarray(image)
@@ -145,7 +156,9 @@ def _decoded(file: Path | io.BytesIO, label: str, shape: tuple[int, int]) -> Gre
 def _white_level(values: NDArray[Any], label: str) -> int:
     white = {"b": 1, "f": 1, "u": 255 if values.itemsize == 1 else 65535, "i": 255}.get(values.dtype.kind)
     if white is None or not (values.min() >= 0 and values.max() <= white):
-        raise LabError(f"{label} holds {values.dtype} values of unclear scale. Save 8 or 16 bits, or floats from 0 to 1.")
+        raise LabError(
+            f"{label} holds {values.dtype} values of unclear scale. Save 8 or 16 bits, or floats from 0 to 1."
+        )
     return white
 
 

@@ -33,7 +33,9 @@ def robust_levels(image: NDArray[Any]) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def phase_panel(title: str, phase_rad: NDArray[Any], geometry: Geometry, range_rad: float | None = None) -> Panel:
+def phase_panel(
+    title: str, phase_rad: NDArray[Any], geometry: Geometry, range_rad: float | None = None
+) -> Panel:
     levels = (0.0, range_rad) if range_rad else robust_levels(phase_rad)
     return Panel(title, phase_rad, "phase (rad)", levels, geometry.object_pitch_m)
 
@@ -41,8 +43,17 @@ def phase_panel(title: str, phase_rad: NDArray[Any], geometry: Geometry, range_r
 def frame_panel(counts: NDArray[Any], reference: Reference, geometry: Geometry) -> Panel:
     if reference.noise is None:
         return Panel("Frame", counts, "counts", robust_levels(counts), geometry.camera_pitch_m, "inferno")
-    photons = (counts.astype(np.float32) - reference.offset_counts) / np.float32(reference.noise.counts_per_photon)
-    return Panel("Frame", photons, "photons per pixel", (0.0, robust_levels(photons)[1]), geometry.camera_pitch_m, "inferno")
+    photons = (counts.astype(np.float32) - reference.offset_counts) / np.float32(
+        reference.noise.counts_per_photon
+    )
+    return Panel(
+        "Frame",
+        photons,
+        "photons per pixel",
+        (0.0, robust_levels(photons)[1]),
+        geometry.camera_pitch_m,
+        "inferno",
+    )
 
 
 def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> None:
@@ -55,7 +66,9 @@ def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> No
         for column, panel in enumerate(panels):
             axes = figure.add_subplot(len(rows), columns, row * columns + column + 1)
             width_mm, height_mm = panel.size_mm
-            shown = axes.imshow(panel.image, panel.colour_map, extent=(0, width_mm, height_mm, 0), clim=panel.levels)
+            shown = axes.imshow(
+                panel.image, panel.colour_map, extent=(0, width_mm, height_mm, 0), clim=panel.levels
+            )
             axes.set(title=panel.title, xlabel="mm")
             figure.colorbar(shown, label=panel.units, shrink=0.85)
     figure.savefig(path, format="png", dpi=130)

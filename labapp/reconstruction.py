@@ -27,7 +27,9 @@ def reconstruct(
     progress: Progress = silent,
 ) -> Path:
     """With no `method`: the model's own, or else `unrolled` where it is valid and `poisson-tv` elsewhere."""
-    options = MethodOptions(method and method.lower(), Path(model) if model else None, iterations, absorbing, smoothing)
+    options = MethodOptions(
+        method and method.lower(), Path(model) if model else None, iterations, absorbing, smoothing
+    )
     output = Path(output)
     check_output(output, overwrite, (dataset, model))
     with Dataset(dataset) as frames:
@@ -44,7 +46,9 @@ def _fill(file: h5py.File, dataset: Dataset, options: MethodOptions, progress: P
     from recon.fit import Fit
     from recon.model import Model
 
-    solver = FrameSolver(options, dataset.geometry, dataset.modulation, (dataset.photons.min(), dataset.photons.max()))
+    solver = FrameSolver(
+        options, dataset.geometry, dataset.modulation, (dataset.photons.min(), dataset.photons.max())
+    )
     method = solver.method
     history = method.solve.card.history if isinstance(method.solve, Model) else []
     process = Process(

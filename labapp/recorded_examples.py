@@ -16,14 +16,22 @@ from recon.training.examples import VALIDATION_BATCH, Batch, phase_of
 class RecordedExamples:
     def __init__(self, dataset: Dataset) -> None:
         if not dataset.has_objects:
-            raise LabError(f"{dataset.path} does not hold the true objects, so nothing can be learned from it.")
+            raise LabError(
+                f"{dataset.path} does not hold the true objects, so nothing can be learned from it."
+            )
         if np.isnan(dataset.photons_requested).any():
-            raise LabError(f"{dataset.path} has no photon levels. Calibrate the bench, and acquire with --photons.")
+            raise LabError(
+                f"{dataset.path} has no photon levels. Calibrate the bench, and acquire with --photons."
+            )
         self._dataset, self.geometry, self.modulation = dataset, dataset.geometry, dataset.modulation
         self._training = np.flatnonzero(dataset.split == Split.TRAINING)
-        self.levels: Sequence[float] = np.unique(dataset.photons_requested[dataset.split == Split.VALIDATION]).tolist()
+        self.levels: Sequence[float] = np.unique(
+            dataset.photons_requested[dataset.split == Split.VALIDATION]
+        ).tolist()
         if not (len(self._training) and self.levels):
-            raise LabError(f"{dataset.path} has too few objects to hold some back for validation; 3 is the least.")
+            raise LabError(
+                f"{dataset.path} has too few objects to hold some back for validation; 3 is the least."
+            )
         self.training_count = len(self._training)
         self.description = f"{len(dataset)} frames, {dataset.origin}, of dataset {dataset.identifier}"
 
@@ -50,5 +58,13 @@ class RecordedExamples:
     def _batch(self, indices: list[int]) -> Batch:
         dataset, first = self._dataset, indices[0]
         frames = np.stack([dataset.frame(index) for index in indices])
-        problem = Problem(self.geometry, self.modulation, conditions_of(frames[0], dataset.photons[first], dataset.reference(first)))
-        return Batch(problem, problem.observe(frames), phase_of(np.stack([dataset.object(index) for index in indices]), problem))
+        problem = Problem(
+            self.geometry,
+            self.modulation,
+            conditions_of(frames[0], dataset.photons[first], dataset.reference(first)),
+        )
+        return Batch(
+            problem,
+            problem.observe(frames),
+            phase_of(np.stack([dataset.object(index) for index in indices]), problem),
+        )

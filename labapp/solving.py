@@ -30,13 +30,26 @@ def conditions_of(frame: NDArray[Any], photons: float, reference: Reference) -> 
     if reference.noise is None or math.isnan(photons):
         return guessed_conditions(frame, reference.offset_counts, reference.flat)
     # Rounded far inside its uncertainty, so that frames share their likelihood's tables.
-    return Conditions(float(f"{photons:.3g}"), reference.noise, reference.offset_counts, reference.bad_pixels, reference.flat)
+    return Conditions(
+        float(f"{photons:.3g}"),
+        reference.noise,
+        reference.offset_counts,
+        reference.bad_pixels,
+        reference.flat,
+    )
 
 
 class FrameSolver:
     """Refuses at once if the method is not valid for this geometry and these light levels."""
 
-    def __init__(self, options: MethodOptions, geometry: Geometry, modulation: Modulation, levels: Iterable[float], judged: bool = True) -> None:
+    def __init__(
+        self,
+        options: MethodOptions,
+        geometry: Geometry,
+        modulation: Modulation,
+        levels: Iterable[float],
+        judged: bool = True,
+    ) -> None:
         self.method = choose_method(options, geometry, modulation, levels)
         self._geometry, self._modulation, self._judge = geometry, modulation, FitJudge() if judged else None
 

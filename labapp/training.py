@@ -30,7 +30,11 @@ def train(
         from recon.model import load_model, shipped_path
         from recon.training.trainer import finish_model, train_network
 
-        start = load_model(shipped_path(recipe.method) if start_from == SHIPPED else Path(start_from)) if start_from else None
+        start = (
+            load_model(shipped_path(recipe.method) if start_from == SHIPPED else Path(start_from))
+            if start_from
+            else None
+        )
         network, state = train_network(
             examples,
             recipe,

@@ -47,9 +47,13 @@ def parse_levels(text: str) -> tuple[float, ...]:
     try:
         levels = [float(part) for part in parts]
     except ValueError as error:
-        raise LabError(f"Cannot read the light levels {text!r}. Write photons per pixel, as in 1.1,10.") from error
+        raise LabError(
+            f"Cannot read the light levels {text!r}. Write photons per pixel, as in 1.1,10."
+        ) from error
     if re.search(r"(^|[,;\s])0,\d|\d,0\d", text):
-        raise LabError(f"Commas separate light levels, so {text!r} is not clear. Write decimals with a point.")
+        raise LabError(
+            f"Commas separate light levels, so {text!r} is not clear. Write decimals with a point."
+        )
     return checked_levels(levels)
 
 

@@ -23,9 +23,14 @@ def find_distance_m(frame: NDArray[np.floating], wavelength_m: float, pixel_m: f
     power = np.abs(fft.rfft2((frame - frame.mean()) * window, (2 * rows, 2 * columns))) ** 2
     cycles2 = fft.fftfreq(2 * rows)[:, None] ** 2 + fft.rfftfreq(2 * columns) ** 2
     log_power = np.log(power + 1e-12 * power.max() + 1e-300)
-    areas_px2 = np.geomspace(_LEAST_RINGS / _BANDS_PER_PX[0] ** 2, max(rows, columns) / _BANDS_PER_PX[-1], 20_000)
+    areas_px2 = np.geomspace(
+        _LEAST_RINGS / _BANDS_PER_PX[0] ** 2, max(rows, columns) / _BANDS_PER_PX[-1], 20_000
+    )
     # How far out the rings last is unknown, so several bands vote.
-    votes = [_prominence(cycles2, log_power, band, areas_px2) * (areas_px2 * band <= max(rows, columns)) for band in _BANDS_PER_PX]
+    votes = [
+        _prominence(cycles2, log_power, band, areas_px2) * (areas_px2 * band <= max(rows, columns))
+        for band in _BANDS_PER_PX
+    ]
     prominence = np.linalg.norm(votes, axis=0)
     if not prominence.max() >= _LEAST_PROMINENCE:
         raise LabError("Autofocus finds no diffraction rings in this frame. Give --distance.")
@@ -33,7 +38,10 @@ def find_distance_m(frame: NDArray[np.floating], wavelength_m: float, pixel_m: f
 
 
 def _prominence(
-    cycles2: NDArray[np.floating], log_power: NDArray[np.floating], band: float, areas_px2: NDArray[np.floating]
+    cycles2: NDArray[np.floating],
+    log_power: NDArray[np.floating],
+    band: float,
+    areas_px2: NDArray[np.floating],
 ) -> NDArray[np.floating]:
     """Among frequencies up to `band`: how far the tone of each lambda z / pixel^2 stands above its neighbours."""
     inside = cycles2 < band**2
@@ -49,6 +57,8 @@ def _prominence(
     padding = 16
     strength = np.abs(fft.rfft(ripple, padding * _SAMPLES))
     rings = np.arange(len(strength)) / padding
-    surroundings = np.interp(rings, rings[::padding], ndimage.median_filter(strength[::padding], 25, mode="mirror"))
+    surroundings = np.interp(
+        rings, rings[::padding], ndimage.median_filter(strength[::padding], 25, mode="mirror")
+    )
     prominence = strength / np.maximum(surroundings, 2 * np.sqrt(count.sum())) * (rings >= _LEAST_RINGS)
     return np.asarray(np.interp(areas_px2 * band**2, rings, prominence, right=0))

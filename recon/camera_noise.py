@@ -35,7 +35,9 @@ def standard_noise(photons: float) -> CameraNoise:
     )
 
 
-def simulate_charge(photons: NDArray[np.float32], noise: CameraNoise, rng: np.random.Generator) -> NDArray[np.float32]:
+def simulate_charge(
+    photons: NDArray[np.float32], noise: CameraNoise, rng: np.random.Generator
+) -> NDArray[np.float32]:
     """Counts before offset and digitising, given the mean number of detected photons in each pixel."""
     smear = noise.smear_fraction * photons.mean(axis=-2, keepdims=True)
     electrons = rng.poisson(photons + (smear + noise.background_e)).astype(np.float32)

@@ -43,12 +43,16 @@ class FitJudge:
     def judge(self, problem: Problem, observation: Observation, estimate: Estimate) -> Fit:
         if not problem.conditions.calibrated:
             return Fit()
-        chi_squared, patch_chi_squared, patch_variance, focus_sigma = residual_statistics(problem, observation, estimate)
+        chi_squared, patch_chi_squared, patch_variance, focus_sigma = residual_statistics(
+            problem, observation, estimate
+        )
         size = max(round(_POOLED_PHOTONS / problem.conditions.photons - 0.5), 1)
         if abs(size - (self._pool.maxlen or 1)) > size / 10:
             self._pool = deque(maxlen=size)
         self._pool.append((patch_chi_squared, focus_sigma))
-        pooled_chi_squared, pooled_focus_sigma = (sum(values) / len(values) for values in zip(*self._pool, strict=True))
+        pooled_chi_squared, pooled_focus_sigma = (
+            sum(values) / len(values) for values in zip(*self._pool, strict=True)
+        )
         patches = observation.intensity.numel() / _PATCH_BINS**2 * len(self._pool)
         structure_limit = 0.1 + 6 * math.sqrt(2 / patches) + 0.05**2 / patch_variance
         focus_limit = math.hypot(6 / math.sqrt(len(self._pool)), 0.01 / math.sqrt(patch_variance) * 100)
@@ -57,10 +61,14 @@ class FitJudge:
         return Fit(chi_squared, unexplained, focus_sigma, misfit if math.isfinite(misfit) else math.inf)
 
 
-def residual_statistics(problem: Problem, observation: Observation, estimate: Estimate) -> tuple[float, float, float, float]:
+def residual_statistics(
+    problem: Problem, observation: Observation, estimate: Estimate
+) -> tuple[float, float, float, float]:
     """Reduced chi-squared of bins, that of patches, a patch's typical variance, and the focus test."""
     transmittance = problem.transmittance(estimate.phase_rad)
-    field = problem.optics.field(transmittance if estimate.amplitude is None else transmittance * estimate.amplitude)
+    field = problem.optics.field(
+        transmittance if estimate.amplitude is None else transmittance * estimate.amplitude
+    )
     intensity = squared_modulus(field)
     weight = observation.pixels / problem.linear_likelihood.variance(intensity)
     root_weight = weight.sqrt()
@@ -68,7 +76,10 @@ def residual_statistics(problem: Problem, observation: Observation, estimate: Es
     patches = functional.avg_pool2d(residual, _PATCH_BINS) * _PATCH_BINS
     template = _change_with_distance(field).mul_(root_weight[..., 1:-1, 1:-1])
     focus_sigma = (residual[..., 1:-1, 1:-1] * template).sum() / template.norm().clamp_min(1e-20)
-    patch_variance = float(problem.linear_likelihood.variance(torch.ones(()))) / (problem.optics.binning * _PATCH_BINS) ** 2
+    patch_variance = (
+        float(problem.linear_likelihood.variance(torch.ones(())))
+        / (problem.optics.binning * _PATCH_BINS) ** 2
+    )
     return (
         float(residual.square().mean()),
         float(patches.square().mean()),

@@ -73,7 +73,9 @@ def _factorised(matrix: Tensor) -> list[Tensor]:
 class MatrixPropagator:
     """rows @ source @ columns^T, for any change of pitch and any shift."""
 
-    def __init__(self, geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device) -> None:
+    def __init__(
+        self, geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device
+    ) -> None:
         rows, columns = (_factorised(axis_matrix(geometry, axis, shape[axis], binning)) for axis in (0, 1))
         self._forward = self._on(device, rows), self._on(device, [factor.T for factor in columns])
         self._adjoint = (

@@ -98,7 +98,14 @@ def plane_wave_geometry(
 ) -> Geometry:
     """A specimen on the camera's own grid, lit by a plane wave."""
     return Geometry(
-        wavelength_m, distance_m, pixel_m, shape, pixel_m, shape, square_pixels=False, medium_index=medium_index
+        wavelength_m,
+        distance_m,
+        pixel_m,
+        shape,
+        pixel_m,
+        shape,
+        square_pixels=False,
+        medium_index=medium_index,
     )
 
 

@@ -15,7 +15,9 @@ _MOST_PHOTONS = 1e4  # a frame that seems cleaner than this is limited by the mo
 def grain_variance(frame: NDArray[np.floating]) -> float:
     """The noise variance, from the finest checkerboard component, which diffraction hardly feeds."""
     if min(frame.shape) < 8:
-        raise LabError(f"A frame of {frame.shape[0]} x {frame.shape[1]} pixels is too small; 8 x 8 is the least.")
+        raise LabError(
+            f"A frame of {frame.shape[0]} x {frame.shape[1]} pixels is too small; 8 x 8 is the least."
+        )
     squares = np.diff(np.diff(frame, 2, axis=0), 2, axis=1) ** 2 / 36
     return float(np.nanmean(np.minimum(squares, 100 * np.nanmean(squares))))  # hot pixels are capped
 

@@ -73,7 +73,9 @@ class Likelihood:
 def linear_likelihood(photons: float, noise: CameraNoise) -> Likelihood:
     read_variance = (noise.read_noise_e / noise.em_gain) ** 2
     floor_photons = _stray_photons(photons, noise) + read_variance / noise.excess_noise_squared
-    return Likelihood(noise.excess_noise_squared / photons, max(floor_photons / photons, _LEAST_VARIANCE_FLOOR))
+    return Likelihood(
+        noise.excess_noise_squared / photons, max(floor_photons / photons, _LEAST_VARIANCE_FLOOR)
+    )
 
 
 @lru_cache(maxsize=256)

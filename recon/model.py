@@ -80,6 +80,11 @@ def load_model(path: Path) -> Model:
         network.load_state_dict(tensors)
     except RuntimeError as error:
         raise LabError(f"{path} is damaged: its weights do not fit its architecture.") from error
-    if not all(tensor.isfinite().all() for tensor in tensors.values()) or not TRAITS.keys() <= card.valid_ranges.keys():
-        raise LabError(f"{path} is damaged: it holds weights that are not numbers, or lacks its valid ranges.")
+    if (
+        not all(tensor.isfinite().all() for tensor in tensors.values())
+        or not TRAITS.keys() <= card.valid_ranges.keys()
+    ):
+        raise LabError(
+            f"{path} is damaged: it holds weights that are not numbers, or lacks its valid ranges."
+        )
     return Model(card, network.eval())

@@ -24,7 +24,9 @@ class Optics:
         self._propagator = choose_propagator(geometry, self._placement.shape, binning, self.device)
         self._illumination: Tensor | None = None
         if geometry.beam is None:
-            beam_field = torch.ones([side // binning for side in geometry.camera_shape], dtype=torch.complex64)
+            beam_field = torch.ones(
+                [side // binning for side in geometry.camera_shape], dtype=torch.complex64
+            )
         else:
             beam_field = _bare_beam(geometry, geometry.beam, self._placement.shape, binning)
             scale = squared_modulus(beam_field).mean().rsqrt()
@@ -78,7 +80,9 @@ def transmittance_of(phase_rad: Tensor, modulation: Modulation) -> tuple[Tensor,
 
 
 def _beam_amplitude(beam: Beam, pitch_m: float, shape: tuple[int, int]) -> Tensor:
-    rows, columns = (torch.from_numpy(centred(shape[axis]) - beam.centre_m[axis] / pitch_m) for axis in (0, 1))
+    rows, columns = (
+        torch.from_numpy(centred(shape[axis]) - beam.centre_m[axis] / pitch_m) for axis in (0, 1)
+    )
     radius_px = torch.hypot(rows[:, None], columns).float()
     amplitude = (beam.diameter_m / pitch_m / 2 + 0.5 - radius_px).clamp(0, 1)
     if beam.waist_m is not None:

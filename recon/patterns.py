@@ -32,7 +32,9 @@ def _ellipse(rng: np.random.Generator, centre: NDArray[np.float64], radius: floa
     angle, stretch = rng.uniform(0, np.pi), rng.uniform(1, 1.3)
     rows, columns = _ROWS - float(centre[0]), _COLUMNS - float(centre[1])
     cosine, sine = float(np.cos(angle)) / radius, float(np.sin(angle)) / radius
-    return np.asarray(((rows * cosine + columns * sine) / stretch) ** 2 + ((columns * cosine - rows * sine) * stretch) ** 2)
+    return np.asarray(
+        ((rows * cosine + columns * sine) / stretch) ** 2 + ((columns * cosine - rows * sine) * stretch) ** 2
+    )
 
 
 def _cells(rng: np.random.Generator) -> Picture:
@@ -63,7 +65,9 @@ def _text(rng: np.random.Generator) -> Picture:
     while top_px + size_px < _SIDE_PX:
         line = " ".join(rng.choice(_WORDS, 150 // size_px, replace=False))
         font = ImageFont.load_default(size_px)
-        ImageDraw.Draw(ink).text((int(rng.integers(10, 40)), top_px), line, 255, font, stroke_width=size_px // 40)
+        ImageDraw.Draw(ink).text(
+            (int(rng.integers(10, 40)), top_px), line, 255, font, stroke_width=size_px // 40
+        )
         top_px, size_px = top_px + int(1.15 * size_px), max(int(0.78 * size_px), 26)
     return _inked(rng, ink.rotate(rng.uniform(-6, 6), Image.Resampling.BILINEAR))
 

@@ -49,7 +49,10 @@ def _margin(side: int, longest_side: int, angle_rad: float) -> int:
     if not angle_rad:
         return 0
     needed = math.ceil(longest_side * abs(angle_rad) * 0.6) + 6
-    return min(range(needed, needed + 16), key=lambda margin: fft.next_fast_len(side + 2 * margin) - side - 2 * margin)
+    return min(
+        range(needed, needed + 16),
+        key=lambda margin: fft.next_fast_len(side + 2 * margin) - side - 2 * margin,
+    )
 
 
 def _shear(lines: int, length: int, slope: float) -> Tensor:

@@ -35,7 +35,9 @@ def fit_polynomial(raw: NDArray[np.floating], truth: NDArray[np.floating], degre
     """Least squares. Raw values outside the fitted range are later clamped to it, never extrapolated."""
     low, high = (float(end) for end in np.quantile(raw, [_RARE_SHARE, 1 - _RARE_SHARE]))
     if not low < high:
-        raise LabError("The network's output is flat or not finite, so it cannot be calibrated. Train it again.")
+        raise LabError(
+            "The network's output is flat or not finite, so it cannot be calibrated. Train it again."
+        )
     position = (raw.astype(np.float64).clip(low, high).ravel() - (low + high) / 2) * (2 / (high - low))
     powers = np.polynomial.polynomial.polyvander(position, degree)
     coefficients = np.linalg.lstsq(powers, truth.astype(np.float64).ravel())[0]

@@ -50,7 +50,9 @@ class Observation:
     def frame(self, index: int) -> "Observation":
         """One frame, as a batch of one."""
         part = slice(index, index + 1)
-        pixels = self.pixels[part] if isinstance(self.pixels, Tensor) and self.pixels.ndim == 3 else self.pixels
+        pixels = (
+            self.pixels[part] if isinstance(self.pixels, Tensor) and self.pixels.ndim == 3 else self.pixels
+        )
         return Observation(lambda: self.intensity[part], lambda: self.statistic[part], pixels)
 
 
@@ -61,7 +63,9 @@ class Problem:
         self.device = self.optics.device
         self.linear_likelihood = linear_likelihood(conditions.photons, conditions.noise)
         counting = conditions.flat is None
-        self.likelihood = (best_likelihood if counting else linear_likelihood)(conditions.photons, conditions.noise)
+        self.likelihood = (best_likelihood if counting else linear_likelihood)(
+            conditions.photons, conditions.noise
+        )
 
     @property
     def phase_bounds_rad(self) -> tuple[float, float] | None:
@@ -93,7 +97,9 @@ class Problem:
 
         intensity = binned_mean(raw).sub_(noise.background_e).div_(conditions.photons)
         if noise.smear_fraction:
-            intensity -= intensity.mean(-2, keepdim=True) * (noise.smear_fraction / (1 + noise.smear_fraction))
+            intensity -= intensity.mean(-2, keepdim=True) * (
+                noise.smear_fraction / (1 + noise.smear_fraction)
+            )
         if conditions.flat is not None:
             intensity /= self._binned_sum(self._tensor(conditions.flat)) / self.optics.binning**2
 

@@ -30,8 +30,12 @@ def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[
             if metadata.get("labapp") != kind:
                 raise LabError(f"{path} is not a labapp {kind}.")
             if (version := metadata["format_version"]) != str(FORMAT_VERSION):
-                raise LabError(f"{path} has {kind} format {version}; this labapp reads {FORMAT_VERSION}. Upgrade it.")
+                raise LabError(
+                    f"{path} has {kind} format {version}; this labapp reads {FORMAT_VERSION}. Upgrade it."
+                )
             header = header_type.model_validate_json(metadata["header"])
             return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, ValidationError, KeyError) as error:
-        raise LabError(f"{path} is damaged or is not a labapp {kind}: {str(error).splitlines()[0]}") from error
+        raise LabError(
+            f"{path} is damaged or is not a labapp {kind}: {str(error).splitlines()[0]}"
+        ) from error

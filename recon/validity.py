@@ -74,13 +74,18 @@ TRAITS = {
     ),
     "object width / beam diameter": Trait(
         lambda g, m: max(g.object_shape) * g.object_pitch_m / g.beam.diameter_m if g.beam else 0.0,
-        lambda g, m, amount: (_with_beam(g, lambda beam: replace(beam, diameter_m=beam.diameter_m * (1 + amount))), m),
+        lambda g, m, amount: (
+            _with_beam(g, lambda beam: replace(beam, diameter_m=beam.diameter_m * (1 + amount))),
+            m,
+        ),
         _RELATIVE,
     ),
     "beam offset / beam diameter": Trait(
         lambda g, m: max(map(abs, g.beam.centre_m)) / g.beam.diameter_m if g.beam else 0.0,
         lambda g, m, amount: (
-            _with_beam(g, lambda b: replace(b, centre_m=(max(map(abs, b.centre_m)) + amount * b.diameter_m,) * 2)),
+            _with_beam(
+                g, lambda b: replace(b, centre_m=(max(map(abs, b.centre_m)) + amount * b.diameter_m,) * 2)
+            ),
             m,
         ),
         ((0.02, 0.04, 0.08),),
@@ -100,12 +105,18 @@ TRAITS = {
 LIGHT = "light level in photons per pixel"
 
 
-def objections(trained: Bench, ranges: dict[str, tuple[float, float]], bench: Bench, photons: float) -> list[str]:
+def objections(
+    trained: Bench, ranges: dict[str, tuple[float, float]], bench: Bench, photons: float
+) -> list[str]:
     """Every way in which the bench lies outside what the model is valid for."""
     if not bench[0].square_pixels and trained[0].square_pixels:
         return ["it is for objects on an SLM, and these frames show a specimen in a plane wave"]
     if bench[0].object_shape != trained[0].object_shape:
-        return ["it is for objects of {} x {} pixels, not {} x {}".format(*trained[0].object_shape, *bench[0].object_shape)]
+        return [
+            "it is for objects of {} x {} pixels, not {} x {}".format(
+                *trained[0].object_shape, *bench[0].object_shape
+            )
+        ]
     values = {name: trait.measure(*bench) for name, trait in TRAITS.items()} | {LIGHT: photons}
     found = [
         f"{name} is {_written(values[name])}, outside its {low:.4g} to {high:.4g}"
@@ -113,7 +124,9 @@ def objections(trained: Bench, ranges: dict[str, tuple[float, float]], bench: Be
         if not low - 1e-6 * abs(low) <= values[name] <= high + 1e-6 * abs(high)
     ]
     if abs(bench[1].phase_range_rad / trained[1].phase_range_rad - 1) > 0.01:
-        found.append(f"the phase range is {bench[1].phase_range_rad:.3f} rad, not {trained[1].phase_range_rad:.3f}")
+        found.append(
+            f"the phase range is {bench[1].phase_range_rad:.3f} rad, not {trained[1].phase_range_rad:.3f}"
+        )
     return found
 
 

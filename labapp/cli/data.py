@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 
 import typer
 
-from labapp.cli.terminal import AsJson, BenchFile, CalibrationFile, Output, Overwrite, print_facts, progress_bar
+from labapp.cli.terminal import (
+    AsJson,
+    BenchFile,
+    CalibrationFile,
+    Output,
+    Overwrite,
+    print_facts,
+    progress_bar,
+)
 from labapp.units import parse_quantity
 from recon.errors import LabError
 from recon.options import METHODS
@@ -21,12 +29,18 @@ def import_frames(
     wavelength: Annotated[str | None, typer.Option(help="In vacuum, such as 632.8nm.")] = None,
     pixel: Annotated[str | None, typer.Option(help="The pixel's size at the specimen, such as 8um.")] = None,
     distance: Annotated[str | None, typer.Option(help="The defocus, such as 22.3mm, or auto.")] = None,
-    medium_index: Annotated[float, typer.Option(help="Refractive index between specimen and camera plane.")] = 1.0,
-    region: Annotated[str | None, typer.Option(help="Rows and columns to keep, such as 280:720,225:665.")] = None,
+    medium_index: Annotated[
+        float, typer.Option(help="Refractive index between specimen and camera plane.")
+    ] = 1.0,
+    region: Annotated[
+        str | None, typer.Option(help="Rows and columns to keep, such as 280:720,225:665.")
+    ] = None,
     background: Annotated[Path | None, typer.Option(help="Frames with no specimen, to divide by.")] = None,
     dark: Annotated[Path | None, typer.Option(help="Frames with no light, to subtract.")] = None,
     units: Annotated[str, typer.Option(help="counts, or photons if dark-corrected and scaled.")] = "counts",
-    em_gain: Annotated[float | None, typer.Option(help="The bench camera's gain setting. Default: found.")] = None,
+    em_gain: Annotated[
+        float | None, typer.Option(help="The bench camera's gain setting. Default: found.")
+    ] = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     overwrite: Overwrite = False,
@@ -59,7 +73,9 @@ def import_frames(
             progress=progress,
         )
     with Dataset(output) as dataset:
-        typer.echo(f"{output}: {len(dataset)} frames, defocus {dataset.geometry.distance_m * 1e3:.4g} mm", err=True)
+        typer.echo(
+            f"{output}: {len(dataset)} frames, defocus {dataset.geometry.distance_m * 1e3:.4g} mm", err=True
+        )
 
 
 def _length_m(text: str | None, name: str) -> float | None:
@@ -77,9 +93,12 @@ def reconstruct(
     dataset: File,
     output: Output,
     method: Annotated[
-        str | None, typer.Option(help=f"{', '.join(METHODS)}. Default: unrolled where valid, else poisson-tv.")
+        str | None,
+        typer.Option(help=f"{', '.join(METHODS)}. Default: unrolled where valid, else poisson-tv."),
     ] = None,
-    model: Annotated[Path | None, typer.Option(help="A file from `labapp train`. Default: shipped weights.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A file from `labapp train`. Default: shipped weights.")
+    ] = None,
     iterations: Annotated[int | None, typer.Option(help="For gerchberg-saxton and poisson-tv.")] = None,
     absorbing: Annotated[bool, typer.Option("--absorbing", help="Solve for the amplitude too.")] = False,
     smoothing: Annotated[float, typer.Option(help="Scales the prior's weight in poisson-tv.")] = 1.0,
@@ -105,13 +124,16 @@ def reconstruct(
         if result.process.note:
             typer.echo(result.process.note, err=True)
         flagged = f"; {count} do not explain their frames" if (count := result.flagged.sum()) else ""
-        typer.echo(f"{output}: {len(result)} phases by {result.process.method}, {result.origin}{flagged}", err=True)
+        typer.echo(
+            f"{output}: {len(result)} phases by {result.process.method}, {result.origin}{flagged}", err=True
+        )
 
 
 def evaluate(
     result: File,
     split: Annotated[
-        str | None, typer.Option(help="all, training, validation or test. Default: what the model has not seen.")
+        str | None,
+        typer.Option(help="all, training, validation or test. Default: what the model has not seen."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

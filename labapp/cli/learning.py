@@ -20,10 +20,14 @@ Photons = Annotated[str | None, typer.Option(help="Simulation: light levels. Def
 Steps = Annotated[int | None, typer.Option(help="Default: 20 passes, within 100 to 6000 steps.")]
 BatchSize = Annotated[int, typer.Option(help="Frames in each step.")]
 Vgg = Annotated[str, typer.Option(help="vgg16 or vgg19.")]
-VggWeights = Annotated[Path | None, typer.Option(help="VGG's model.safetensors. Default: from huggingface.co.")]
+VggWeights = Annotated[
+    Path | None, typer.Option(help="VGG's model.safetensors. Default: from huggingface.co.")
+]
 FeatureWeight = Annotated[float | None, typer.Option(help="Use the mixed loss: MSE + this x feature loss.")]
 WarmUp = Annotated[float, typer.Option(help="The share of steps that use MSE before a VGG loss.")]
-EndToEnd = Annotated[bool, typer.Option("--end-to-end", help="Start from the raw frame, not the approximant.")]
+EndToEnd = Annotated[
+    bool, typer.Option("--end-to-end", help="Start from the raw frame, not the approximant.")
+]
 
 
 def train(
@@ -38,16 +42,21 @@ def train(
     end_to_end: EndToEnd = False,
     steps: Steps = None,
     batch_size: BatchSize = Recipe.batch_size,
-    learning_rate: Annotated[float | None, typer.Option(help="Default: 0.002, or 0.0003 with --from.")] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="Default: 0.002, or 0.0003 with --from.")
+    ] = None,
     degree: Annotated[int, typer.Option(help="Of the polynomial.")] = Recipe.polynomial_degree,
     start_from: Annotated[
-        str | None, typer.Option("--from", help="A model, or shipped, to fine-tune. With --steps 0, refit only.")
+        str | None,
+        typer.Option("--from", help="A model, or shipped, to fine-tune. With --steps 0, refit only."),
     ] = None,
     objects: Objects = None,
     validation_objects: HeldBack = None,
     photons: Photons = None,
     generated_share: Annotated[float, typer.Option(help="Simulation: the share drawn from builtin.")] = 0.0,
-    vary_bench: Annotated[bool, typer.Option("--vary-bench", help="Simulation: widen the tolerances.")] = False,
+    vary_bench: Annotated[
+        bool, typer.Option("--vary-bench", help="Simulation: widen the tolerances.")
+    ] = False,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     seed: Seed = None,
@@ -60,10 +69,18 @@ def train(
         method.lower(), loss.lower(), vgg.lower(), feature_weight, warm_up, end_to_end, steps, batch_size,
         learning_rate, degree, seed or 0,
     )  # fmt: skip
-    source = _source(dataset, objects, validation_objects, None, photons, bench, calibration, generated_share, vary_bench)
+    source = _source(
+        dataset, objects, validation_objects, None, photons, bench, calibration, generated_share, vary_bench
+    )
     with progress_bar() as progress:
         training.train(
-            source, output, recipe, start_from=start_from, vgg_weights=vgg_weights, overwrite=overwrite, progress=progress
+            source,
+            output,
+            recipe,
+            start_from=start_from,
+            vgg_weights=vgg_weights,
+            overwrite=overwrite,
+            progress=progress,
         )
     typer.echo(f"{output}: `labapp info` gives its scores and where it is valid.", err=True)
 
@@ -74,7 +91,9 @@ def sweep(
     losses: Annotated[
         str, typer.Option(help="Each is mse, npcc, LAYER, vgg19:LAYER, or LAYER+WEIGHT for the mixed loss.")
     ] = "mse,npcc,relu1_2,relu2_2,relu3_3",
-    vgg_weights: Annotated[list[Path] | None, typer.Option(help="A file whose name holds vgg16 or vgg19.")] = None,
+    vgg_weights: Annotated[
+        list[Path] | None, typer.Option(help="A file whose name holds vgg16 or vgg19.")
+    ] = None,
     warm_up: WarmUp = 0.0,
     end_to_end: EndToEnd = False,
     steps: Steps = None,
@@ -93,10 +112,16 @@ def sweep(
     """
     from labapp import sweeping
 
-    recipe = Recipe(warm_up=warm_up, end_to_end=end_to_end, steps=steps, batch_size=batch_size, seed=seed or 0)
-    source = _source(dataset, objects, validation_objects, test_objects, photons, bench, calibration, 0.0, False)
+    recipe = Recipe(
+        warm_up=warm_up, end_to_end=end_to_end, steps=steps, batch_size=batch_size, seed=seed or 0
+    )
+    source = _source(
+        dataset, objects, validation_objects, test_objects, photons, bench, calibration, 0.0, False
+    )
     with progress_bar() as progress:
-        report = sweeping.sweep(source, output, losses.split(","), recipe, vgg_weights=vgg_weights or (), progress=progress)
+        report = sweeping.sweep(
+            source, output, losses.split(","), recipe, vgg_weights=vgg_weights or (), progress=progress
+        )
     typer.echo(report)
 
 
@@ -114,10 +139,25 @@ def _source(
     from labapp.examples import Simulation
 
     if dataset is not None:
-        if any((objects, validation_objects, test_objects, photons, bench, calibration, generated_share, vary_bench)):
-            raise LabError("A dataset brings its own objects, light levels and bench; leave the simulation's options out.")
+        if any(
+            (
+                objects,
+                validation_objects,
+                test_objects,
+                photons,
+                bench,
+                calibration,
+                generated_share,
+                vary_bench,
+            )
+        ):
+            raise LabError(
+                "A dataset brings its own objects, light levels and bench; leave the simulation's options out."
+            )
         return dataset
     if objects is None:
         raise LabError("Name a dataset to learn from, or --objects to simulate frames of.")
     levels = parse_levels(photons or "1.1")
-    return Simulation(objects, validation_objects, test_objects, levels, bench, calibration, generated_share, vary_bench)
+    return Simulation(
+        objects, validation_objects, test_objects, levels, bench, calibration, generated_share, vary_bench
+    )

@@ -9,18 +9,31 @@ from typing import Annotated
 import typer
 
 from labapp.cli.bench import Simulate
-from labapp.cli.terminal import AsJson, BenchFile, CalibrationFile, Output, Overwrite, Seed, print_facts, progress_bar
+from labapp.cli.terminal import (
+    AsJson,
+    BenchFile,
+    CalibrationFile,
+    Output,
+    Overwrite,
+    Seed,
+    print_facts,
+    progress_bar,
+)
 from recon.errors import LabError
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
+    return sys.platform != "linux" or any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    )
 
 
 def gui(
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
-    folder: Annotated[Path | None, typer.Option(help="Where runs are saved. Default: labapp in Documents.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(help="Where runs are saved. Default: labapp in Documents.")
+    ] = None,
 ) -> None:
     """Open the window. With no display, run its job on the simulator and save the picture."""
     from labapp.first_run import default_folder, new_run_path, run_headless
@@ -54,7 +67,9 @@ def selftest(
     else:
         for check in checks:
             verdict = "ok  " if check.passed else "FAIL"
-            typer.echo(f"{verdict} {check.name}: {check.value:.4g} (expected {check.least:g} to {check.most:g})")
+            typer.echo(
+                f"{verdict} {check.name}: {check.value:.4g} (expected {check.least:g} to {check.most:g})"
+            )
     if failed:
         raise LabError(f"The self-test failed: {', '.join(failed)}.")
 
@@ -65,7 +80,9 @@ def acquire(
     photons: Annotated[
         str | None, typer.Option(help="Light levels in photons per pixel, such as 1.1,10. Default: 1.1.")
     ] = None,
-    count: Annotated[int | None, typer.Option(help="How many objects. Default: all, or 20 of builtin.")] = None,
+    count: Annotated[
+        int | None, typer.Option(help="How many objects. Default: all, or 20 of builtin.")
+    ] = None,
     seed: Seed = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,

@@ -16,8 +16,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON to standard out
 BenchFile = Annotated[
     Path | None, typer.Option("--bench", help="Bench file. Default: the simulated standard bench.")
 ]
-CalibrationFile = Annotated[Path | None, typer.Option("--calibration", help="A file from `labapp calibrate`.")]
-Seed = Annotated[int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Makes the job repeat exactly.")]
+CalibrationFile = Annotated[
+    Path | None, typer.Option("--calibration", help="A file from `labapp calibrate`.")
+]
+Seed = Annotated[
+    int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Makes the job repeat exactly.")
+]
 
 
 @contextmanager

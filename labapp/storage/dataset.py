@@ -40,7 +40,10 @@ class Dataset:
         self.modulation = read_json(entry, "instrument/modulation", Modulation)
         self._frames, self._objects = data["frames"], data.get("objects")
         self.frames_planned, done = len(self._frames), int(data["frames_done"][()])
-        if not 0 <= done <= self.frames_planned <= MAX_FRAMES or self._frames.shape[1:] != self.geometry.camera_shape:
+        if (
+            not 0 <= done <= self.frames_planned <= MAX_FRAMES
+            or self._frames.shape[1:] != self.geometry.camera_shape
+        ):
             raise ValueError("its frames do not match its geometry or its count")
         self.photons: NDArray[np.float64] = data["photons"][:done]
         self.photons_requested: NDArray[np.float64] = data["photons_requested"][:done]

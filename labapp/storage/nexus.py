@@ -53,7 +53,9 @@ def create_group(parent: h5py.Group, name: str, nexus_class: str, **attributes: 
     return group
 
 
-def allocate(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: Any, **attributes: Any) -> h5py.Dataset:
+def allocate(
+    group: h5py.Group, name: str, shape: tuple[int, ...], dtype: Any, **attributes: Any
+) -> h5py.Dataset:
     """An array whose place in the file is fixed now, so that filling it changes no HDF5 structure."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -77,7 +79,9 @@ def read_text(group: h5py.Group, name: str) -> str:
 def require_space(path: Path, needed_bytes: int) -> None:
     free_bytes = shutil.disk_usage(path.resolve().parent).free
     if needed_bytes + _SPARE_BYTES > free_bytes:
-        raise LabError(f"{path} will need {needed_bytes / 1e9:.2f} GB, but its disk has {free_bytes / 1e9:.2f} GB free.")
+        raise LabError(
+            f"{path} will need {needed_bytes / 1e9:.2f} GB, but its disk has {free_bytes / 1e9:.2f} GB free."
+        )
 
 
 @contextmanager
@@ -100,10 +104,14 @@ def file_kind(path: Path) -> str:
             with h5py.File(path) as file:
                 kind, found = file.attrs.get("labapp"), file.attrs.get("format_version")
             if kind is not None and found != FORMAT_VERSION:
-                raise LabError(f"{path} has {kind} format {found}; this labapp reads {FORMAT_VERSION}. Upgrade it.")
+                raise LabError(
+                    f"{path} has {kind} format {found}; this labapp reads {FORMAT_VERSION}. Upgrade it."
+                )
             if kind is not None:
                 return str(kind)
-    raise LabError(f"{path} is not a file that labapp wrote. Frames from elsewhere go through `labapp import`.")
+    raise LabError(
+        f"{path} is not a file that labapp wrote. Frames from elsewhere go through `labapp import`."
+    )
 
 
 def open_file(path: Path, kind: str) -> h5py.File:

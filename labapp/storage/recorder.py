@@ -66,7 +66,14 @@ def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
         instrument.update(outline.instrument)
         create_group(entry, "references", "NXcollection")
         data = create_group(entry, "data", "NXdata", signal="frames")
-        allocate(data, "frames", (count, *geometry.camera_shape), outline.dtype, units=outline.units, interpretation="image")
+        allocate(
+            data,
+            "frames",
+            (count, *geometry.camera_shape),
+            outline.dtype,
+            units=outline.units,
+            interpretation="image",
+        )
         data["frames_done"] = 0
         data["photons_requested"] = np.repeat(np.array(outline.levels, float), outline.object_count)
         data["object_index"] = np.tile(np.arange(outline.object_count), len(outline.levels))
@@ -79,7 +86,9 @@ def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
             create_group(entry, "simulator", "NXcollection")["true_photons"] = np.full(count, np.nan)
         if outline.objects is not None:
             data.create_dataset("object_names", data=list(outline.objects.names), dtype=h5py.string_dtype())
-            stored = allocate(data, "objects", (count, *geometry.object_shape), np.uint8, interpretation="image")
+            stored = allocate(
+                data, "objects", (count, *geometry.object_shape), np.uint8, interpretation="image"
+            )
             for index, greys in enumerate(outline.objects):
                 progress("Reading objects", index + 1, outline.object_count)
                 stored[index :: outline.object_count] = greys

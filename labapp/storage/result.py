@@ -42,7 +42,9 @@ def create_result(file: h5py.File, dataset: Dataset, process: Process, absorbing
     """Lays the file out, and returns the group to fill."""
     geometry, count = dataset.geometry, len(dataset)
     require_space(Path(file.filename), count * math.prod(geometry.object_shape) * (5 + 4 * absorbing))
-    entry = create_entry(file, "result", "reconstruction", f"{process.method} of {dataset.path.name}", dataset.origin)
+    entry = create_entry(
+        file, "result", "reconstruction", f"{process.method} of {dataset.path.name}", dataset.origin
+    )
     write_json(entry, "process", process)
     dataset.file.copy("entry/instrument", entry)
     data = create_group(entry, "data", "NXcollection")

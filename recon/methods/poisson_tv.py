@@ -24,8 +24,12 @@ class PoissonTv:
     smoothing: float = 1.0
 
     def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
-        solved = torch.stack([self._solve(problem, observation.frame(index)) for index in range(len(observation.statistic))])
-        phase_rad = solved[:, 0].clamp(*problem.phase_bounds_rad) if problem.phase_bounds_rad else solved[:, 0]
+        solved = torch.stack(
+            [self._solve(problem, observation.frame(index)) for index in range(len(observation.statistic))]
+        )
+        phase_rad = (
+            solved[:, 0].clamp(*problem.phase_bounds_rad) if problem.phase_bounds_rad else solved[:, 0]
+        )
         return Estimate(phase_rad, (-solved[:, 1].clamp_min(0)).exp() if self.absorbing else None)
 
     def _solve(self, problem: Problem, observation: Observation) -> Tensor:
@@ -50,7 +54,9 @@ class PoissonTv:
             return misfit + weight * variation + stiffness / 2 * float(excess.square().sum())
 
         iterations = self.iterations or round(min(max(40 * information**0.2, 40), 200))
-        torch.optim.LBFGS([variable], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe").step(evaluate)
+        torch.optim.LBFGS(
+            [variable], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
+        ).step(evaluate)
         return start + filtered(variable)
 
 
@@ -69,7 +75,10 @@ def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tup
 
 def total_variation(images: Tensor) -> tuple[float, Tensor]:
     """Its value and its gradient."""
-    down, across = images.diff(dim=-2, append=images[..., -1:, :]), images.diff(dim=-1, append=images[..., -1:])
+    down, across = (
+        images.diff(dim=-2, append=images[..., -1:, :]),
+        images.diff(dim=-1, append=images[..., -1:]),
+    )
     length = (down * down).addcmul_(across, across).add_(_CORNER_RAD**2).sqrt_()
     down, across = down.div_(length), across.div_(length)
     gradient = down.roll(1, -2).sub_(down).add_(across.roll(1, -1)).sub_(across)

@@ -32,7 +32,9 @@ def choose_method(
     name = model.card.architecture.method
     if name not in options.candidates:
         raise LabError(f"{options.model} is a {name} model, not {options.method}.")
-    found = next((found for photons in levels if (found := model.objections(geometry, modulation, photons))), None)
+    found = next(
+        (found for photons in levels if (found := model.objections(geometry, modulation, photons))), None
+    )
     if found is None:
         return ChosenMethod(name, model)
     reason = f"The {name} model is not valid here: {'; '.join(found)}."
@@ -44,7 +46,9 @@ def choose_method(
 def _untrained(name: str, options: MethodOptions) -> Method:
     methods: dict[str, Method] = {
         "approximant": Approximant(options.absorbing),
-        "gerchberg-saxton": GerchbergSaxton(options.iterations or GerchbergSaxton.iterations, options.absorbing),
+        "gerchberg-saxton": GerchbergSaxton(
+            options.iterations or GerchbergSaxton.iterations, options.absorbing
+        ),
         "poisson-tv": PoissonTv(options.iterations, options.absorbing, options.smoothing),
     }
     return methods[name]

@@ -22,7 +22,9 @@ class Architecture:
     def __post_init__(self) -> None:
         if self.method not in _DEFAULT_WIDTHS:
             raise LabError(f"Unknown kind of network: {self.method!r}.")
-        if not (0 < len(self.widths) <= _MAX_LEVELS and all(0 < width <= _MAX_WIDTH for width in self.widths)):
+        if not (
+            0 < len(self.widths) <= _MAX_LEVELS and all(0 < width <= _MAX_WIDTH for width in self.widths)
+        ):
             raise LabError(f"A network has at most {_MAX_LEVELS} levels of at most {_MAX_WIDTH} channels.")
 
     @classmethod

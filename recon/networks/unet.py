@@ -12,7 +12,9 @@ class ResidualUnit(nn.Module):
 
     def __init__(self, width: int, condition_width: int) -> None:
         super().__init__()
-        self.norms = nn.ModuleList(nn.Identity() if condition_width else nn.BatchNorm2d(width) for _ in range(2))
+        self.norms = nn.ModuleList(
+            nn.Identity() if condition_width else nn.BatchNorm2d(width) for _ in range(2)
+        )
         self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.film = nn.Linear(condition_width, 2 * width) if condition_width else None
@@ -35,7 +37,9 @@ class ResidualUnet(nn.Module):
         self.encode = nn.ModuleList(ResidualUnit(width, condition_width) for width in widths)
         self.decode = nn.ModuleList(ResidualUnit(width, condition_width) for width in widths)
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
-        self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(
+            nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in pairwise(widths)
+        )
         self.merge = nn.ModuleList(nn.Conv2d(2 * width, width, 1) for width in widths[:-1])
 
     def forward(self, features: Tensor, condition: Tensor | None = None, level: int = 0) -> Tensor:

@@ -47,7 +47,9 @@ class Unrolled(nn.Module):
         change, memory, estimates = phase, None, []
         # In faint light a full Newton step would be mostly noise.
         trust = information / (information + 10)
-        for stage in range(min(stage_count(problem), _TRAINED_STAGES) if self.training else stage_count(problem)):
+        for stage in range(
+            min(stage_count(problem), _TRAINED_STAGES) if self.training else stage_count(problem)
+        ):
             with torch.no_grad():
                 step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information
                 size = step.square().mean((1, 2), keepdim=True).sqrt_().clamp_min_(1e-4)

@@ -64,7 +64,10 @@ def measure_ranges(
     bench = examples.geometry, examples.modulation
     polynomials = {fit.photons: fit.polynomial for fit in fits}
     samples = {
-        photons: [(batch.problem.conditions.noise, batch.phase_rad) for batch in examples.validation(photons, _TOLERANCE_OBJECTS)]
+        photons: [
+            (batch.problem.conditions.noise, batch.phase_rad)
+            for batch in examples.validation(photons, _TOLERANCE_OBJECTS)
+        ]
         for photons in (central_level(examples), examples.levels[0], examples.levels[-1])
     }
 
@@ -84,12 +87,17 @@ def measure_ranges(
         for ladder in trait.ladders:
             # From the furthest step inwards: the first that passes is the limit.
             candidates = (trait.vary(*bench, amount) for amount in reversed(ladder))
-            limit = next((varied for varied in candidates if score_db(varied, central) >= least_db[central]), bench)
+            limit = next(
+                (varied for varied in candidates if score_db(varied, central) >= least_db[central]), bench
+            )
             values.append(trait.measure(*limit))
         # A trait with one ladder is a distance from perfect alignment, and less of it does no harm.
         ranges[name] = (min(values) if len(trait.ladders) == 2 else 0.0, max(values))
     dimmest, brightest = (
-        level * next((factor for factor in reversed(ladder) if score_db(bench, level, factor) >= least_db[level]), 1)
+        level
+        * next(
+            (factor for factor in reversed(ladder) if score_db(bench, level, factor) >= least_db[level]), 1
+        )
         for level, ladder in zip((examples.levels[0], examples.levels[-1]), _LIGHT_LADDERS, strict=True)
     )
     progress("Measuring tolerances", len(TRAITS) + 1, len(TRAITS) + 1)
@@ -97,4 +105,8 @@ def measure_ranges(
 
 
 def _mean_psnr_db(phases: Pictures, truth: Pictures, examples: Examples) -> float:
-    return float(np.mean([psnr_db(*pair, examples.modulation.phase_range_rad) for pair in zip(phases, truth, strict=True)]))
+    return float(
+        np.mean(
+            [psnr_db(*pair, examples.modulation.phase_range_rad) for pair in zip(phases, truth, strict=True)]
+        )
+    )

@@ -31,7 +31,9 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
     return picture.clip(0, 1) * np.float32(255)
 
 
-def perturbed(geometry: Geometry, modulation: Modulation, rng: np.random.Generator) -> tuple[Geometry, Modulation]:
+def perturbed(
+    geometry: Geometry, modulation: Modulation, rng: np.random.Generator
+) -> tuple[Geometry, Modulation]:
     """A bench as far from this one as calibration is likely to find it."""
     beam = geometry.beam
     if beam is not None and rng.random() < 0.8:

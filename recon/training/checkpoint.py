@@ -35,7 +35,9 @@ def save_checkpoint(path: Path, state: TrainingState, network: nn.Module, optimi
     scratch.replace(path)
 
 
-def load_checkpoint(path: Path, wanted: TrainingState, network: nn.Module, optimiser: Optimiser) -> TrainingState:
+def load_checkpoint(
+    path: Path, wanted: TrainingState, network: nn.Module, optimiser: Optimiser
+) -> TrainingState:
     state, tensors = read_tensor_file(path, _KIND, TrainingState)
     if (state.recipe, state.examples) != (wanted.recipe, wanted.examples):
         raise LabError(

@@ -110,7 +110,9 @@ class SimulatedExamples:
             else augmented(self.training_objects, rng)
             for _ in range(size)
         ]
-        return self._simulate(Problem(geometry, modulation, Conditions(photons, self.noise_at(photons))), greys, rng)
+        return self._simulate(
+            Problem(geometry, modulation, Conditions(photons, self.noise_at(photons))), greys, rng
+        )
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
         return self._in_order(self.validation_objects[:limit], photons)
@@ -121,7 +123,9 @@ class SimulatedExamples:
     def _in_order(self, objects: Sequence[NDArray[np.uint8]], photons: float) -> Iterator[Batch]:
         problem = Problem(self.geometry, self.modulation, Conditions(photons, self.noise_at(photons)))
         for start in range(0, len(objects), VALIDATION_BATCH):
-            yield self._simulate(problem, list(objects[start : start + VALIDATION_BATCH]), np.random.default_rng(start))
+            yield self._simulate(
+                problem, list(objects[start : start + VALIDATION_BATCH]), np.random.default_rng(start)
+            )
 
     @staticmethod
     def _simulate(problem: Problem, greys: Sequence[NDArray[np.generic]], rng: np.random.Generator) -> Batch:

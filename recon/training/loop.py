@@ -53,7 +53,9 @@ def optimise(
         losses.append(value.item())
         state.steps_done = step + 1
         if (steps - state.steps_done) % max(steps // _CURVE_POINTS, 20) == 0:
-            state.curve.append(_validate(network, examples, step_loss, state.steps_done, float(np.mean(losses))))
+            state.curve.append(
+                _validate(network, examples, step_loss, state.steps_done, float(np.mean(losses)))
+            )
             losses = []
         if state.steps_done == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
             save()
@@ -69,8 +71,13 @@ def _normalised(network: nn.Module, batch: Batch) -> tuple[list[Tensor], Tensor]
 
 
 @torch.no_grad()
-def _validate(network: nn.Module, examples: Examples, loss: Loss, step: int, training_loss: float) -> CurvePoint:
-    pairs = [_normalised(network.eval(), batch) for batch in examples.validation(central_level(examples), _CURVE_OBJECTS)]
+def _validate(
+    network: nn.Module, examples: Examples, loss: Loss, step: int, training_loss: float
+) -> CurvePoint:
+    pairs = [
+        _normalised(network.eval(), batch)
+        for batch in examples.validation(central_level(examples), _CURVE_OBJECTS)
+    ]
     return CurvePoint(
         step=step,
         training_loss=training_loss,

@@ -20,13 +20,17 @@ def mse(estimates: list[Tensor], truth: Tensor) -> Tensor:
 
 def npcc(estimates: list[Tensor], truth: Tensor) -> Tensor:
     """The negative Pearson correlation coefficient, averaged over images."""
-    estimate, truth = (images.flatten(1) - images.flatten(1).mean(1, keepdim=True) for images in (estimates[-1], truth))
+    estimate, truth = (
+        images.flatten(1) - images.flatten(1).mean(1, keepdim=True) for images in (estimates[-1], truth)
+    )
     return -functional.cosine_similarity(estimate, truth).mean()
 
 
 def staged_log_mse(estimates: list[Tensor], truth: Tensor) -> Tensor:
     """Log MSE weighs all light levels alike. Every stage counts, and the last most."""
-    errors = torch.stack([((estimate - truth).square().mean((1, 2)) + 2e-4).log().mean() for estimate in estimates])
+    errors = torch.stack(
+        [((estimate - truth).square().mean((1, 2)) + 2e-4).log().mean() for estimate in estimates]
+    )
     return (errors[-1] + errors.mean()) / 2
 
 
@@ -46,6 +50,10 @@ def loss_of(recipe: Recipe, device: torch.device, vgg_weights: Path | None = Non
 
     def feature_loss(estimates: list[Tensor], truth: Tensor) -> Tensor:
         distance = feature_distance(features, estimates[-1], truth)
-        return distance if recipe.feature_weight is None else mse(estimates, truth) + recipe.feature_weight * distance
+        return (
+            distance
+            if recipe.feature_weight is None
+            else mse(estimates, truth) + recipe.feature_weight * distance
+        )
 
     return feature_loss

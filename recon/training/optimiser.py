@@ -11,7 +11,9 @@ class Optimiser:
     def __init__(self, network: nn.Module, learning_rate: float, steps: int) -> None:
         self._network, self._learning_rate, self._steps = network, learning_rate, steps
         named = dict(network.named_parameters())
-        self._kernels = [named.pop(name) for name in list(named) if named[name].ndim == 4 and "head" not in name]
+        self._kernels = [
+            named.pop(name) for name in list(named) if named[name].ndim == 4 and "head" not in name
+        ]
         # Muon takes matrices, so it is handed views of the kernels.
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
         self._parts: list[torch.optim.Optimizer] = [

@@ -27,8 +27,14 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.method not in TRAINED_METHODS:
             raise LabError(f"{self.method!r} cannot be trained; choose {' or '.join(TRAINED_METHODS)}.")
-        if (self.steps or 0) < 0 or self.batch_size < 1 or not (self.learning_rate is None or 0 < self.learning_rate < 1):
-            raise LabError("Steps must be 0 or more, the batch 1 or more, and the learning rate between 0 and 1.")
+        if (
+            (self.steps or 0) < 0
+            or self.batch_size < 1
+            or not (self.learning_rate is None or 0 < self.learning_rate < 1)
+        ):
+            raise LabError(
+                "Steps must be 0 or more, the batch 1 or more, and the learning rate between 0 and 1."
+            )
         if not 0 <= self.warm_up < 1:
             raise LabError(f"The warm-up is a share of the steps, from 0 to below 1, not {self.warm_up}.")
         if not 1 <= self.polynomial_degree <= 10:

@@ -35,8 +35,13 @@ def train_network(
         with torch.random.fork_rng():
             torch.manual_seed(recipe.seed)
             network = Architecture.default(recipe.method, recipe.end_to_end).build(compute_device())
-    elif (start.card.architecture.method, start.card.architecture.end_to_end) != (recipe.method, recipe.end_to_end):
-        raise LabError(f"The model to start from is {start.card.architecture}; ask for the same method and input.")
+    elif (start.card.architecture.method, start.card.architecture.end_to_end) != (
+        recipe.method,
+        recipe.end_to_end,
+    ):
+        raise LabError(
+            f"The model to start from is {start.card.architecture}; ask for the same method and input."
+        )
     else:
         network = copy.deepcopy(start.network)
     if recipe.steps is None:
@@ -44,18 +49,26 @@ def train_network(
     recipe = replace(recipe, learning_rate=recipe.learning_rate or (3e-4 if start else 2e-3))
     state = TrainingState(recipe=recipe, examples=examples.description)
     if recipe.steps:
-        state = optimise(network, examples, loss_of(recipe, compute_device(), vgg_weights), state, checkpoint, progress)
+        state = optimise(
+            network, examples, loss_of(recipe, compute_device(), vgg_weights), state, checkpoint, progress
+        )
     network.load_state_dict(stored_weights(network))
     return network.eval(), state
 
 
 def finish_model(
-    network: torch.nn.Module, state: TrainingState, examples: Examples, start: Model | None, progress: Progress
+    network: torch.nn.Module,
+    state: TrainingState,
+    examples: Examples,
+    start: Model | None,
+    progress: Progress,
 ) -> Model:
     recipe = state.recipe
     levels = fit_levels(network, examples, recipe.polynomial_degree, progress)
     card = ModelCard(
-        architecture=start.card.architecture if start else Architecture.default(recipe.method, recipe.end_to_end),
+        architecture=start.card.architecture
+        if start
+        else Architecture.default(recipe.method, recipe.end_to_end),
         geometry=examples.geometry,
         modulation=examples.modulation,
         levels=levels,
