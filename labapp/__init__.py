@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from labapp.reconstruction import reconstruct as reconstruct
     from labapp.storage.dataset import Dataset as Dataset
     from labapp.storage.result import Result as Result
-    from labapp.sweeping import sweep as sweep
+    from labapp.sweeps.sweep import sweep as sweep
     from labapp.training import train as train
     from recon.errors import CancelledError as CancelledError
     from recon.errors import LabError as LabError
@@ -28,7 +28,7 @@ _HOMES = {
     "info": "labapp.description",
     "reconstruct": "labapp.reconstruction",
     "selftest": "labapp.first_run",
-    "sweep": "labapp.sweeping",
+    "sweep": "labapp.sweeps.sweep",
     "train": "labapp.training",
     "CancelledError": "recon.errors",
     "Dataset": "labapp.storage.dataset",

@@ -65,12 +65,13 @@ def acquire(
     with open_bench(config, seed, operator) as devices:
         control = LightControl(devices, record)
         control.check_reachable(levels)
-        control.check_geometry()
+        geometry_check = control.check_geometry()
         progress("Connecting", 1, 1)
         instrument = {
             "bench_file": config.text,
             "devices": json.dumps(devices.describe()),
             "seed": json.dumps(seed),
+            "geometry_check": json.dumps(geometry_check),
         }
         outline = Outline(
             Origin("acquired", tuple(config.simulated_roles)),
@@ -115,13 +116,20 @@ def _record(
             due, highest_gain = control.is_due(), math.inf
             # A pattern that focuses the light may not bear the level's usual gain.
             while level is None or due or (highest_gain := _safe_gain(bench, greys)) < bench.em_gain:
-                level, due = control.hold(None if math.isnan(requested) else requested, highest_gain), False
+                before, due = level, False
+                level = control.hold(None if math.isnan(requested) else requested, highest_gain)
                 reference = _reference(bench, level)
-                number = recorder.add_reference(reference)
+                number = recorder.add_reference(reference, _same_settings(before, level))
             bench.show(greys)
             counts = bench.snap()
             recorder.add_frame(counts, number, level.photons, level.photons_uncertainty, true_photons(bench))
             yield RecordedFrame(outline, recorder.frames_done - 1, counts, greys, level.photons, reference)
+
+
+def _same_settings(before: Level | None, level: Level) -> bool:
+    return before is not None and all(
+        getattr(before, name) == getattr(level, name) for name in ("exposure_s", "em_gain_setting")
+    )
 
 
 def _safe_gain(bench: Bench, greys: NDArray[np.uint8]) -> float:

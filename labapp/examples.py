@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labapp.files import StrPath
-from labapp.objects import BUILTIN, Objects, open_objects
+from labapp.objects import BUILTIN, open_objects
 from labapp.split import Split, split_objects
 from labapp.storage.dataset import Dataset
 from labapp.units import checked_levels
@@ -65,19 +65,13 @@ def open_examples(source: Source) -> "Iterator[Examples]":
 
 def _simulated(simulation: Simulation) -> "Examples":
     from calibration.planning import noise_for
-    from labapp.bench_file import load_bench
-    from labapp.calibrating import calibration_for
+    from labapp.known_bench import require_calibration
     from recon.training.examples import SimulatedExamples
 
     levels = checked_levels(simulation.photons)
     if not 0 <= simulation.generated_share <= 1:
         raise LabError(f"The generated share must be 0 to 1, not {simulation.generated_share}.")
-    config = load_bench(Path(simulation.bench) if simulation.bench else None)
-    calibration = calibration_for(config, Path(simulation.calibration) if simulation.calibration else None)
-    if calibration is None:
-        raise LabError(
-            "Simulating this bench needs its calibration. Run `labapp calibrate` and pass --calibration."
-        )
+    calibration = require_calibration(simulation.bench, simulation.calibration)
     shape = calibration.geometry.object_shape
     objects = open_objects(
         simulation.objects, shape, _BUILTIN_TRAINING_COUNT if simulation.objects == BUILTIN else None
@@ -98,11 +92,7 @@ def _simulated(simulation: Simulation) -> "Examples":
         raise LabError(
             f"{simulation.objects} has too few objects to hold some back for validation; 3 is the least."
         )
-    description = (
-        f"SIMULATED frames of {len(parts[Split.TRAINING])} objects from {Path(simulation.objects).name}, "
-        f"at {','.join(f'{level:g}' for level in levels)} photons, generated share {simulation.generated_share:g}, "
-        f"{'varied' if simulation.vary_bench else 'fixed'} bench {_fingerprint(repr(calibration.geometry), objects)}"
-    )
+    identity = repr((calibration.geometry, calibration.modulation, [part.names for part in parts.values()]))
     return SimulatedExamples(
         calibration.geometry,
         calibration.modulation,
@@ -111,11 +101,7 @@ def _simulated(simulation: Simulation) -> "Examples":
         parts[Split.TRAINING],
         parts[Split.VALIDATION],
         parts[Split.TEST],
-        description,
+        f"{Path(simulation.objects).name} ({hashlib.sha256(identity.encode()).hexdigest()[:8]})",
         simulation.generated_share,
         simulation.vary_bench,
     )
-
-
-def _fingerprint(text: str, objects: Objects) -> str:
-    return hashlib.sha256(repr((text, objects.names)).encode()).hexdigest()[:8]

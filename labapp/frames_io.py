@@ -1,6 +1,7 @@
 """Reads frames that other programs saved, one at a time. A file is known by its content."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class FrameStack:
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     read: Callable[[int], NDArray[Any]]
+    simulated_devices: tuple[str, ...] = ()  # as `labapp export` marked them
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "uif":
@@ -94,7 +96,9 @@ def _tiff_stack(path: Path, tiff: tifffile.TiffFile) -> FrameStack:
             raise ValueError(f"frame {index} is missing")
         return np.asarray(page.asarray().reshape(-1, *shape)[plane % planes_in_page])
 
-    return FrameStack(path, sum(counts), shape, first.dtype, read)
+    mark = re.search(r'Name="SIMULATED \(([\w, -]+)\)', tiff.ome_metadata or "")
+    simulated_devices = tuple(mark[1].split(", ")) if mark else ()
+    return FrameStack(path, sum(counts), shape, first.dtype, read, simulated_devices)
 
 
 @contextmanager

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from calibration.record import Calibration
+from calibration.planning import noise_for
+from calibration.record import Calibration, needed
+from calibration.references import bad_pixels_of, calibrated_offset_counts, electron_variance
 from labapp.frames_io import FrameStack
 from labapp.storage.reference import Reference
 from recon.autofocus import find_distance_m
@@ -19,6 +21,7 @@ from recon.modulation import Modulation
 
 Map = NDArray[np.float32]
 _DIMMEST_BACKGROUND = 0.02  # of its mean; dividing by less would only magnify noise
+_GRAIN_TOLERANCE = 0.15
 
 
 class PlaneWave:
@@ -42,10 +45,7 @@ class PlaneWave:
             )
         first = stack.frame(0).astype(np.float32) - offset
         if units == "photons":
-            excess_noise_squared = max(grain_variance(first) / mean_signal(first), 1.0)
-            noise = CameraNoise(
-                1.0, 0.0, excess_noise_squared=excess_noise_squared, saturation_counts=NEVER_SATURATES
-            )
+            noise = _shot_noise(first)
         if isinstance(distance_m, str):
             wavelength_m = geometry.wavelength_m / geometry.medium_index
             flattened = np.nan_to_num(first if flat is None else first / flat, nan=mean_signal(first))
@@ -64,14 +64,68 @@ class PlaneWave:
 class OnBench:
     """Frames of a calibrated bench. Each frame's light level is estimated from its mean."""
 
-    def __init__(self, stack: FrameStack, calibration: Calibration, units: str, dark: Map | None) -> None:
+    def __init__(
+        self, stack: FrameStack, calibration: Calibration, units: str, dark: Map | None, em_gain: float | None
+    ) -> None:
         self.geometry, self.modulation = calibration.geometry, calibration.modulation
         if stack.shape != self.geometry.camera_shape:
             raise LabError(
-                "{} has frames of {} x {} pixels, but the bench's camera has {} x {}. Name the right --bench, "
-                "or give --wavelength, --pixel and --distance.".format(
+                "{} has frames of {} x {} pixels, but the bench's camera has {} x {}. "
+                "Name the right --bench, or give --wavelength, --pixel and --distance.".format(
                     stack.path, *stack.shape, *self.geometry.camera_shape
                 )
             )
+        camera = needed(calibration.camera, "camera")
         self._calibration, self._units, self._dark = calibration, units, dark
+        self._exposure_s = needed(calibration.photons, "photons").steady_exposure_s
+        self._gains = camera.gains if em_gain is None else (camera.gain(em_gain),)
         self._references: dict[CameraNoise, Reference] = {}
+
+    def describe(self, frame: NDArray[Any]) -> tuple[float, Reference]:
+        values = frame.astype(np.float32)
+        return self._in_photons(values) if self._units == "photons" else self._in_counts(values)
+
+    def _in_photons(self, values: Map) -> tuple[float, Reference]:
+        photons = mean_signal(values)
+        noise = noise_for(self._calibration, photons)
+        noise = replace(noise, electrons_per_count=noise.em_gain, saturation_counts=NEVER_SATURATES)
+        # Counting electrons would misread frames whose noise is not this camera's.
+        if abs(grain_variance(values) / electron_variance(noise, photons) - 1) > _GRAIN_TOLERANCE:
+            noise = _shot_noise(values)
+        return photons, self._references.setdefault(noise, Reference(noise, -noise.background_e))
+
+    def _in_counts(self, values: Map) -> tuple[float, Reference]:
+        """The gain is the one at which the frame's grain fits its mean."""
+        mean_counts, grain, candidates = float(np.nanmean(values)), grain_variance(values), []
+        for gain in self._gains:
+            noise = self._calibration.noise(gain.setting, self._exposure_s)
+            dark_counts = gain.offset_counts if self._dark is None else float(self._dark.mean())
+            photons = (mean_counts - dark_counts) / noise.counts_per_photon / (1 + noise.smear_fraction)
+            if photons > 0:
+                expected = electron_variance(noise, photons) * noise.counts_per_photon**2
+                candidates.append((abs(grain / expected - 1), gain.setting, photons, noise))
+        if not candidates:
+            raise LabError(
+                "A frame is no brighter than the camera's dark level. For photons, pass --units photons."
+            )
+        mismatch, setting, photons, noise = min(candidates)
+        if mismatch > _GRAIN_TOLERANCE and len(self._gains) > 1:
+            raise LabError(
+                "These frames' noise fits no gain of the bench's camera. Name the right --bench and "
+                "--calibration, give --em-gain, or pass --units photons if they are not raw counts."
+            )
+        if noise not in self._references:
+            offset = (
+                calibrated_offset_counts(self._calibration, setting, self._exposure_s)
+                if self._dark is None
+                else self._dark - np.float32(noise.background_e * noise.counts_per_photon)
+            )
+            self._references[noise] = Reference(
+                noise, offset, bad_pixels_of(self._calibration), facts={"em_gain_setting": setting}
+            )
+        return photons, self._references[noise]
+
+
+def _shot_noise(photons: Map) -> CameraNoise:
+    excess = round(max(grain_variance(photons) / mean_signal(photons), 1.0), 1)
+    return CameraNoise(1.0, 0.0, excess_noise_squared=excess, saturation_counts=NEVER_SATURATES)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from labapp.files import StrPath, atomic_output, check_output
 from labapp.frames_io import FrameStack, open_stack
+from labapp.import_sources import OnBench, PlaneWave
+from labapp.known_bench import require_calibration
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Outline, Recorder, create_dataset
 from labapp.storage.reference import Reference
@@ -32,12 +34,13 @@ def import_frames(
     background: StrPath | None = None,
     dark: StrPath | None = None,
     units: str = "counts",
+    em_gain: float | None = None,
     bench: StrPath | None = None,
     calibration: StrPath | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """With wavelength, pixel and distance: a specimen in a plane wave. Without: the bench's optics and camera."""
+    """With wavelength, pixel and distance: a specimen in a plane wave. Without: the bench's frames."""
     output, optics = (
         Path(output),
         {"--wavelength": wavelength_m, "--pixel": pixel_m, "--distance": distance_m},
@@ -53,20 +56,22 @@ def import_frames(
         raise LabError(f"Unknown units {units!r}; choose counts or photons.")
     if units == "photons" and dark:
         raise LabError("Frames in photons are already dark-corrected; leave out --dark.")
+    if em_gain is not None and (units == "photons" or not missing):
+        raise LabError("--em-gain applies only to a bench's frames in counts.")
     check_output(output, overwrite, (file, dark, background, bench, calibration))
 
     with open_stack(Path(file)) as whole:
         stack = _cropped(whole, region)
         dark_counts, background_counts = (_mean_frame(path, whole, region) for path in (dark, background))
-        source: _PlaneWave | _OnBench
+        source: PlaneWave | OnBench
         if wavelength_m is None or pixel_m is None or distance_m is None:
-            source = _OnBench(stack, units, dark_counts, bench, calibration)
+            source = OnBench(stack, require_calibration(bench, calibration), units, dark_counts, em_gain)
         else:
             geometry = plane_wave_geometry(wavelength_m, pixel_m, 0.0, stack.shape, medium_index)
-            source = _PlaneWave.of(stack, geometry, distance_m, units, dark_counts, background_counts)
+            source = PlaneWave(stack, geometry, distance_m, units, dark_counts, background_counts)
         title = whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
         outline = Outline(
-            Origin("imported"),
+            Origin("imported", whole.simulated_devices),
             title,
             source.geometry,
             source.modulation,

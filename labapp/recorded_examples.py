@@ -14,7 +14,7 @@ from recon.training.examples import VALIDATION_BATCH, Batch, phase_of
 
 
 class RecordedExamples:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, photons: float | None = None) -> None:
         if not dataset.has_objects:
             raise LabError(
                 f"{dataset.path} does not hold the true objects, so nothing can be learned from it."
@@ -24,16 +24,19 @@ class RecordedExamples:
                 f"{dataset.path} has no photon levels. Calibrate the bench, and acquire with --photons."
             )
         self._dataset, self.geometry, self.modulation = dataset, dataset.geometry, dataset.modulation
-        self._training = np.flatnonzero(dataset.split == Split.TRAINING)
-        self.levels: Sequence[float] = np.unique(
-            dataset.photons_requested[dataset.split == Split.VALIDATION]
-        ).tolist()
+        wanted = (photons is None) | (dataset.photons_requested == photons)
+        self._training = np.flatnonzero(wanted & (dataset.split == Split.TRAINING))
+        validated = dataset.photons_requested[wanted & (dataset.split == Split.VALIDATION)]
+        self.levels: Sequence[float] = np.unique(validated).tolist()
         if not (len(self._training) and self.levels):
             raise LabError(
                 f"{dataset.path} has too few objects to hold some back for validation; 3 is the least."
             )
         self.training_count = len(self._training)
-        self.description = f"{len(dataset)} frames, {dataset.origin}, of dataset {dataset.identifier}"
+        self.description = f"{wanted.sum()} frames, {dataset.origin}, of dataset {dataset.identifier}"
+
+    def only(self, photons: float) -> "RecordedExamples":
+        return RecordedExamples(self._dataset, photons)
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
         """The frames of a batch share one reference, and so one light level and one noise."""

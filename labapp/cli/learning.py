@@ -108,9 +108,9 @@ def sweep(
 ) -> None:
     """Train plt-phenn with each loss at each light level, and report on them as its paper does.
 
-    Repeating the command resumes it, or adds losses and levels to the same report.
+    Repeating the command resumes it, and with more losses or levels trains only the new ones.
     """
-    from labapp import sweeping
+    from labapp.sweeps import sweep as sweeping
 
     recipe = Recipe(
         warm_up=warm_up, end_to_end=end_to_end, steps=steps, batch_size=batch_size, seed=seed or 0

@@ -1,6 +1,7 @@
 """What all commands share: common options, the progress bar and printed results."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,14 +37,20 @@ def progress_bar() -> Iterator[Progress]:
         rich.MofNCompleteColumn(),
         rich.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    bar = rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    # Drawn only when the job reports, so that it never wipes out a prompt to the operator.
+    bar = rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False, auto_refresh=False)
+    drawn_s = 0.0
     tasks: dict[str, rich.TaskID] = {}
 
     def report(stage: str, done: int, total: int) -> None:
+        nonlocal drawn_s
         bar.start()
         if stage not in tasks:
             tasks[stage] = bar.add_task(stage)
         bar.update(tasks[stage], completed=done, total=total)
+        if done == total or time.monotonic() - drawn_s > 0.1:
+            bar.refresh()
+            drawn_s = time.monotonic()
 
     try:
         yield report

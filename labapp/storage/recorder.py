@@ -107,9 +107,10 @@ class Recorder:
     def next_object(self) -> NDArray[np.uint8]:
         return np.asarray(self._data["objects"][self.frames_done])
 
-    def add_reference(self, reference: Reference) -> int:
+    def add_reference(self, reference: Reference, renews_last: bool = False) -> int:
         number = len(self._references)
-        reference.write(self._references, f"{number:05}")
+        renewed = self._references[f"{number - 1:05}"] if renews_last else None
+        reference.write(self._references, f"{number:05}", renewed)
         self._file.flush()
         return number
 

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from labapp.storage.nexus import create_group, read_json, write_json
 from recon.camera_noise import CameraNoise
 
-_ARRAYS = ("offset_counts", "bad_pixels", "dark_frames", "beam_frames", "flat")
+_MAPS = ("offset_counts", "bad_pixels", "flat")
+_FRAMES = ("dark_frames", "beam_frames")
+_SAME_MAP_COUNTS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +25,19 @@ class Reference:
     flat: NDArray[np.float32] | None = None  # an imported background, of mean 1
     facts: dict[str, Any] = field(default_factory=dict)  # settings as read back, and how the level was found
 
-    def write(self, parent: h5py.Group, name: str) -> None:
+    def write(self, parent: h5py.Group, name: str, renewed: h5py.Group | None = None) -> None:
+        """One that only follows the drift since `renewed` shares its maps, and so takes almost no room."""
         group = create_group(parent, name, "NXcollection")
         write_json(group, "facts", self.facts)
         if self.noise is not None:
             write_json(group, "noise", self.noise)
-        for array_name in _ARRAYS:
+        if renewed is not None:
+            drift_counts = self.offset_counts - renewed["offset_counts"][()]
+            if np.ptp(drift_counts) < _SAME_MAP_COUNTS:
+                group.update({name: renewed[name] for name in _MAPS if name in renewed})
+                group["offset_drift_counts"] = np.float32(np.mean(drift_counts))
+                return
+        for array_name in (*_MAPS, *_FRAMES):
             if (array := getattr(self, array_name)) is not None:
                 # Frames are noise, and compressing them would only stall a run.
                 packed = {"compression": "gzip", "compression_opts": 1} if array_name == "bad_pixels" else {}
@@ -36,8 +45,8 @@ class Reference:
 
     @classmethod
     def read(cls, group: h5py.Group) -> "Reference":
-        return cls(
-            noise=read_json(group, "noise", CameraNoise) if "noise" in group else None,
-            facts=read_json(group, "facts", dict),
-            **{name: group[name][()] for name in _ARRAYS if name in group},
-        )
+        arrays = {name: group[name][()] for name in (*_MAPS, *_FRAMES) if name in group}
+        if "offset_drift_counts" in group:
+            arrays["offset_counts"] += group["offset_drift_counts"][()]
+        noise = read_json(group, "noise", CameraNoise) if "noise" in group else None
+        return cls(noise, facts=read_json(group, "facts", dict), **arrays)

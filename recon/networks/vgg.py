@@ -24,11 +24,14 @@ def layer_positions(vgg: str) -> dict[str, int]:
     return {name: position for position, name in enumerate(names) if not name.startswith("conv")}
 
 
+def check_layer(vgg: str, layer: str) -> None:
+    if layer not in (layers := layer_positions(vgg)):
+        raise LabError(f"Unknown loss {layer!r}. Choose mse, npcc, or a layer of {vgg}: {', '.join(layers)}.")
+
+
 def vgg_features(vgg: str, layer: str, weights: Path | None = None) -> nn.Sequential:
     """Maps grey images (batch, 1, rows, columns) in [-1, 1] to the layer's feature maps."""
-    positions = layer_positions(vgg)
-    if layer not in positions:
-        raise LabError(f"{vgg} has no layer {layer!r}. Its layers are {', '.join(positions)}.")
+    check_layer(vgg, layer)
     modules: list[nn.Module] = []
     channels = 1
     for count, width in zip(_CONVOLUTIONS_PER_BLOCK[vgg], _BLOCK_WIDTHS, strict=True):
@@ -36,7 +39,7 @@ def vgg_features(vgg: str, layer: str, weights: Path | None = None) -> nn.Sequen
             modules += [nn.Conv2d(channels, width, 3, padding=1, device="meta"), nn.ReLU(inplace=True)]
             channels = width
         modules.append(nn.MaxPool2d(2))
-    features = nn.Sequential(*modules[: positions[layer] + 1])
+    features = nn.Sequential(*modules[: layer_positions(vgg)[layer] + 1])
     path = weights or _download(vgg)
     try:
         with safe_open(path, "pt") as file:

@@ -47,6 +47,9 @@ class Examples(Protocol):
     def description(self) -> str:
         """Names the examples exactly enough to tell them from others."""
 
+    def only(self, photons: float) -> "Examples":
+        """Those at one of `levels`."""
+
     def draw(self, step: int, size: int, seed: int) -> Batch:
         """A training batch that depends only on the arguments, so that a resumed run repeats."""
 
@@ -82,7 +85,7 @@ class SimulatedExamples:
     training_objects: Sequence[NDArray[np.uint8]]
     validation_objects: Sequence[NDArray[np.uint8]]
     test_objects: Sequence[NDArray[np.uint8]]
-    description: str
+    source: str  # names the objects and the bench
     generated_share: float = 0.0
     vary_bench: bool = False
 
@@ -93,6 +96,17 @@ class SimulatedExamples:
     @property
     def training_count(self) -> int:
         return len(self.training_objects) * len(self.levels)
+
+    @property
+    def description(self) -> str:
+        return (
+            f"SIMULATED frames of {len(self.training_objects)} objects from {self.source}, "
+            f"at {','.join(f'{level:g}' for level in self.listed_levels)} photons, "
+            f"generated share {self.generated_share:g}, {'varied' if self.vary_bench else 'fixed'} bench"
+        )
+
+    def only(self, photons: float) -> "SimulatedExamples":
+        return replace(self, listed_levels=(photons,))
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
         rng = np.random.default_rng([seed, step])

@@ -19,6 +19,16 @@ from recon.training.losses import loss_of
 from recon.training.recipe import Recipe
 
 
+def completed(recipe: Recipe, examples: Examples, fine_tuning: bool = False) -> Recipe:
+    """With the steps and learning rate that were left open."""
+    usual_steps = min(max(20 * examples.training_count // recipe.batch_size, 100), 6000)
+    return replace(
+        recipe,
+        steps=usual_steps if recipe.steps is None else recipe.steps,
+        learning_rate=recipe.learning_rate or (3e-4 if fine_tuning else 2e-3),
+    )
+
+
 def train_network(
     examples: Examples,
     recipe: Recipe,
@@ -44,9 +54,7 @@ def train_network(
         )
     else:
         network = copy.deepcopy(start.network)
-    if recipe.steps is None:
-        recipe = replace(recipe, steps=min(max(20 * examples.training_count // recipe.batch_size, 100), 6000))
-    recipe = replace(recipe, learning_rate=recipe.learning_rate or (3e-4 if start else 2e-3))
+    recipe = completed(recipe, examples, fine_tuning=start is not None)
     state = TrainingState(recipe=recipe, examples=examples.description)
     if recipe.steps:
         state = optimise(

@@ -1,0 +1,18 @@
+"""The calibration of a bench that is not switched on: for importing its frames, or simulating them."""
+
+from pathlib import Path
+
+from calibration.record import Calibration
+from labapp.bench_file import load_bench
+from labapp.calibrating import calibration_for
+from labapp.files import StrPath
+from recon.errors import LabError
+
+
+def require_calibration(bench: StrPath | None, calibration: StrPath | None) -> Calibration:
+    record = calibration_for(load_bench(Path(bench) if bench else None), calibration)
+    if record is None:
+        raise LabError(
+            f"This needs the calibration of {bench}. Run `labapp calibrate`, and pass --calibration."
+        )
+    return record
