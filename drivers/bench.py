@@ -46,7 +46,7 @@ class Bench:
         self._lookup_table = np.arange(256, dtype=np.uint8)
         self._filters_read_s = clock.now()
         self._frame_taken_at_gain: float | None = None  # None once anything else has changed
-        self._interlock = Interlock(self._camera, layout.camera, self._fresh_frame, self._close_shutter_now)
+        self._interlock = Interlock(self._camera, layout, self._fresh_frame, self._close_shutter_now)
         self.saturation_counts, self.max_em_gain = self._interlock.saturation_counts, self._interlock.max_gain
 
     def start(self) -> None:
@@ -96,7 +96,7 @@ class Bench:
             raise LabError(
                 f"The exposure must be above 0 and at most {MAX_EXPOSURE_S:g} s, not {exposure_s:g} s."
             )
-        with self._changing(exposure_s=exposure_s):
+        with self._changing(exposure_s=exposure_s, disturbs=True):
             self._note(exposure_s=self._camera.call(lambda camera: camera.set_exposure(exposure_s)))
         return self.exposure_s
 
@@ -144,6 +144,8 @@ class Bench:
     def _take(self, read: Callable[[Camera], Frame]) -> Frame:
         self._interlock.require_running()
         with self._interlock.gain_off_on_error():
+            for guard in (self._slm, self._shutter, *self._stages):
+                guard.require_idle()  # or an overdue move could end during this frame, or after a ramp
             frame = self._camera.call(read, takes_s=self.exposure_s)
         self._interlock.require_running()  # or the shutter may have closed during this frame
         if frame.shape != self.layout.camera.frame_shape:
@@ -218,6 +220,7 @@ class Bench:
             self._interlock.require_running()
             shutter.set_open(is_open)
 
+        self._interlock.require_running()
         if self._interlock.conditions.beam_open != is_open:
             with self._changing(beam_open=is_open, disturbs=self._shutter.manual):
                 self._shutter.call(move)

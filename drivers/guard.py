@@ -84,11 +84,15 @@ class Guard(Generic[DeviceT]):
             return self._named(lambda: action(self._device))
         return self._on(self._lane, action, self._deadline_s + takes_s)
 
-    def interrupt(self, action: Callable[[DeviceT], object]) -> None:
+    def interrupt(self, action: Callable[[DeviceT], object], takes_s: float = 0.0) -> None:
         """Act without queueing; and once more after a call in progress, which might undo it."""
         if self._lane.unfinished:
             self._lane.submit(lambda: action(self._device))
-        self._on(self._urgent_lane, action, min(self._deadline_s, SAFETY_DEADLINE_S))
+        self._on(self._urgent_lane, action, min(self._deadline_s, SAFETY_DEADLINE_S) + takes_s)
+
+    def require_idle(self) -> None:
+        if self._lane.unfinished:
+            raise DeviceError(f"{self.label}: it has still not finished an earlier command.")
 
     def close(self) -> None:
         if self._closed:

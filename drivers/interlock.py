@@ -1,7 +1,8 @@
 """The one place that sets EM gain, and that every change to the light passes through.
 
 Gain is on only in conditions that were seen to be safe on the way up from gain 1. The sole exception is a new
-pattern on a calibrated bench, whose peak is predicted.
+pattern on a calibrated bench, whose peak is predicted. A closed shutter is not taken on trust either: a card
+can be forgotten, and a slider mounted the wrong way round.
 """
 
 import math
@@ -14,9 +15,9 @@ from drivers.errors import DeviceError, InterlockError, SaturationError
 from drivers.filters import Position
 from drivers.guard import Guard
 from drivers.known_light import KnownLight, PeakPredictor
-from drivers.options import CameraOptions
+from drivers.layout import Layout
 from drivers.protocols import Camera, Frame, Greys
-from drivers.saturation import is_saturated, peak_counts
+from drivers.saturation import PATCH_PX, is_saturated, peak_counts
 from recon.errors import CancelledError
 
 PREDICTED_FILL = 0.8  # of the range, for a predicted peak
@@ -39,11 +40,13 @@ class Interlock:
     def __init__(
         self,
         camera: Guard[Camera],
-        options: CameraOptions,
+        layout: Layout,
         fresh_frame: Callable[[], Frame],
         close_shutter: Callable[[], None],
     ) -> None:
         self._camera, self._fresh_frame, self._close_shutter = camera, fresh_frame, close_shutter
+        options = layout.camera
+        self._focus_may_pass_for_a_hot_pixel = layout.sharpest_focus_px < PATCH_PX
         self._largest_step = options.em_gain_step or math.inf
         full_scale = camera.call(lambda device: device.saturation_counts())
         self.saturation_counts = min(full_scale, options.saturation_counts or full_scale)
@@ -96,10 +99,13 @@ class Interlock:
         """Wrap the act that brings `wanted` about. `disturbs`: the light on the way is unknown."""
         gain, before = self.gain, self.conditions
         predicted = self._refuse_if_predicted_to_saturate(wanted, gain)
-        if disturbs or wanted.exposure_s > before.exposure_s:
+        # What was seen through a shutter in an unknown state may have been darkness.
+        if disturbs or (before.beam_open is None and wanted.beam_open is not None):
             self.forget()
-        elif not predicted and (wanted.greys is None or wanted.greys is not before.greys):
-            self._seen_safe[True] = 1.0
+        elif wanted.greys is not before.greys and predicted:
+            self._seen_safe[False] = min(self._seen_safe[False], gain)
+        elif wanted.greys is not before.greys:
+            self.forget()
         with self.gain_off_on_error():
             if gain > self._seen_safe[wanted.beam_open is not False]:
                 self._write_gain(1.0)
@@ -128,7 +134,8 @@ class Interlock:
         """From any thread, ahead of whatever the camera is waiting to do."""
         self.forget()
         try:
-            self._camera.interrupt(lambda device: device.set_em_gain(1.0))
+            # Micro-Manager lets no setting through before the exposure in progress has ended.
+            self._camera.interrupt(lambda device: device.set_em_gain(1.0), self.conditions.exposure_s)
         except DeviceError:
             self.conditions = replace(self.conditions, beam_open=None)
             self._close_shutter()
@@ -174,18 +181,23 @@ class Interlock:
         lit = self.conditions.beam_open is not False
         if gain > self._seen_safe[lit]:
             predicted = self._refuse_if_predicted_to_saturate(self.conditions, gain)
-            limit_counts = self.saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
-            while (step := self._next_step(gain, limit_counts)) < gain:
+            while (step := self._next_step(gain, predicted)) < gain:
                 self._write_gain(step)
             self._seen_safe[lit] = gain
-            self._seen_safe[False] = max(self._seen_safe[False], gain)
+            if predicted:
+                self._seen_safe[False] = max(self._seen_safe[False], gain)
         if gain != self.gain:
             self._write_gain(gain)
 
-    def _next_step(self, gain: float, limit_counts: float) -> float:
+    def _next_step(self, gain: float, predicted: bool) -> float:
+        limit_counts = self.saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
+        greys = self.conditions.greys
+        may_focus = greys is None or greys.min() != greys.max()
+        every_pixel_counts = self._focus_may_pass_for_a_hot_pixel and may_focus and not predicted
         for _attempt in range(2):  # a large cosmic ray does not strike twice
+            frame = self.inspect(self._fresh_frame())
             # The offset counts as light: that errs on the safe side, and needs no calibration.
-            peak = max(peak_counts(self.inspect(self._fresh_frame())), 1.0)
+            peak = max(float(frame.max()) if every_pixel_counts else peak_counts(frame), 1.0)
             step = min(self.gain * min(RAMP_STEP, limit_counts / peak), self.gain + self._largest_step)
             if step >= gain:
                 return gain

@@ -16,16 +16,17 @@ class Layout:
     meter: MeterOptions | None
     filters: FilterSeries
     devices: Mapping[str, DeviceOptions]
+    sharpest_focus_px: float = 0.0  # that any pattern can make on the camera; 0 if unknown
 
     @property
     def simulated_roles(self) -> tuple[str, ...]:
-        return tuple(name for name, options in self.devices.items() if options.simulated)
+        return tuple(name for name, options in self.devices.items() if options.makes_up_data)
 
 
 def describe_device(guard: Guard[Any], options: DeviceOptions) -> dict[str, Any]:
     return {
         "driver": options.driver,
-        "simulated": options.simulated,
+        "simulated": options.makes_up_data,
         **asdict(guard.call(lambda device: device.identity())),
         "settings": dict(guard.call(lambda device: device.settings())),
     }

@@ -46,6 +46,11 @@ class DeviceOptions(Table):
     simulated: bool = False
     deadline_s: Annotated[float, Field(gt=0, le=3600)] = 120.0
 
+    @property
+    def makes_up_data(self) -> bool:
+        """So that files must be marked as simulated. A maker's demonstration device does so too."""
+        return self.simulated
+
 
 class CameraOptions(DeviceOptions):
     deadline_s: Annotated[float, Field(gt=0, le=3600)] = 10.0

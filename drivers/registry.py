@@ -65,7 +65,8 @@ def find_driver(role: str, name: str) -> Driver[Any]:
             known = sorted(
                 key.split(".", 1)[1] for key in (*_BUILT_IN, *plugged_in) if key.startswith(f"{role}.")
             )
-            raise LabError(f"there is no {role} driver {name!r}; choose from {', '.join(known)}")
+            problem = f"there is no {role} driver {name!r}" if name else "driver is missing"
+            raise LabError(f"{problem}; choose from {', '.join(known)}")
         entry = plugged_in[key]
     try:
         driver = entry.load()

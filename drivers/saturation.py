@@ -1,11 +1,11 @@
-"""How bright a frame is, disregarding hot pixels and cosmic rays, which light cannot imitate: they are
-narrower than the optics can focus."""
+"""How bright a frame is, disregarding hot pixels and cosmic rays: whatever is narrower than 3 pixels."""
 
 import numpy as np
 
 from drivers.protocols import Frame
 
-_NEIGHBOURS = [(row, column) for row in range(3) for column in range(3)]
+PATCH_PX = 3
+_NEIGHBOURS = [(row, column) for row in range(PATCH_PX) for column in range(PATCH_PX)]
 
 
 def peak_counts(frame: Frame) -> float:
@@ -13,7 +13,7 @@ def peak_counts(frame: Frame) -> float:
     candidates = min(frame.size, max(256, frame.size // 100))
     floor = np.partition(frame, -candidates, axis=None)[-candidates]
     rows, columns = np.nonzero(frame > floor)
-    padded = np.pad(frame, 1, mode="reflect")
+    padded = np.pad(frame, 1)
     medians = np.median([padded[rows + row, columns + column] for row, column in _NEIGHBOURS], axis=0)
     return float(medians.max(initial=floor))
 

@@ -21,7 +21,7 @@ _open_benches: list[Callable[[], None]] = []
 def make_all_safe() -> None:
     for make_safe in list(_open_benches):
         try:
-            make_safe()
+            _insist(make_safe)
         except DeviceError as error:
             print(_not_safe(error), file=sys.stderr)
 
@@ -52,11 +52,20 @@ def safe_at_exit(make_safe: Callable[[], None]) -> Iterator[None]:
         raise
     finally:
         try:
-            make_safe()
+            _insist(make_safe)
         except DeviceError as error:
             raise DeviceError(earlier + _not_safe(error)) from error
         finally:
             _open_benches.remove(make_safe)
+
+
+def _insist(make_safe: Callable[[], None]) -> None:
+    """People press Ctrl-C more than once."""
+    try:
+        make_safe()
+    except KeyboardInterrupt:
+        _insist(make_safe)
+        raise
 
 
 def _not_safe(error: DeviceError) -> str:

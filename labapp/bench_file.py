@@ -1,16 +1,14 @@
 """The bench file: TOML that says which instruments stand on the table, and how the optics are laid out."""
 
-import difflib
 import math
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from drivers.filters import FilterSeries
 from drivers.layout import Layout
@@ -25,7 +23,8 @@ from drivers.options import (
     SlmOptions,
     Table,
 )
-from drivers.registry import find_driver, role_of
+from drivers.registry import find_driver
+from labapp.bench_tables import TableReader, parse_toml, unknown
 from labapp.files import StrPath
 from recon.errors import LabError
 from recon.geometry import Beam, Geometry
@@ -36,9 +35,6 @@ PRESETS = ("standard", "misaligned", "hardware")
 MAX_FILE_BYTES = 1_000_000
 MAX_FILTERS = 4
 _SECTIONS = ("format", "optics", "camera", "slm", "filter", "shutter", "meter", "simulation")
-_DEFAULT_DRIVERS = {"camera": "micro-manager", "slm": "screen"}
-
-TableT = TypeVar("TableT", bound=Table)
 
 
 class OpticsTable(Table):
@@ -72,7 +68,15 @@ class BenchConfig:
         scales = tuple(
             options.scale for options in self.devices.values() if isinstance(options, FilterOptions)
         )
-        return Layout(camera, slm, meter, FilterSeries(scales, sum(self.optics.fixed_filters)), self.devices)
+        filters = FilterSeries(scales, sum(self.optics.fixed_filters))
+        return Layout(camera, slm, meter, filters, self.devices, self._sharpest_focus_px(camera, slm))
+
+    def _sharpest_focus_px(self, camera: CameraOptions, slm: SlmOptions) -> float:
+        """lambda z / D, for a lens as wide as the lit part of the panel."""
+        optics = self.optics
+        lit_mm = min(max(slm.shape) * slm.pixel_um / 1e3, optics.beam_diameter_mm or math.inf)
+        focus_um = optics.wavelength_nm / 1e3 * abs(optics.defocus_mm) / (lit_mm / optics.reduction)
+        return focus_um / (camera.pixel_um * camera.binning)
 
     @property
     def geometry(self) -> Geometry:
@@ -104,8 +108,8 @@ class BenchConfig:
 
     @property
     def is_simulated(self) -> bool:
-        """Every device is."""
-        return len(self.simulated_roles) == len(self.devices)
+        """Every device is a stand-in."""
+        return all(options.simulated for options in self.devices.values())
 
     @property
     def is_ideal(self) -> bool:
@@ -117,9 +121,9 @@ class BenchConfig:
         chosen = {
             name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)
         } - {""}
-        if unknown := chosen - {"all", *self.devices}:
+        if strangers := chosen - {"all", *self.devices}:
             raise LabError(
-                f"Cannot simulate {min(unknown)!r}: choose from {', '.join(self.devices)}, or all."
+                f"Cannot simulate {min(strangers)!r}: choose from {', '.join(self.devices)}, or all."
             )
         devices = {
             name: options.model_copy(update={"simulated": True}) if chosen & {name, "all"} else options
@@ -162,18 +166,14 @@ def load_bench(path: StrPath | None = None) -> BenchConfig:
 def parse_bench(text: str, source: Path | None = None) -> BenchConfig:
     """Reports every mistake at once. Relative paths are taken from the folder of `source`."""
     where = source or "The bench file"
-    try:
-        document = _lower_keys(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Put Windows paths in single quotes." if "\\" in text else ""
-        raise LabError(f"{where} is not valid TOML: {error}.{hint}") from error
+    document = parse_toml(text, where)
     version = document.get("format", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise LabError(
             f"{where} has format {version!r}; this version of labapp reads format {FORMAT_VERSION}."
         )
-    reader = _Reader(source.parent if source else Path())
-    reader.problems += [_unknown(key, _SECTIONS) for key in document if key not in _SECTIONS]
+    reader = TableReader(source.parent if source else Path())
+    reader.problems += [unknown(key, _SECTIONS) for key in document if key not in _SECTIONS]
     optics = reader.table("optics", document.get("optics"), OpticsTable)
     simulation = reader.table("simulation", document.get("simulation", {}), SimulationTable)
     devices = {
@@ -191,7 +191,7 @@ def parse_bench(text: str, source: Path | None = None) -> BenchConfig:
     return BenchConfig(text, source, optics, simulation, devices)
 
 
-def _device_tables(document: Mapping[str, Any], reader: "_Reader") -> list[tuple[str, Any]]:
+def _device_tables(document: Mapping[str, Any], reader: TableReader) -> list[tuple[str, Any]]:
     filters = document.get("filter", [])
     filters = filters if isinstance(filters, list) else [filters]
     if len(filters) > MAX_FILTERS:
@@ -204,54 +204,3 @@ def _device_tables(document: Mapping[str, Any], reader: "_Reader") -> list[tuple
         ),
         *((name, document[name]) for name in ("shutter", "meter") if name in document),
     ]
-
-
-def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    lowered = {key.lower(): value for key, value in table.items()}
-    if len(lowered) < len(table):
-        twice = next(key for key in table if [other.lower() for other in table].count(key.lower()) > 1)
-        raise LabError(f"The bench file gives {twice.lower()} twice, in different letter case.")
-    return lowered
-
-
-def _unknown(key: str, known: Iterable[str]) -> str:
-    similar = difflib.get_close_matches(key, list(known), n=1)
-    return f"{key} is not known" + (f"; did you mean {similar[0]}?" if similar else "")
-
-
-class _Reader:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.problems: list[str] = []
-
-    def table(self, name: str, table: Any, model: type[TableT]) -> TableT | None:
-        if not isinstance(table, dict):
-            self.problems.append(f"[{name}] {'is missing' if table is None else 'must be one table'}")
-            return None
-        try:
-            return model.model_validate(_lower_keys(table), context={"folder": self._folder})
-        except ValidationError as error:
-            for problem in error.errors():
-                key = ".".join(part for part in problem["loc"][:2] if isinstance(part, str))
-                if problem["type"] == "extra_forbidden":
-                    text = _unknown(key, model.model_fields)
-                elif problem["type"] == "missing":
-                    text = f"{key} is missing" if len(problem["loc"]) == 1 else f"{key} has too few numbers"
-                elif key:
-                    text = f"{key} = {problem['input']!r:.60}: {problem['msg']}"
-                else:
-                    text = problem["msg"].removeprefix("Value error, ")
-                self.problems.append(f"[{name}] {text}")
-            return None
-
-    def device(self, name: str, table: Any) -> DeviceOptions | None:
-        if not isinstance(table, dict):
-            return self.table(name, table, DeviceOptions)
-        table = {"driver": _DEFAULT_DRIVERS.get(name, "")} | _lower_keys(table)
-        try:
-            driver = find_driver(role_of(name), str(table["driver"]).strip().lower())
-        except LabError as error:
-            self.problems.append(f"[{name}] {error}")
-            return None
-        options: DeviceOptions | None = self.table(name, table, driver.options)
-        return options

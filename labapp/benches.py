@@ -42,7 +42,7 @@ def simulator_of(bench: Bench) -> Simulator | None:
 
 def true_photons(bench: Bench) -> float | None:
     """The light level that the last frame really had. Only a simulated camera can know."""
-    return _simulators[bench].scene.true_photons if "camera" in bench.simulated_roles else None
+    return _simulators[bench].scene.true_photons if bench.layout.camera.simulated else None
 
 
 @dataclass
@@ -58,17 +58,15 @@ def connect_devices(config: BenchConfig, seed: int | None, operator: Operator) -
     """Try every device, whatever becomes of the others."""
     clock = SimulatedClock() if config.is_simulated else SystemClock()
     simulator = None
-    if config.simulated_roles:
+    if any(options.simulated for options in config.devices.values()):
         scene = Scene(true_bench(config), config.layout, clock, seed)
         simulator = Simulator(scene, SimulatedOperator(scene, operator))
         operator = simulator.operator
     context = Context(wavelength_m=config.geometry.wavelength_m, clock=clock, operator=operator)
     connections = Connections(context, simulator)
     with ExitStack() as stack:
-        for (
-            name,
-            options,
-        ) in config.devices.items():  # the camera first: its gain is off before anything moves
+        # The camera comes first, so that its gain is off before anything moves.
+        for name, options in config.devices.items():
             driver = find_driver(role_of(name), options.driver)
             connect = partial(simulator.connect, driver) if simulator else driver.connect
             label = f"{name} ({'simulated ' if options.simulated else ''}{options.driver})"

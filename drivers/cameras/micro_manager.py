@@ -33,6 +33,10 @@ class MicroManagerOptions(CameraOptions):
     names: PropertyNames = PropertyNames()
     properties: dict[str, str | float] = Field(default_factory=dict)
 
+    @property
+    def makes_up_data(self) -> bool:
+        return self.simulated or self.profile == "demo"
+
     @model_validator(mode="before")
     @classmethod
     def _profile_defaults(cls, table: dict[str, Any]) -> dict[str, Any]:
@@ -54,11 +58,19 @@ class MicroManagerCamera:
         self._label = core.getCameraDevice()
         try:
             self._properties = Properties(core, self._label)
+            self._require_own_profile()
             self._names = {key: self._find(key) for key in PropertyNames.model_fields}
             self._set_up()
         except BaseException:
             self.close()
             raise
+
+    def _require_own_profile(self) -> None:
+        """A .cfg may load any adapter, and the same name means another thing on another camera."""
+        adapter = self._core.getDeviceLibrary(self._label)
+        for name, profile in PROFILES.items():
+            if adapter and profile.adapter == adapter and profile is not self._profile:
+                raise DeviceError(f'its adapter is {adapter}, so set profile = "{name}".')
 
     def _find(self, key: str) -> str | None:
         own_name: str | None = getattr(self._options.names, key)

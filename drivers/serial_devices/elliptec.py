@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -58,7 +58,7 @@ class RotatorOptions(ElliptecOptions, FilterOptions):
 
 
 class SliderOptions(ElliptecOptions, ShutterOptions):
-    open_slot: Literal[1, 2]  # depends on the mounting, so there is no default to get wrong
+    open_slot: Annotated[int, Field(ge=1, le=2)]  # depends on the mounting: no default to get wrong
 
 
 OptionsT = TypeVar("OptionsT", bound=ElliptecOptions)

@@ -56,7 +56,7 @@ class SerialLine:
         self.name, self.baud, self.clock = name, baud, clock
         self.connections = 0  # rises when the port is opened again: the device may have been restarted
         self.last_move_s = -1e9
-        self._users = 0
+        self.users = 0
         self._lock = threading.RLock()
         self._port: serial.Serial | None = None
 
@@ -66,12 +66,12 @@ class SerialLine:
                 self._open_port()
             except (OSError, ValueError) as error:
                 raise DeviceError(f"cannot open the port {self.name}: {error}") from error
-            self._users += 1
+            self.users += 1
 
     def release(self) -> None:
         with self._lock:
-            self._users -= 1
-            if self._users == 0:
+            self.users -= 1
+            if self.users == 0:
                 self._drop_port()
 
     def retrying(self, exchange: Callable[[], ResultT]) -> ResultT:
@@ -142,7 +142,9 @@ class SerialLines:
         if not name:
             raise DeviceError("no port is set in the bench file.")
         key = name.upper() if name.upper().startswith(("COM", "USB:")) else name
-        line = self._lines.setdefault(key, SerialLine(name, options.baud, clock))
+        line = self._lines.get(key)
+        if line is None or line.users == 0:
+            line = self._lines[key] = SerialLine(name, options.baud, clock)
         if line.baud != options.baud:
             raise DeviceError(f"another device uses the port {name} at {line.baud} baud.")
         line.acquire()

@@ -34,9 +34,7 @@ class Simulator:
             return simulated_slm(self.scene)
         if options.driver in _SERIAL_DRIVERS:
             options = options.model_copy(update={"port": self._plug_in(context.name, options)})
-        elif (
-            options.driver != "manual"
-        ):  # another package's driver, whose protocol the simulator does not speak
+        elif options.driver != "manual":  # another package's, whose protocol the simulator does not speak
             driver = find_driver(role, "manual")
             options = driver.options(**_role_keys(options, driver.options))
         return driver.connect(options, context)

@@ -56,9 +56,16 @@ def choose_screen(screens: list[Screen], options: ScreenOptions) -> int:
 
 
 class ScreenSlm(SlmsuiteSlm):
+    def __init__(self, slm: Any, options: ScreenOptions, screen: Screen) -> None:
+        super().__init__(slm, options, Identity("SLM as a screen", serial=str(screen[4])))
+        self._place = screen[1]
+
     def display(self, panel: Greys) -> None:
-        if getattr(self._slm.window, "has_exit", False):
+        if self._slm.window.has_exit:
             raise DeviceError("its window was closed.")
+        # With its screen gone, the window lives on elsewhere and would go on taking patterns.
+        if self._place not in [screen[1] for screen in self._slm.info(verbose=False)]:
+            raise DeviceError("its screen was unplugged, moved or resized.")
         super().display(panel)
 
 
@@ -72,7 +79,7 @@ def connect(options: ScreenOptions, context: Context) -> ScreenSlm:
         ) from error
     number = choose_screen(screens, options)
     slm = screen_mirrored(number, wav_um=context.wavelength_m * 1e6, pitch_um=options.pixel_um, gpu=False)
-    return ScreenSlm(slm, options, Identity("SLM as a screen", serial=str(screens[number][4])))
+    return ScreenSlm(slm, options, screens[number])
 
 
 DRIVER = Driver(

@@ -23,8 +23,22 @@ class TerminalOperator:
 def _ask(request: Request, hint: str) -> str:
     if sys.stdin is None or not sys.stdin.isatty():  # piped text is no proof that anyone did anything
         Nobody().confirm(request)
+    _discard_typed_ahead()
     print(f"{request.text} {hint}", file=sys.stderr, flush=True)
     line = sys.stdin.readline()
     if not line or line.strip().lower() == "q":
         raise CancelledError
     return line.strip()
+
+
+def _discard_typed_ahead() -> None:
+    """An Enter too many must not confirm what has not been asked yet."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)

@@ -1,3 +1,4 @@
+import mm_test_adapters
 import pytest
 from serial.tools import list_ports
 
@@ -9,6 +10,7 @@ from tests.drivers.small_bench import small_bench
 def no_real_ports_or_screens(monkeypatch):
     """Whatever is plugged into the computer that runs the tests is left alone."""
     monkeypatch.setattr(list_ports, "comports", list)
+    monkeypatch.setenv("MICROMANAGER_PATH", mm_test_adapters.device_adapter_path())
     monkeypatch.delenv("DISPLAY", raising=False)
 
 

@@ -7,11 +7,14 @@ import threading
 from collections import deque
 from contextlib import contextmanager, suppress
 
+import mm_test_adapters
 import numpy as np
 
 from drivers.clock import SimulatedClock
 from drivers.known_light import KnownLight
 from drivers.simulated.protocol_labsim import Cable
+from drivers.simulated.scene import Scene
+from drivers.simulated.stand_ins import firmware_for
 from labapp.bench_file import parse_bench
 from labapp.benches import true_bench
 from tests.drivers.small_bench import small_bench_text
@@ -20,6 +23,12 @@ ROTATOR = 'driver = "ell14"\npositions = [0, 270]\ndensities = [0.04, 6.0]'
 WHEEL = 'driver = "fw102c"\ndensities = [4, 0, 5, 1, 2, 3]'
 BY_HAND = 'driver = "manual"\npositions = [0, 270]\ndensities = [0.04, 6.0]'
 SLIDER = 'driver = "ell6"\naddress = "1"\nopen_slot = 2'
+DEMO_CAMERA = f"""[camera]
+profile = "demo"
+folder = '{mm_test_adapters.device_adapter_path()}'
+bit_depth = 14
+properties = {{ OnCameraCCDXSize = 128, OnCameraCCDYSize = 126, Mode = "Noise" }}
+"""
 
 
 def bench_text(filters=(ROTATOR,), shutter=SLIDER, meter='driver = "pm101"', simulation="", real=(), **small):
@@ -64,6 +73,11 @@ def zone_plate(geometry, centre_px=(0, 0), strength=1.0):
     )
     zones = strength * (rows[:, None] ** 2 + columns**2) / geometry.fresnel_area_m2
     return (255 * (np.floor(zones) % 2 == 0)).astype(np.uint8)
+
+
+def cable_to(config, *names):
+    scene = Scene(true_bench(config), config.layout, SimulatedClock(), seed=0)
+    return Cable(scene.clock, [firmware_for(scene, name, config.devices[name]) for name in names]), scene
 
 
 class Transcript(Cable):

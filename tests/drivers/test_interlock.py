@@ -8,7 +8,7 @@ from drivers.known_light import PeakPredictor
 from drivers.operator import Action
 from drivers.saturation import is_saturated, peak_counts
 from drivers.simulated.faults import Fault
-from labapp.bench_file import parse_bench
+from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench, simulator_of
 from recon.errors import CancelledError
 from recon.geometry import STANDARD_GEOMETRY
@@ -217,3 +217,78 @@ def test_making_safe_does_not_queue_and_stays_until_resumed(bench, scene):
     bench.resume()
     light_up(bench, 1.1, 54)
     assert bench.snap().mean() == pytest.approx(500 + 54 * 1.11, abs=3)
+
+
+def test_a_focus_as_narrow_as_a_hot_pixel_stops_the_ramp(bench, scene):
+    assert bench.layout.sharpest_focus_px < 1
+    bench.show(zone_plate(small_bench().geometry))
+    with pytest.raises(InterlockError, match="too high for this light"):
+        light_up(bench, 10, 100)
+    assert scene.worst_overexposure < 0.7
+
+
+def test_the_standard_bench_resolves_every_focus():
+    assert load_bench().layout.sharpest_focus_px == pytest.approx(632.8e-9 * 0.4 / (18e-3 / 2.3) / 8e-6)
+
+
+def test_hot_pixels_and_a_cosmic_ray_leave_the_gain_on(bench, scene):
+    expose = scene.expose
+
+    def blemished():
+        frame, photons = expose()
+        frame[5, 7] = frame[40, 20:50] = 16383
+        return frame, photons
+
+    scene.expose = blemished
+    light_up(bench, 1.1, 54)
+    assert bench.snap().max() == 16383
+    assert scene.em_gain_setting == 54
+
+
+def test_a_shutter_that_failed_to_open_is_not_taken_for_open(bench, scene):
+    set_level(bench, 1000)
+    scene.faults.inject("shutter", Fault.UNPLUGGED, times=3)
+    with pytest.raises(DeviceError):
+        bench.unblock_beam()
+    bench.set_em_gain(300)
+    with pytest.raises(InterlockError):
+        bench.unblock_beam()
+    assert scene.worst_overexposure < 1
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_a_shutter_that_blocks_nothing_is_found_out(bench, scene, calibrated):
+    """As a simulated shutter before a real camera, or a card that was never put in."""
+    if calibrated:
+        calibrate_from_truth(bench, small_bench())
+    light_up(bench, 10, 100)
+    bench._shutter._device.set_open = lambda is_open: None
+    bench.block_beam()
+    with pytest.raises(InterlockError):
+        bench.show(zone_plate(small_bench().geometry))
+    assert scene.worst_overexposure < 1
+
+
+def test_a_shutter_mounted_the_wrong_way_round_is_found_out(bench, scene):
+    scene.set_beam(True)
+    set_beam = scene.set_beam
+    bench._shutter._device.set_open = lambda is_open: set_beam(not is_open)
+    light_up(bench, 1000, 300)
+    with pytest.raises(InterlockError):
+        bench.block_beam()
+    assert scene.worst_overexposure < 1
+
+
+def test_a_hung_device_is_named_and_bars_gain_until_it_answers():
+    with open_bench(parse_bench(small_bench_text().replace("[slm]", "[slm]\ndeadline_s = 1"))) as bench:
+        scene, release = simulator_of(bench).scene, threading.Event()
+        light_up(bench, 1.1, 54)
+        scene.display = lambda panel: release.wait()
+        with pytest.raises(DeviceError, match=r"^slm \(simulated screen\): no answer within 1 s"):
+            bench.show(np.ones((32, 32), int))
+        with pytest.raises(DeviceError, match=r"^slm .* still not finished"):
+            bench.set_em_gain(54)
+        assert scene.em_gain_setting == 1
+        release.set()
+        bench.show(np.ones((32, 32), int))
+        assert bench.set_em_gain(54) == 54

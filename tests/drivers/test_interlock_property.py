@@ -1,11 +1,11 @@
-"""Whatever is asked of the bench, and whatever fails, the simulated sensor is never overexposed with gain on."""
+"""Whatever is asked of the bench, and whatever fails, the sensor is never overexposed with gain on."""
 
 import os
 from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drivers.interlock import Interlock
@@ -38,7 +38,8 @@ def pattern(rng, geometry):
 
 def operations(bench, config, rng):
     """Each with its weight. Gain and light are asked for often, so that most runs come close to the limit."""
-    scene = simulator_of(bench).scene
+    simulator = simulator_of(bench)
+    scene = simulator.scene
     devices = ["camera", "slm", "filter", "shutter"]
     return [
         (6, lambda: bench.set_em_gain(round(10 ** rng.uniform(0.3, 3)))),
@@ -55,6 +56,7 @@ def operations(bench, config, rng):
         (0.3, lambda: bench.expect_light(None)),
         (0.3, lambda: (bench.make_safe(), bench.resume())),
         (0.3, bench.resume),
+        (0.5, lambda: simulator.operator.overlooks.symmetric_difference_update({Action.BLOCK_BEAM})),
     ]
 
 
@@ -81,13 +83,7 @@ configs = st.builds(
 ).map(lambda text: parse_bench(text.replace("stale_frames = 0\n", "")))
 
 
-@settings(
-    max_examples=EXAMPLES,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@settings(max_examples=EXAMPLES)
 @given(config=configs, seed=st.integers(0, 2**32 - 1))
 def test_the_sensor_is_never_overexposed(config, seed):
     assert worst_overexposure(config, seed, steps=60) <= 1
@@ -97,7 +93,7 @@ def test_the_sensor_is_never_overexposed(config, seed):
     ("method", "broken"),
     [
         ("forget", lambda self: None),
-        ("_next_step", lambda self, gain, limit_counts: gain),
+        ("_next_step", lambda self, gain, predicted: gain),
         ("highest_safe_gain", lambda self, conditions: 1e9),
     ],
 )

@@ -4,27 +4,18 @@ import pytest
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from drivers.clock import SimulatedClock
 from drivers.conformance import assert_conforms
 from drivers.errors import DeviceError, MeterRangeError
 from drivers.operator import Action
 from drivers.registry import Context, find_driver
 from drivers.simulated.faults import Fault
-from drivers.simulated.protocol_labsim import Cable
-from drivers.simulated.scene import Scene
-from drivers.simulated.stand_ins import firmware_for
-from labapp.benches import open_bench, simulator_of, true_bench
-from tests.drivers.support import ROTATOR, SLIDER, WHEEL, Transcript, bench_with, pseudo_terminal
+from labapp.benches import open_bench, simulator_of
+from tests.drivers.support import ROTATOR, SLIDER, WHEEL, Transcript, bench_with, cable_to, pseudo_terminal
 from tests.drivers.test_transcripts import AT_45, ELL14_START
 
 needs_pty = pytest.mark.skipif(not hasattr(os, "openpty"), reason="this system has no pseudo-terminals")
 LINE_FAULTS = [Fault.GARBLED, Fault.SILENT, Fault.BUSY, Fault.UNPLUGGED]
 PM101, NEWPORT = 'driver = "pm101"', 'driver = "1830c"'
-
-
-def cable_to(config, *names):
-    scene = Scene(true_bench(config), config.layout, SimulatedClock(), seed=0)
-    return Cable(scene.clock, [firmware_for(scene, name, config.devices[name]) for name in names]), scene
 
 
 @pytest.mark.parametrize("fault", [*LINE_FAULTS, Fault.WRONG_MOVE])
