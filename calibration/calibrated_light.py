@@ -19,10 +19,8 @@ from recon.errors import LabError
 AIM = 0.015  # a level further than this from the one asked for is corrected
 TOLERANCE = 0.04  # and one that stays further than this is refused
 FIRST_INTERVAL_S, SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 20.0, 10.0, 60.0
-_LIGHT_STEP, _OFFSET_STEP = (
-    0.006,
-    0.02,
-)  # changes between references, over the signal, that shorten the interval
+# Changes between references, over the signal, that shorten the interval.
+_LIGHT_STEP, _OFFSET_STEP = 0.006, 0.02
 _LEAST_DRIFT = 0.0015
 _REFERENCE_PRECISION = 0.002
 _MOST_REFERENCES = 32

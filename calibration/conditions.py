@@ -1,6 +1,7 @@
 """What a bench is, and the everyday mistakes that show in its frames."""
 
 from contextlib import suppress
+from typing import Any
 
 from calibration.record import BenchIdentity
 from drivers.bench import Bench
@@ -25,14 +26,19 @@ def identify(bench: Bench, wavelength_m: float) -> BenchIdentity:
     modes = {label: str(settings[key]) for key, label in _MODES.items() if settings.get(key) is not None}
     modes |= {key: str(value) for key, value in settings.items() if key.startswith("property ")}
     return BenchIdentity(
-        devices={
-            role: device["model"] + (f", serial {device['serial']}" if device["serial"] else "")
-            for role, device in described.items()
-        },
+        devices={role: device_name(device) for role, device in described.items()},
         modes=modes | {"filter densities": _labels(bench.filters)},
         camera_shape=bench.layout.camera.frame_shape,
         wavelength_m=wavelength_m,
         simulated_roles=bench.simulated_roles,
+    )
+
+
+def device_name(described: dict[str, Any]) -> str:
+    return (
+        f"{described['model']}, serial {described['serial']}"
+        if described["serial"]
+        else str(described["model"])
     )
 
 

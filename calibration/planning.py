@@ -11,11 +11,9 @@ from calibration.references import electron_variance
 from recon.camera_noise import CameraNoise, standard_noise
 from recon.errors import LabError
 
-SHORTEST_EXPOSURE_S = 1e-3
 LONGEST_EXPOSURE_S = 10.0
-_GAIN_HEADROOM = (
-    36.0  # range over mean signal: a photograph's brightest caustic, on a beam brighter in its middle
-)
+# Range over mean signal: a photograph's brightest caustic, on a beam brighter in its middle.
+_GAIN_HEADROOM = 36.0
 _LEAST_HEADROOM = 4.0
 _FILTER_MARGIN = 1.15  # travel kept in hand, to follow the laser's drift
 _NEAR_ENOUGH_VARIANCE = 1.05
@@ -37,7 +35,7 @@ class Planner:
         self._photons = needed(calibration.photons, "photons")
         self._standard = calibration.origin == "standard bench"
         self._preferred_s, self._refresh_hz = self._photons.steady_exposure_s, self._photons.refresh_hz
-        self._shortest_s = min(SHORTEST_EXPOSURE_S, self._preferred_s)
+        self._shortest_s = min(self._camera.shortest_exposure_s, self._preferred_s)
         self._densities = np.array([point.density for point in self._photons.curve])
         self._rates = np.array([point.photons_per_s for point in self._photons.curve])
 

@@ -1,6 +1,7 @@
 """The calibration record: one JSON document that holds everything measured about a bench."""
 
 import math
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
@@ -111,6 +112,13 @@ class Calibration(Strict):
 
     def with_changes(self, **changes: Any) -> "Calibration":
         return self.model_copy(update=changes)
+
+    def for_objects(self, shape: tuple[int, int]) -> "Calibration":
+        """The objects' size is the bench file's choice, and nothing measured depends on it."""
+        if self.alignment is None:
+            return self
+        geometry = replace(self.geometry, object_shape=shape)
+        return self.with_changes(alignment=self.alignment.model_copy(update={"geometry": geometry}))
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1)

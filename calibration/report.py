@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from calibration.plots import Plot, plots_of
 from calibration.record import VERSION, Calibration
 from calibration.steps.catalogue import STEPS
-from calibration.summary import Facts, bench_facts, findings, uncertainty_budget
+from calibration.summary import Facts, bench_facts, findings, reach_facts, uncertainty_budget
 
 _STYLE = """
 body { font: 10.5pt/1.4 sans-serif; max-width: 180mm; margin: 12mm auto; color: #111; }
@@ -23,14 +23,17 @@ svg { width: 100%; height: auto; }
 
 def report_html(record: Calibration) -> str:
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta name="labapp-report-version" content="{VERSION}">',
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta name="labapp-report-version" content="{VERSION}">',
         f"<title>Calibration report</title><style>{_STYLE}</style><h1>Calibration report</h1>",
     ]
     if simulated := record.bench.simulated_roles:
-        parts.append(
-            f'<p class="simulated">SIMULATED: {escape(", ".join(simulated))}. This describes no real bench.</p>'
-        )
-    parts += [_table(bench_facts(record)), "<p>Uncertainties are one standard deviation.</p>"]
+        names = escape(", ".join(simulated))
+        parts.append(f'<p class="simulated">SIMULATED: {names}. This describes no real bench.</p>')
+    parts += [
+        _table(bench_facts(record) | reach_facts(record)),
+        "<p>Uncertainties are one standard deviation.</p>",
+    ]
     for step in STEPS:
         parts.append(f"<section><h2>{escape(step.title)}</h2>")
         if verdict := record.verdicts.get(step.name):

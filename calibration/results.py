@@ -60,6 +60,7 @@ class CameraResult(CameraResponse):
     frame_transfer_s: Estimate  # smear = this / exposure
     linear_limit_counts: Positive  # above the offset
     saturation_counts: Positive
+    shortest_exposure_s: Positive = 1e-3
     flicker: NotNegative  # of the light, frame to frame, relative
     dead_pixels: tuple[PixelIndex, ...] = ()
     exposure_points: tuple[ExposurePoint, ...] = ()

@@ -1,7 +1,9 @@
 """A calibration's findings in words, for the wizard, the report and the terminal."""
 
 import math
+from typing import Any, get_args
 
+from calibration.planning import Planner
 from calibration.record import Calibration, StepName
 from calibration.results import (
     CameraResponse,
@@ -31,6 +33,24 @@ def findings(step: StepName, record: Calibration) -> Facts:
     if step == "photons" and record.photons:
         return _photons(record.photons)
     return {}
+
+
+def summary(record: Calibration) -> dict[str, Any]:
+    """All that a calibration found, as plain JSON values."""
+    steps = {
+        step: {"Verdict": f"{verdict.outcome}. {verdict.reason}"} | findings(step, record)
+        for step in get_args(StepName)
+        if (verdict := record.verdicts.get(step))
+    }
+    facts: dict[str, Any] = {"bench": bench_facts(record), **steps, "missing_steps": record.missing_steps}
+    return facts | {"levels": reach_facts(record), "uncertainty_budget": uncertainty_budget(record)}
+
+
+def reach_facts(record: Calibration) -> Facts:
+    if not (record.photons and record.camera):
+        return {}
+    least, most = Planner(record).reachable
+    return {"Within reach": f"{least:.3g} to {most:.4g} photons per pixel"}
 
 
 def bench_facts(record: Calibration) -> Facts:

@@ -43,6 +43,11 @@ class Estimate(Strict):
 class PositiveEstimate(Estimate):
     value: Positive
 
+    @classmethod
+    def within(cls, value: float, *relative: float) -> Self:
+        """With independent relative uncertainties."""
+        return cls(value=value, sigma=value * math.hypot(*relative))
+
 
 class PixelMap(Strict):
     """One number a pixel: `step` x little-endian int32, deflated, in base 64."""

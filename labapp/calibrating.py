@@ -1,8 +1,12 @@
-"""Calibration files, and the calibration that a bench runs with."""
+"""Calibrates a bench, and finds the calibration that a bench runs with."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
+from calibration.existing.filter_table import read_filter_table
+from calibration.existing.meter_log import read_meter_log
+from calibration.existing.stacks import camera_from_stacks
 from calibration.record import BenchIdentity, Calibration
 from calibration.results import (
     CameraResult,
@@ -13,15 +17,81 @@ from calibration.results import (
     PhotonResult,
     SlmResult,
 )
+from calibration.steps.catalogue import STEPS, run_step, starting_record, step_named
+from calibration.steps.session import Choices, Session
 from calibration.sweep import is_graded, sweep_densities
 from calibration.values import Estimate, PositiveEstimate
-from labapp.bench_file import BenchConfig
-from labapp.benches import true_bench
+from drivers.operator import Operator
+from labapp.bench_file import BenchConfig, load_bench
+from labapp.benches import open_bench, true_bench
+from labapp.calibration_files import CalibrationFiles
 from labapp.files import StrPath
 from recon.camera_noise import standard_noise
-from recon.errors import LabError
+from recon.errors import CancelledError, LabError
+from recon.progress import Progress, silent
 
 MAX_FILE_BYTES = 500_000_000
+
+
+def calibrate(
+    output: StrPath,
+    *,
+    bench: StrPath | BenchConfig | None = None,
+    start_from: StrPath | None = None,
+    steps: Sequence[str] = (),
+    use_meter: bool = True,
+    camera_side: Literal["before", "after"] | None = None,
+    stacks: StrPath | None = None,
+    meter_logs: Mapping[float, StrPath] | None = None,
+    filter_table: StrPath | None = None,
+    report: StrPath | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    operator: Operator | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Measure a bench, and write its calibration and a printable report.
+
+    With `start_from`, an earlier calibration, it measures only the named `steps` and whatever is then
+    missing or stale. Recorded `stacks` stand in for photon transfer, and `meter_logs`, by the filters'
+    nominal density, for the meter's sweep. `filter_table` describes a filter between meter and camera.
+    """
+    config = bench if isinstance(bench, BenchConfig) else load_bench(bench)
+    if camera_side not in (None, "before", "after"):
+        raise LabError(f"The camera stands 'before' or 'after' the focus, not {camera_side!r}.")
+    wanted = {step_named(name).name for name in steps}
+    if wanted and start_from is None:
+        raise LabError("To repeat a step alone, name the calibration to start from with --from.")
+    logs = meter_logs or {}
+    files = CalibrationFiles(
+        Path(output), report, overwrite, start_from, inputs=(config.source, filter_table, *logs.values())
+    )
+    earlier = None if start_from is None else load_calibration(start_from)
+    table = None if filter_table is None else read_filter_table(Path(filter_table))
+    choices = Choices(
+        use_meter=use_meter,
+        camera_side=camera_side,
+        camera_response=None if stacks is None else camera_from_stacks(Path(stacks), progress)[0],
+        meter_logs=tuple((density, read_meter_log(Path(path))) for density, path in logs.items()),
+        transmission_after_meter=table.transmission_at(config.geometry.wavelength_m) if table else None,
+    )
+    wanted |= choices.steps_affected
+    progress("Connecting", 0, 1)
+    with open_bench(config, seed, operator) as devices:
+        progress("Connecting", 1, 1)
+        session = Session(devices, config.geometry, choices, progress)
+        record = starting_record(session, earlier)
+        for step in STEPS:
+            if step.name in wanted or step.name not in record.verdicts:
+                try:
+                    record = run_step(session, record, step)
+                except CancelledError as error:
+                    raise CancelledError(f"{error}{files.advice}") from error
+                except LabError as error:
+                    raise LabError(f"{step.title}: {error}{files.advice}") from error
+                files.keep(record)
+        files.save(record)
+    return files.output
 
 
 def load_calibration(path: StrPath) -> Calibration:
@@ -59,9 +129,7 @@ def fitted_to(config: BenchConfig, record: Calibration, source: str = "The calib
     nominal = config.geometry
     known = {"wavelength_m": nominal.wavelength_m, "camera_shape": nominal.camera_shape}
     record.bench.require_same(record.bench.model_copy(update=known))
-    assert record.alignment is not None
-    geometry = replace(record.geometry, object_shape=nominal.object_shape)
-    return record.with_changes(alignment=record.alignment.model_copy(update={"geometry": geometry}))
+    return record.for_objects(nominal.object_shape)
 
 
 def standard_calibration(config: BenchConfig) -> Calibration:

@@ -10,8 +10,6 @@ import numpy as np
 from calibration.existing.tables import Column, Row, Table, read_table
 from recon.errors import LabError
 
-UNITS = ("percent", "fraction", "od")
-
 _UNIT = r"\s*(%|[(\[].*[)\]]|(/|_|in )\s*\S+)?"
 _WAVELENGTH = re.compile(r"(wave ?length|lambda|λ|wl)" + _UNIT, re.IGNORECASE)
 _TRANSMISSION = re.compile(r"%? ?(transmi(ssion|ttance)|trans\.?|t)" + _UNIT, re.IGNORECASE)
@@ -42,10 +40,7 @@ class FilterTable:
         return value
 
 
-def read_filter_table(path: Path, unit: str | None = None) -> FilterTable:
-    """Read a table. `unit`, one of `UNITS`, says what the values are where the table does not."""
-    if unit is not None and unit.lower() not in UNITS:
-        raise LabError(f"A filter table's unit is one of {', '.join(UNITS)}, not {unit!r}.")
+def read_filter_table(path: Path) -> FilterTable:
     table = read_table(path)
     wavelength, value, rows = _find_columns(table)
     points: dict[float, float] = {}
@@ -67,7 +62,7 @@ def read_filter_table(path: Path, unit: str | None = None) -> FilterTable:
     values = np.array([points[each] for each in wavelengths_nm])
     if not np.isfinite(values).any():
         raise LabError(f"{path} holds no rows of wavelength and transmission.")
-    unit = "percent" if percent_signs else _unit_of(value, float(np.nanmax(values)), unit, path)
+    unit = "percent" if percent_signs else _unit_of(value, float(np.nanmax(values)), path)
     fractions = 10.0 ** -values.clip(-1, None) if unit == "od" else values / (100 if unit == "percent" else 1)
     return FilterTable(path, tuple(wavelengths_nm), tuple(fractions.tolist()))
 
@@ -90,11 +85,9 @@ def _find_columns(table: Table) -> tuple[Column, Column, list[Row]]:
     return Column(0, "", "", no_names), values[0] if values else Column(1, "", "", no_names), rows
 
 
-def _unit_of(column: Column, largest: float, stated: str | None, path: Path) -> str:
+def _unit_of(column: Column, largest: float, path: Path) -> str:
     if _DENSITY.fullmatch(column.name) or column.unit.lower() == "od":
         return "od"
-    if stated:
-        return stated.lower()
     if column.unit.lower() in ("fraction", "0-1"):
         return "fraction"
     if largest > (_LARGEST_FRACTION if column.name else _LARGEST_DENSITY):

@@ -31,8 +31,8 @@ class MeterLog:
         return self.deviation_w / math.sqrt(self.rows)
 
 
-def read_meter_log(path: Path, unit: str | None = None) -> MeterLog:
-    """The readings in a log's power column. `unit` stands in where the log states none."""
+def read_meter_log(path: Path) -> MeterLog:
+    """The readings in a log's power column."""
     table = read_table(path)
     columns = table.columns_named(_POWER)
     if len(columns) != 1:
@@ -49,7 +49,7 @@ def read_meter_log(path: Path, unit: str | None = None) -> MeterLog:
             continue
         if number is None or abs(number[0]) > _OVER_RANGE:
             raise table.error(row, f"{cell!r} is not a power. Was the meter over its range?")
-        readings_w.append(_in_watts(number[0], number[1] or column.unit or unit, table, row))
+        readings_w.append(_in_watts(number[0], number[1] or column.unit, table, row))
     if not readings_w:
         raise LabError(f"{path} holds no readings under {column.name!r}.")
     preamble = "\n".join(" ".join(row.cells) for row in table.rows if row.line < column.header.line)
@@ -62,9 +62,9 @@ def read_meter_log(path: Path, unit: str | None = None) -> MeterLog:
     )
 
 
-def _in_watts(value: float, unit: str | None, table: Table, row: Row) -> float:
+def _in_watts(value: float, unit: str, table: Table, row: Row) -> float:
     if not unit:
-        raise table.error(row, "the power has no unit. Name the column 'Power (W)', or pass --unit")
+        raise table.error(row, "the power has no unit. Name the column 'Power (W)'")
     if unit.lower() == "dbm" and value < 100:
         return float(1e-3 * 10 ** (value / 10))
     if unit.lower() not in _WATTS:

@@ -11,6 +11,8 @@ from calibration.fits.frames import Image, Mask, mean_of, peak_of
 from calibration.values import Estimate
 
 _OUTLIER_SIGMAS = 6.0
+_VARIANCE_IN_3_SIGMA = 0.9733
+_HISTOGRAM_BINS = 150
 _LARGEST_EVENT_E = 16.0  # amplified single electrons end here; larger events are cosmic rays
 
 
@@ -18,6 +20,28 @@ def robust_sigma(values: NDArray[Any]) -> float:
     sample = values.ravel()[:: max(1, values.size // 100_000)]
     low, high = np.quantile(sample, (0.1587, 0.8413))
     return max(float(high - low) / 2, 1e-6)
+
+
+def core_sigma(values: Image) -> float:
+    """The width of the Gaussian core, whatever tail the amplified electrons add."""
+    centred = values.ravel() - np.float32(mean_of(values))
+    sigma = robust_sigma(centred) + 0.5  # whole counts can make the quantiles meet
+    for _ in range(3):
+        sigma = math.sqrt(mean_of(np.square(centred[np.abs(centred) < 3 * sigma + 1])) / _VARIANCE_IN_3_SIGMA)
+    return sigma
+
+
+def standing_out(image: Image) -> Image:
+    """What single pixels have above the rest, where noise cannot explain it; 0 elsewhere."""
+    centred = image - np.median(image[::3, ::3])
+    return np.where(centred > _OUTLIER_SIGMAS * (robust_sigma(centred) + 0.5), centred, 0).astype(np.float32)
+
+
+def histogram_of(samples: Image) -> tuple[tuple[float, int], ...]:
+    width = math.ceil(float(np.ptp(samples)) / _HISTOGRAM_BINS + 1e-6)  # whole counts, or bins would alias
+    lowest = float(samples.min()) - 0.5
+    pixels = np.bincount(((samples - lowest) // width).astype(np.intp))
+    return tuple((round(lowest + (index + 0.5) * width, 2), int(count)) for index, count in enumerate(pixels))
 
 
 def mean_without_rays(stack: NDArray[Any]) -> tuple[Image, float]:
@@ -49,9 +73,9 @@ def fixed_pattern(mean: Image, noise_variance: float) -> Image:
         lines = bulk.mean(axis=axis, keepdims=True) - np.float32(mean_of(bulk))
         pattern += lines * _wiener_weight(lines, noise_variance / mean.shape[axis])
     rest = centred - pattern
-    standing_out = np.abs(rest) > limit
-    weight = _wiener_weight(rest[~standing_out], noise_variance)
-    return np.asarray(pattern + np.where(standing_out, rest, rest * weight), np.float32)
+    outliers = np.abs(rest) > limit
+    weight = _wiener_weight(rest[~outliers], noise_variance)
+    return np.asarray(pattern + np.where(outliers, rest, rest * weight), np.float32)
 
 
 def _wiener_weight(values: NDArray[Any], noise_variance: float) -> np.float32:

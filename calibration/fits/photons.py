@@ -27,6 +27,7 @@ AGREEMENT_SIGMAS = 3.0
 LARGEST_SMEAR = 0.01
 DAY_TO_DAY = 0.05  # assumed for the laser's power; every run measures its level afresh
 _SHARE_ON_SENSOR_UNCERTAINTY = 0.02
+_DRIFT_BETWEEN_SWEEPS = 0.02
 _NOISIEST_METER_POINT = 0.02
 _NOISIEST_CAMERA_POINT = 0.05
 _LARGEST_SHAPE_MISFIT = 0.05
@@ -79,20 +80,25 @@ def combine(
             "meter: scale": meter.scale_uncertainty,
             "meter: share of the beam on it": meter.share_on_meter.relative,
             "meter: share of the beam on the sensor": _SHARE_ON_SENSOR_UNCERTAINTY,
+            "meter: the laser's drift between the two sweeps": _DRIFT_BETWEEN_SWEEPS,
             "meter: agreement with the camera's curve": watts_per_count.relative,
         }
         budget |= arriving | {"meter: quantum efficiency": meter.quantum_efficiency.relative}
         on_sensor_w = watts_per_count.value * alignment.share_on_sensor / meter.share_on_meter.value
         per_count = incident_photons_per_s(on_sensor_w, alignment.geometry)
-        meter_scale = _with_errors(
+        meter_scale = PositiveEstimate.within(
             per_count * meter.quantum_efficiency.value, *arriving.values(), meter.quantum_efficiency.relative
         )
-        efficiency = _with_errors(camera_scale.value / per_count, *arriving.values(), camera_scale.relative)
+        efficiency = PositiveEstimate.within(
+            camera_scale.value / per_count, *arriving.values(), camera_scale.relative
+        )
         scale = _agreed(camera_scale, meter_scale, efficiency, meter)
     return PhotonResult(
         curve=_curve(counts, metered, scale.value),
         graded=graded,
-        steady_exposure_s=steady_exposure_s(camera.frame_transfer_s.value, refresh_hz),
+        steady_exposure_s=max(
+            steady_exposure_s(camera.frame_transfer_s.value, refresh_hz), camera.shortest_exposure_s
+        ),
         refresh_hz=refresh_hz,
         curve_uncertainty=DAY_TO_DAY,
         electrons_per_count=scale,
@@ -101,10 +107,6 @@ def combine(
         budget=budget,
         camera_points=tuple(camera_points),
     )
-
-
-def _with_errors(value: float, *relative: float) -> PositiveEstimate:
-    return PositiveEstimate(value=value, sigma=value * math.hypot(*relative))
 
 
 def _watts_per_count(watts: dict[float, float], counts: dict[float, float]) -> Estimate:
@@ -121,7 +123,7 @@ def _watts_per_count(watts: dict[float, float], counts: dict[float, float]) -> E
             f"Meter and camera disagree on the shape of the filter's curve by {scatter:.0%}. Stray light may "
             "have reached the meter, or the filter slips. Repeat the meter step."
         )
-    return _with_errors(math.exp(logs.mean()), scatter)
+    return PositiveEstimate.within(math.exp(logs.mean()), scatter)
 
 
 def _agreed(
@@ -138,7 +140,7 @@ def _agreed(
             "the stated quantum efficiency."
         )
     value = camera.value * math.exp(gap * (camera.relative / both) ** 2)
-    return _with_errors(value, camera.relative * by_meter.relative / both)
+    return PositiveEstimate.within(value, camera.relative * by_meter.relative / both)
 
 
 def _curve(counts: dict[float, float], metered: dict[float, float], scale: float) -> tuple[CurvePoint, ...]:

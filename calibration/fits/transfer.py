@@ -60,12 +60,7 @@ def fit_line(x: Sequence[float], y: Sequence[float], sigma: Sequence[float]) -> 
 
 def transfer_slope(points: Sequence[TransferPoint]) -> PositiveEstimate:
     """F^2 G / K, from points at one gain."""
-    slope, _ = fit_line(
-        [point.signal for point in points],
-        [point.variance for point in points],
-        # Uneven light weights the bright pixels, which costs about a third of the samples.
-        [point.variance * math.sqrt(3 / point.samples) for point in points],
-    )
+    slope, _ = fit_line(*_columns(points))
     if slope.value <= 5 * slope.sigma:
         raise LabError(
             f"At gain {points[0].em_gain_setting:g} the noise does not grow with the light, so it gives no "
@@ -76,7 +71,25 @@ def transfer_slope(points: Sequence[TransferPoint]) -> PositiveEstimate:
 
 def electrons_per_count(points: Sequence[TransferPoint]) -> PositiveEstimate:
     slope = transfer_slope(points)
-    return PositiveEstimate(value=1 / slope.value, sigma=slope.relative / slope.value)
+    return PositiveEstimate.within(1 / slope.value, slope.relative, _bend(points, slope.value))
+
+
+def _bend(points: Sequence[TransferPoint], slope: float) -> float:
+    """How far the slope in dim light is from the line's, beyond noise: real sensors are not quite linear."""
+    if len(points) < 5:
+        return 0.0
+    signals, variances, sigmas = _columns(points)
+    (_, dim_slope, _), covariance = np.polyfit(signals, variances, 2, w=1 / np.array(sigmas), cov="unscaled")
+    return math.sqrt(max(0.0, (dim_slope - slope) ** 2 - covariance[1, 1])) / slope
+
+
+def _columns(points: Sequence[TransferPoint]) -> tuple[list[float], list[float], list[float]]:
+    return (
+        [point.signal for point in points],
+        [point.variance for point in points],
+        # Uneven light weights the bright pixels, which costs about a third of the samples.
+        [point.variance * math.sqrt(3 / point.samples) for point in points],
+    )
 
 
 def unit_gain(offset_counts: float) -> Gain:

@@ -1,6 +1,7 @@
 """The one physical world that all simulated instruments act on and look at."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +83,10 @@ class Scene:
 
     def warm_camera(self, above_set_point_c: float) -> None:
         self._warmth = (above_set_point_c, self.clock.now())
+
+    def restart_noise(self, key: Sequence[int]) -> None:
+        """From here on, the camera's noise depends on `key` alone."""
+        self._camera_rng = np.random.default_rng(key)
 
     # What they see
 

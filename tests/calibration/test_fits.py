@@ -145,10 +145,10 @@ def test_the_scales_are_weighted_and_each_point_says_where_it_came_from():
     assert sure.electrons_per_count.value == pytest.approx(2, rel=1e-3)
     assert sure.effective_quantum_efficiency.value == pytest.approx(0.5 / 1.08, rel=3e-3)
     assert [point.origin for point in sure.curve] == ["camera"] * 3 + ["meter and camera"] * 2 + ["meter"]
-    even = combined(1.08, camera_sigma=2 * math.hypot(0.03, 0.04, 0.02))
+    even = combined(1.08, camera_sigma=2 * math.hypot(0.03, 0.04, 0.02, 0.02))
     assert even.electrons_per_count.value == pytest.approx(2 * math.sqrt(1.08), rel=3e-3)
     assert even.electrons_per_count.relative == pytest.approx(
-        math.hypot(0.03, 0.04, 0.02) / math.sqrt(2), rel=0.01
+        math.hypot(0.03, 0.04, 0.02, 0.02) / math.sqrt(2), rel=0.01
     )
 
 

@@ -116,12 +116,6 @@ def test_a_doubtful_filter_table_is_refused_with_the_cause(tmp_path, text, cause
         read_filter_table(saved(tmp_path, text)).transmission_at(650e-9)
 
 
-def test_the_unit_can_be_stated(tmp_path):
-    assert read_filter_table(saved(tmp_path, "600,2\n700,2\n"), "OD").transmission_at(
-        650e-9
-    ) == pytest.approx(0.01)
-
-
 @pytest.mark.parametrize(("name", "rows", "mean_w"), [("01_0", 120, 4.29964e-11), ("07_0", 243, 1.07681e-06)])
 def test_real_meter_logs(test_data, name, rows, mean_w):
     log = read_meter_log(test_data / f"measured/power-meter/data_powermeter_{name}.csv")

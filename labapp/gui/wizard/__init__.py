@@ -1,0 +1,5 @@
+"""The calibration wizard."""
+
+from labapp.gui.wizard.dialog import CalibrationWizard
+
+__all__ = ["CalibrationWizard"]

@@ -1,0 +1,270 @@
+"""The wizard's frame: the list of steps, the buttons, and what each does."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import (
+    QDialog,
+    QFileDialog,
+    QHBoxLayout,
+    QListWidget,
+    QListWidgetItem,
+    QMessageBox,
+    QProgressBar,
+    QPushButton,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from calibration.plots import Plot
+from calibration.record import Calibration
+from calibration.steps.catalogue import STEPS
+from drivers.errors import ConnectError, DeviceError
+from drivers.protocols import Frame
+from labapp.bench_file import BenchConfig
+from labapp.calibrating import load_calibration
+from labapp.calibration_files import CalibrationFiles, free_name
+from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
+from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
+from labapp.gui.wizard.widgets import Banner, plain_label
+from labapp.gui.wizard.worker import Worker
+from recon.errors import CancelledError, LabError
+
+_OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
+_MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
+
+
+class CalibrationWizard(QDialog):
+    """Opens the bench itself, and has closed it again when it finishes.
+
+    It overwrites nothing: if `output` exists, `saved_path` is that name with a number added.
+    """
+
+    def __init__(self, config: BenchConfig, output: Path, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Calibrate the bench")
+        self.resize(1080, 720)
+        self.config, self._output = config, output
+        self.saved_path: Path | None = None
+        self.record: Calibration | None = None
+        self._files: CalibrationFiles | None = None
+        self._then: Callable[[object], None] | None = None  # takes the result of the running job
+        self._closing = False
+        self.operator = DialogOperator(self)
+        self.worker = Worker(self.operator, self)
+        self._bench_page = BenchPage()
+        self.pages: list[Page] = [self._bench_page, *(step_page(s, config) for s in STEPS), SummaryPage()]
+        self._lay_out()
+        self._wire()
+        self.start_from(None)
+
+    def _lay_out(self) -> None:
+        self.step_list, self._stack = QListWidget(), QStackedWidget()
+        self.step_list.setFixedWidth(170)
+        self.step_list.setSpacing(3)
+        self._items = [QListWidgetItem(page.title, self.step_list) for page in self.pages]
+        for page in self.pages:
+            self._stack.addWidget(page)
+        self.step_list.setCurrentRow(0)
+        self._simulated, self._status, self._bar = Banner(), plain_label(), QProgressBar()
+        self._bar.setFixedWidth(180)
+        self.back_button, self.run_button = QPushButton("Back"), QPushButton()
+        self.next_button, self.cancel_button = QPushButton(), QPushButton("Cancel")
+        middle, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        middle.addWidget(self.step_list)
+        middle.addWidget(self._stack)
+        bottom.addWidget(self._bar)
+        bottom.addWidget(self._status, 1)
+        for button in (self.back_button, self.run_button, self.next_button, self.cancel_button):
+            bottom.addWidget(button)
+        self.cancel_button.setAutoDefault(False)
+        column.addWidget(self._simulated)
+        column.addLayout(middle, 1)
+        column.addLayout(bottom)
+
+    def _wire(self) -> None:
+        self.step_list.currentRowChanged.connect(self._refresh)
+        self.back_button.clicked.connect(self._back)
+        self.run_button.clicked.connect(self._run_or_stop)
+        self.next_button.clicked.connect(self._next)
+        self.cancel_button.clicked.connect(self.reject)
+        self._bench_page.open_button.clicked.connect(self._choose_earlier)
+        self.worker.progressed.connect(self._show_progress)
+        self.worker.plotted.connect(self._show_plots)
+        self.worker.framed.connect(self._show_frame)
+        self.worker.ended.connect(self._job_ended)
+        self.worker.closed.connect(self._bench_closed)
+
+    @property
+    def page(self) -> Page:
+        return self.pages[self.step_list.currentRow()]
+
+    @property
+    def busy(self) -> bool:
+        return self._then is not None or self._closing
+
+    # What the buttons do
+
+    def start_from(self, path: Path | None) -> None:
+        """Connect, and begin with the calibration in `path` or with none."""
+        try:
+            files = CalibrationFiles(free_name(self._output), start_from=path)
+            earlier = None if path is None else load_calibration(path)
+        except (LabError, OSError) as error:
+            self._bench_page.banner.say("failed", str(error))
+            self._refresh()
+            return
+
+        def started(record: object) -> None:
+            self._files = files
+            self._adopt(record)
+
+        self._begin("Connecting", started)
+        self.worker.start(self.config, earlier)
+
+    def _choose_earlier(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self, "Earlier calibration", str(self._output.parent))
+        if name:
+            self.start_from(Path(name))
+
+    def _run_or_stop(self) -> None:
+        page = self.page
+        if self.busy:
+            self._stop()
+        elif self.record is None:
+            self.start_from(None)
+        elif isinstance(page, StepPage):
+            page.banner.hide()
+            page.facts.clear()
+            page.plots.set_plots([])
+            self._begin("Starting", self._measured)
+            self.worker.measure(self.record, page.step, page.choices())
+
+    def _back(self) -> None:
+        self.step_list.setCurrentRow(self.step_list.currentRow() - 1)
+
+    def _next(self) -> None:
+        files, record = self._files, self.record
+        if self.page is not self.pages[-1]:
+            self.step_list.setCurrentRow(self.step_list.currentRow() + 1)
+        elif files and record:
+            self._begin("Saving", self._saved)
+            self.worker.submit(lambda: files.save(record))
+
+    def _stop(self) -> None:
+        try:
+            self.worker.stop()
+        except DeviceError as error:
+            self._warn(f"The bench could not be made safe: {error} Block the beam by hand.")
+        self.operator.cancel()
+
+    def done(self, result: int) -> None:
+        """Cancel, Escape and the title bar all come here. The window stays until the bench is closed."""
+        if not self._closing:
+            self._closing = True
+            self._stop()
+            self.worker.close()
+            self._status.setText("Closing the bench")
+            self._refresh()
+
+    # What the worker reports
+
+    def _begin(self, stage: str, then: Callable[[object], None]) -> None:
+        self._then = then
+        self._show_progress(stage, 0, 0)
+        self._refresh()
+
+    def _job_ended(self, outcome: object) -> None:
+        then, self._then = self._then, None
+        self._status.clear()
+        if isinstance(outcome, LabError):
+            self._failed(outcome)
+        elif then is not None:
+            then(outcome)
+        self._refresh()
+
+    def _adopt(self, record: object) -> None:
+        assert isinstance(record, Calibration)
+        self.record = record
+        for page in self.pages:
+            page.present(record)
+
+    def _measured(self, record: object) -> None:
+        self._adopt(record)
+        assert self._files is not None and self.record is not None
+        try:
+            self._files.keep(self.record)
+            self._status.setText(f"The steps so far are kept in {self._files.unfinished.name}.")
+        except (LabError, OSError) as error:
+            self._status.setText(f"The steps so far could not be kept: {error}")
+
+    def _saved(self, _nothing: object) -> None:
+        assert self._files is not None
+        self.saved_path = self._files.output
+        self.accept()
+
+    def _failed(self, error: LabError) -> None:
+        page, text = self.page, str(error) if isinstance(error, CancelledError) else f"Failed. {error}"
+        if isinstance(page, StepPage) and self.record and page.is_done(self.record):
+            page.present(self.record)
+            text += " The earlier result, shown here, is kept."
+        page.banner.say("failed", text)
+        if isinstance(error, ConnectError) and not self._closing:
+            config = offer_stand_ins(self, self.config, error)
+            if config is not None:
+                self.config = config
+                self.start_from(None)
+
+    def _bench_closed(self, error: object) -> None:
+        if error is not None:
+            self._warn(str(error))
+        super().done(QDialog.DialogCode.Accepted if self.saved_path else QDialog.DialogCode.Rejected)
+
+    def _warn(self, text: str) -> None:
+        box = QMessageBox(QMessageBox.Icon.Critical, "Not safe", text, parent=self)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.exec()
+
+    # Showing it
+
+    def _show_progress(self, stage: str, done: int, total: int) -> None:
+        self._status.setText(stage)
+        self._bar.setRange(0, total)
+        self._bar.setValue(done)
+
+    def _show_plots(self, plots: list[Plot]) -> None:
+        if isinstance(self.page, StepPage):
+            self.page.plots.set_plots(plots)
+
+    def _show_frame(self, frame: Frame) -> None:
+        if isinstance(self.page, StepPage):
+            self.page.frame.set_frame(frame)
+
+    def _refresh(self) -> None:
+        page, record, idle = self.page, self.record, not self.busy
+        self._stack.setCurrentWidget(page)
+        if roles := self.config.simulated_roles:
+            self._simulated.say("warning", f"SIMULATED: {', '.join(roles)}. This calibrates no real bench.")
+        reachable = True
+        for item, each in zip(self._items, self.pages, strict=True):
+            verdict = record.verdicts.get(each.step.name) if record and isinstance(each, StepPage) else None
+            item.setText(f"{each.title}  {_MARKS[verdict.outcome]}" if verdict else each.title)
+            item.setFlags(_OPEN if reachable else Qt.ItemFlag.NoItemFlags)
+            reachable = reachable and record is not None and each.is_done(record)
+        done, is_step = record is not None and page.is_done(record), isinstance(page, StepPage)
+        tried = done or page.banner.isVisibleTo(page)
+        self.run_button.setText(
+            "Connect" if not is_step else "Stop" if not idle else "Redo" if tried else "Measure"
+        )
+        self.run_button.setVisible(is_step or record is None)
+        self.run_button.setEnabled(idle or (is_step and not self._closing))
+        self.next_button.setText("Save" if page is self.pages[-1] else "Next")
+        self.next_button.setEnabled(idle and done)
+        self.back_button.setEnabled(idle and page is not self.pages[0])
+        self.step_list.setEnabled(idle)
+        self._bench_page.open_button.setEnabled(idle)
+        self._bar.setVisible(not idle)
+        if idle:  # Enter then does the natural thing, and never cancels
+            (self.next_button if done else self.run_button).setFocus()
