@@ -4,38 +4,29 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from calibration.light import Level, LightControl
-from drivers.bench import Bench
+from calibration.record import Calibration
+from calibration.references import KEPT_FRAMES
 from drivers.operator import Operator
 from labapp.bench_file import BenchConfig, load_bench
-from labapp.benches import open_bench, true_photons
+from labapp.benches import open_bench, simulator_of, true_photons
 from labapp.calibrating import calibration_for
-from labapp.files import StrPath, atomic_output, check_output
-from labapp.objects import BUILTIN, open_objects
-from labapp.storage.nexus import Origin
+from labapp.exposing import Exposer, Shot
+from labapp.files import StrPath, atomic_output, check_output, sole_writer, unused_path
+from labapp.objects import BUILTIN, checked_count, open_objects
+from labapp.split import USUAL_SHARES, check_shares
+from labapp.storage.dataset import Dataset
+from labapp.storage.nexus import Origin, require_space
 from labapp.storage.recorder import Outline, Recorder, create_dataset
-from labapp.storage.reference import Reference
 from labapp.units import checked_levels
 from recon.progress import Progress, silent
 
+SPECIMEN = "specimen"
+DEFAULT_PHOTONS = 1.1
 
-@dataclass(frozen=True, eq=False)
-class RecordedFrame:
-    """A frame that is already safe in the file."""
-
-    outline: Outline
-    index: int
-    counts: NDArray[Any]
-    greys: NDArray[np.uint8]
-    photons: float  # NaN without a calibration
-    reference: Reference
+OnFrame = Callable[[Shot], None]
 
 
 def acquire(
@@ -44,105 +35,134 @@ def acquire(
     objects: StrPath = BUILTIN,
     photons: float | Sequence[float] | None = None,
     count: int | None = None,
+    repeats: int = 1,
+    held_back: tuple[float, float] = USUAL_SHARES,
     seed: int | None = None,
     bench: StrPath | BenchConfig | None = None,
     calibration: StrPath | None = None,
+    sample: str = "",
     notes: str = "",
     overwrite: bool = False,
     operator: Operator | None = None,
     progress: Progress = silent,
-    on_frame: Callable[[RecordedFrame], None] | None = None,
+    on_frame: OnFrame | None = None,
 ) -> Path:
     """With no `bench`, the simulated standard bench. With no `photons`, 1.1 per pixel; or, on a bench with no
-    calibration, whatever light there is, and no photon count is stored."""
-    output, levels = Path(output), None if photons is None else checked_levels(photons)
-    config = bench if isinstance(bench, BenchConfig) else load_bench(Path(bench) if bench else None)
+    calibration, whatever light there is, and no photon count is stored. `objects="specimen"` leaves the SLM
+    blank. `held_back` gives the shares of the objects for validation and for testing."""
+    output, config = Path(output), bench if isinstance(bench, BenchConfig) else load_bench(bench)
     check_output(output, overwrite, (objects, config.source, calibration))
-    shown = open_objects(objects, config.geometry.object_shape, count, seed or 0)
-    record = calibration_for(config, Path(calibration) if calibration else None)
-    levels = levels or ((1.1,) if record else ())
-    progress("Connecting", 0, 1)
-    with open_bench(config, seed, operator) as devices:
-        control = LightControl(devices, record)
-        control.check_reachable(levels)
-        geometry_check = control.check_geometry()
-        progress("Connecting", 1, 1)
-        instrument = {
-            "bench_file": config.text,
-            "devices": json.dumps(devices.describe()),
-            "seed": json.dumps(seed),
-            "geometry_check": json.dumps(geometry_check),
-        }
-        outline = Outline(
-            Origin("acquired", tuple(config.simulated_roles)),
-            title=Path(objects).name,
-            geometry=(record or config).geometry,
-            modulation=(record or config).modulation,
-            object_count=len(shown),
-            levels=levels or (math.nan,),
-            objects=shown,
-            notes=notes,
-            instrument=instrument | ({"calibration": record.to_json()} if record else {}),
-        )
-        with _new_dataset(output, outline, overwrite, progress), closing(Recorder(output)) as recorder:
-            for frame in _record(devices, control, recorder, outline):
-                if on_frame:
-                    on_frame(frame)
-                progress("Recording", frame.index + 1, outline.frame_count)
+    record = calibration_for(config, calibration)
+    outline = plan_run(config, record, objects, photons, count, repeats, held_back, seed)
+    require_space(output, outline.size_bytes)
+    with sole_writer(output):
+        progress("Connecting", 0, 1)
+        with open_bench(config, seed, operator) as devices:
+            exposer = Exposer(devices, config, record)
+            exposer.control.check_reachable(level for level in outline.levels if not math.isnan(level))
+            facts = {
+                "geometry_check": exposer.control.check_geometry(),
+                "devices": devices.describe(),
+                "seed": seed,
+            }
+            progress("Connecting", 1, 1)
+            texts = {name: json.dumps(value) for name, value in facts.items()}
+            texts |= {"bench_file": config.text, "bench_path": str(config.source or "")}
+            texts |= {"calibration": record.to_json()} if record else {}
+            outline = replace(outline, sample=sample, notes=notes, instrument=texts)
+            with _new_dataset(output, outline, overwrite, progress):
+                record_frames(exposer, output, seed, progress, on_frame)
     return output
+
+
+def plan_run(
+    config: BenchConfig,
+    calibration: Calibration | None,
+    objects: StrPath,
+    photons: float | Sequence[float] | None,
+    count: int | None,
+    repeats: int,
+    held_back: tuple[float, float],
+    seed: int | None,
+) -> Outline:
+    """Checks a request without touching the bench."""
+    check_shares(held_back)
+    levels = (DEFAULT_PHOTONS if calibration else math.nan,) if photons is None else checked_levels(photons)
+    known = calibration or config
+    shown = (
+        None if objects == SPECIMEN else open_objects(objects, known.geometry.object_shape, count, seed or 0)
+    )
+    return Outline(
+        Origin("acquired", tuple(config.simulated_roles)),
+        title=Path(objects).name,
+        geometry=known.geometry,
+        modulation=known.modulation,
+        object_count=(checked_count(count) or 1) if shown is None else len(shown),
+        levels=levels,
+        objects=shown,
+        repeats=repeats,
+        held_back=held_back,
+        reference_frames=KEPT_FRAMES,
+    )
 
 
 @contextmanager
 def _new_dataset(output: Path, outline: Outline, overwrite: bool, progress: Progress) -> Iterator[None]:
-    """A file that is overwritten stays beside the new one until that is complete."""
+    """A file that is overwritten stays beside the new one until that is complete.
+
+    A run that fails before its first frame leaves everything as it was.
+    """
     replaced = None
     with atomic_output(output, overwrite) as scratch:
         create_dataset(scratch, outline, progress)
         if overwrite and output.exists():
-            names = (output.with_stem(f"{output.stem}.replaced{number or ''}") for number in range(10**6))
-            replaced = output.rename(next(name for name in names if not name.exists()))
-    yield
+            replaced = output.rename(unused_path(output.with_stem(f"{output.stem}.replaced")))
+    try:
+        yield
+    except BaseException as error:
+        with Dataset(output) as dataset:
+            frames_done = len(dataset)
+        if frames_done:
+            error.add_note(f"{output} holds {frames_done} frames. Resume it to record the rest (--resume).")
+            if replaced:
+                error.add_note(f"The file that it was to replace is now {replaced}.")
+        elif replaced:
+            replaced.replace(output)
+        else:
+            output.unlink()
+        raise
     if replaced:
         replaced.unlink()
 
 
-def _record(
-    bench: Bench, control: LightControl, recorder: Recorder, outline: Outline
-) -> Iterator[RecordedFrame]:
-    for requested in outline.levels:
-        level = None
-        for _ in range(outline.object_count):
-            greys = recorder.next_object()
-            due, highest_gain = control.is_due(), math.inf
-            # A pattern that focuses the light may not bear the level's usual gain.
-            while level is None or due or (highest_gain := _safe_gain(bench, greys)) < bench.em_gain:
-                before, due = level, False
-                level = control.hold(None if math.isnan(requested) else requested, highest_gain)
-                reference = _reference(bench, level)
-                number = recorder.add_reference(reference, _same_settings(before, level))
-            bench.show(greys)
-            counts = bench.snap()
-            recorder.add_frame(counts, number, level.photons, level.photons_uncertainty, true_photons(bench))
-            yield RecordedFrame(outline, recorder.frames_done - 1, counts, greys, level.photons, reference)
+def record_frames(
+    exposer: Exposer, output: Path, seed: int | None, progress: Progress, on_frame: OnFrame | None
+) -> None:
+    """Fills the dataset from where it stands. `on_frame` sees each frame once it is safe in the file."""
+    simulator = simulator_of(exposer.bench)
 
+    def restart_noise(*key: int) -> None:
+        # Each frame's noise hangs on its number alone, so that a resumed run repeats an unbroken one.
+        if simulator and seed is not None:
+            simulator.scene.restart_noise([seed, *key])
 
-def _same_settings(before: Level | None, level: Level) -> bool:
-    return before is not None and all(
-        getattr(before, name) == getattr(level, name) for name in ("exposure_s", "em_gain_setting")
-    )
-
-
-def _safe_gain(bench: Bench, greys: NDArray[np.uint8]) -> float:
-    return math.inf if bench.em_gain == 1 else max(bench.highest_safe_gain(greys) or math.inf, 1)
-
-
-def _reference(bench: Bench, level: Level) -> Reference:
-    facts = {
-        "exposure_s": level.exposure_s,
-        "em_gain_setting": level.em_gain_setting,
-        "level_origin": level.origin,
-        "devices": bench.describe(),
-    }
-    return Reference(
-        level.noise, level.offset_counts, level.bad_pixels, level.dark_frames, level.beam_frames, facts=facts
-    )
+    with closing(Recorder(output)) as recorder:
+        for index in range(recorder.frames_done, recorder.frames_planned):
+            progress("Recording", index, recorder.frames_planned)
+            photons = None if math.isnan(recorder.next_level) else recorder.next_level
+            if recorder.starts_level:
+                exposer.forget_level()
+            restart_noise(index, 1)
+            exposer.prepare(photons)
+            restart_noise(index, 2)
+            shot = exposer.take(recorder.next_object(), photons)
+            recorder.add_frame(
+                shot.counts,
+                shot.reference,
+                shot.photons,
+                shot.photons_uncertainty,
+                true_photons(exposer.bench),
+            )
+            if on_frame:
+                on_frame(shot)
+        progress("Recording", recorder.frames_planned, recorder.frames_planned)

@@ -13,11 +13,14 @@ from labapp.split import Split
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import FORMAT_VERSION, file_kind, read_text, reading
 from labapp.storage.result import Result
+from recon.errors import LabError
 
 
 def info(file: StrPath) -> dict[str, Any]:
     """Describes a dataset, a result, a model or a calibration."""
     path = Path(file)
+    if not path.is_file():
+        raise LabError(f"{path} is a folder, not a file." if path.is_dir() else f"{path} does not exist.")
     with path.open("rb") as stream:
         start = stream.read(9)
     if start[8:] == b"{":  # safetensors: a length, then JSON
@@ -53,9 +56,17 @@ def _dataset(path: Path) -> dict[str, Any]:
             "frames_planned": dataset.frames_planned,
             "complete": len(dataset) == dataset.frames_planned,
             "has_objects": dataset.has_objects,
+            **_camera(dataset),
+            "sample": read_text(dataset.file, "entry/sample/name"),
             "notes": read_text(dataset.file, "entry/notes"),
             "devices": json.loads(devices[()]) if devices else {},
         }
+
+
+def _camera(dataset: Dataset) -> dict[str, list[float]]:
+    states = dataset.file["entry/data/camera_state"][: len(dataset)]
+    columns = {name: states[name] for name in ("exposure_s", "em_gain_setting")}
+    return {name: np.unique(values[~np.isnan(values)]).tolist() for name, values in columns.items()}
 
 
 def _result(path: Path) -> dict[str, Any]:
@@ -87,13 +98,8 @@ def _model(path: Path) -> dict[str, Any]:
 
 
 def _calibration(path: Path) -> dict[str, Any]:
+    from calibration.summary import summary
     from labapp.calibrating import load_calibration
 
     calibration = load_calibration(path)
-    facts = calibration.model_dump(mode="json", include={"origin", "bench", "verdicts"})
-    return {
-        "kind": "calibration",
-        "format_version": calibration.version,
-        **facts,
-        "missing_steps": calibration.missing_steps,
-    }
+    return {"kind": "calibration", "format_version": calibration.version, **summary(calibration)}

@@ -38,8 +38,18 @@ class Evaluation:
     levels: tuple[Scores, ...]
 
 
+def frame_scores(result: Result, index: int) -> dict[str, float]:
+    """Empty when the truth is not known."""
+    if result.objects is None:
+        return {}
+    range_rad = result.modulation.phase_range_rad
+    return scores(
+        result.phase[index], result.objects[index].astype(np.float32) * (range_rad / 255), range_rad
+    )
+
+
 def evaluate(result: StrPath, *, split: str | None = None, progress: Progress = silent) -> Evaluation:
-    """`split` is all, training, validation or test. It defaults to the objects that the model has not seen."""
+    """`split` is all, training, validation or test. By default, the objects that the model has not seen."""
     with Result(result) as stored, reading(stored.path):
         if stored.objects is None:
             raise LabError(f"{result} has no true objects to be scored against. `labapp export` shows it.")
@@ -49,10 +59,9 @@ def evaluate(result: StrPath, *, split: str | None = None, progress: Progress = 
         chosen = np.flatnonzero((split == "all") | (stored.split == Split.__members__.get(split.upper())))
         if not len(chosen):
             raise LabError(f"{result} has no frames in the {split} split.")
-        range_rad, rows = stored.modulation.phase_range_rad, []
-        for done, index in enumerate(chosen, start=1):
-            truth = stored.objects[index].astype(np.float32) * (range_rad / 255)
-            rows.append(scores(stored.phase[index], truth, range_rad))
+        rows = []
+        for done, index in enumerate(chosen.tolist(), start=1):
+            rows.append(frame_scores(stored, index))
             progress("Scoring", done, len(chosen))
         levels, flagged = stored.photons_requested[chosen], stored.flagged[chosen]
 

@@ -1,5 +1,6 @@
 """Writes datasets, results and models in forms that other programs and people read."""
 
+import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,26 +10,27 @@ import tifffile
 from numpy.typing import NDArray
 
 from labapp.description import info
+from labapp.evaluation import frame_scores
 from labapp.files import StrPath, atomic_output
 from labapp.panels import Panel, frame_panel, phase_panel, robust_levels, save_panels
+from labapp.split import Split
 from labapp.storage.dataset import Dataset
+from labapp.storage.nexus import require_space
 from labapp.storage.result import Result
 from recon.errors import LabError
 from recon.progress import Progress, silent
+
+_FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".csv")
+_SUFFIXES = {"dataset": _FRAME_SUFFIXES, "result": _FRAME_SUFFIXES, "model": (".png",)}
 
 
 def export(
     file: StrPath, output: StrPath, *, frame: int = 0, overwrite: bool = False, progress: Progress = silent
 ) -> Path:
-    """`.tif`: all frames or phases as an OME-TIFF stack. `.png`: one frame as a figure, or a model's curves."""
+    """`.tif`: an OME-TIFF stack. `.png`: a frame's figure, or a model's curves. `.csv`: a row a frame."""
     path, output = Path(file), Path(output)
     kind, suffix = info(path)["kind"], output.suffix.lower()
-    allowed = {
-        "dataset": (".tif", ".tiff", ".png"),
-        "result": (".tif", ".tiff", ".png"),
-        "model": (".png",),
-    }.get(kind)
-    if not allowed or suffix not in allowed:
+    if suffix not in (allowed := _SUFFIXES.get(kind, ())):
         raise LabError(
             f"A {kind} can be exported as {', '.join(allowed or ['nothing'])}; {output.name} is not that."
         )
@@ -48,14 +50,18 @@ def export(
                     else ""
                 )
                 save_panels(
-                    scratch, [_panels(stored, frame)], f"{stored.origin}: {path.name}, frame {frame}{flag}"
+                    scratch,
+                    [stored_panels(stored, frame)],
+                    f"{stored.origin}: {path.name}, frame {frame}{flag}",
                 )
+            elif suffix == ".csv":
+                _write_table(scratch, stored, progress)
             else:
                 _write_stack(scratch, stored, progress)
     return output
 
 
-def _panels(stored: Dataset | Result, index: int) -> list[Panel]:
+def stored_panels(stored: Dataset | Result, index: int) -> list[Panel]:
     geometry = stored.geometry
     range_rad = stored.modulation.phase_range_rad if geometry.square_pixels else None
     if isinstance(stored, Dataset):
@@ -78,6 +84,27 @@ def _panels(stored: Dataset | Result, index: int) -> list[Panel]:
     return panels
 
 
+def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> None:
+    def row(index: int) -> dict[str, Any]:
+        progress("Exporting", index + 1, len(stored))
+        facts = {
+            "frame": index,
+            "data": "SIMULATED" if stored.origin.simulated_devices else str(stored.origin),
+            "split": Split(stored.split[index]).name.lower(),
+            "photons_requested": stored.photons_requested[index],
+            "photons": stored.photons[index],
+        }
+        if isinstance(stored, Result):
+            facts |= {"misfit": stored.misfit[index], "flagged": int(stored.flagged[index])}
+            facts |= frame_scores(stored, index)
+        return {name: "" if value != value else value for name, value in facts.items()}
+
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        table = csv.DictWriter(stream, row(0))
+        table.writeheader()
+        table.writerows(map(row, range(len(stored))))
+
+
 def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> None:
     if isinstance(stored, Dataset):
         pitch_m, name, reads = stored.geometry.camera_pitch_m, "frames", [stored.frame]
@@ -95,6 +122,7 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> No
             yield from (np.asarray(read(index)) for read in reads)
 
     first, pitch_um = reads[0](0), pitch_m * 1e6
+    require_space(path, len(stored) * len(reads) * first.nbytes)
     tifffile.imwrite(
         path,
         planes(),

@@ -1,12 +1,12 @@
 """Writing an output without ever leaving less than there was."""
 
 import os
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from recon.errors import LabError
+from recon.errors import CancelledError, LabError
 
 StrPath = str | os.PathLike[str]
 
@@ -19,24 +19,79 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[StrPath | None] =
         raise LabError(f"The folder {path.parent} does not exist.")
     if not path.exists():
         return
-    if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+    # A folder of images is an input file by file.
+    within = path.resolve().parents if path.suffix.lower() != ".h5" else ()
+    sources = [Path(source) for source in inputs if source and Path(source).exists()]
+    if any(path.samefile(source) or source.resolve() in within for source in sources):
         raise LabError(f"{path} is an input of this job; choose another output.")
     if not overwrite:
         raise LabError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
 @contextmanager
-def atomic_output(path: Path, overwrite: bool, inputs: Iterable[StrPath | None] = ()) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which takes its place only if the block succeeds."""
-    check_output(path, overwrite, inputs)
-    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuses while another job writes `path`. The lock ends with its process, however that ends."""
+    from filelock import FileLock, Timeout
+
+    lock_path = path.resolve().with_name(f".{path.resolve().name}.lock")
+    lock = FileLock(lock_path, timeout=0, is_singleton=True)
     try:
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        if not overwrite and path.exists():
-            kept = scratch.rename(scratch.with_name(scratch.name[1:].replace(".partial", "")))
-            raise LabError(f"{path} appeared while this job ran, so its output is in {kept}.")
-        scratch.replace(path)
+        lock.acquire()
+    except Timeout:
+        raise LabError(f"{path} is being written by another job. Wait for it to finish.") from None
+    try:
+        yield
     finally:
-        scratch.unlink(missing_ok=True)
+        if lock.lock_counter == 1:
+            with suppress(OSError):  # Windows keeps an open file; there the lock removes it
+                lock_path.unlink()
+        lock.release()
+
+
+def scratch_path(path: Path) -> Path:
+    return path.with_name(f".{path.stem}.partial{path.suffix}")
+
+
+@contextmanager
+def atomic_output(
+    path: Path, overwrite: bool, inputs: Iterable[StrPath | None] = (), resumable: bool = False
+) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its place only if the block succeeds.
+
+    A `resumable` job finds there what it had written when it was last stopped or killed.
+    """
+    check_output(path, overwrite, inputs)
+    with sole_writer(path):
+        scratch, stopped = scratch_path(path), False
+        if not resumable:
+            scratch.unlink(missing_ok=True)
+        try:
+            yield scratch
+            _put_in_place(scratch, path, overwrite)
+        except (CancelledError, KeyboardInterrupt, SystemExit):
+            stopped = True
+            raise
+        finally:
+            if not (stopped and resumable):
+                scratch.unlink(missing_ok=True)
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or else the first of `name-1`, `name-2`... that does not exist."""
+    paths = (path.with_stem(f"{path.stem}-{number}") if number else path for number in count())
+    return next(candidate for candidate in paths if not candidate.exists())
+
+
+def _put_in_place(scratch: Path, path: Path, overwrite: bool) -> None:
+    with scratch.open("r+b") as written:
+        os.fsync(written.fileno())
+    if not overwrite and path.exists():
+        raise LabError(
+            f"{path} appeared while this job ran, so its output is in {scratch.rename(unused_path(path))}."
+        )
+    try:
+        scratch.replace(path)
+    except PermissionError as error:  # on Windows, a viewer that has the old file open
+        raise LabError(
+            f"{path} cannot be replaced, so the output is in {scratch.rename(unused_path(path))}."
+        ) from error

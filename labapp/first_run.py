@@ -7,11 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from labapp.files import StrPath, atomic_output
+from labapp.files import StrPath, atomic_output, unused_path
 from recon.errors import LabError
 from recon.progress import Progress, silent
 
-DEFAULT_PHOTONS = 1.1
 _SELFTEST_OBJECTS = 5
 _LEAST_PCC = {"plt-phenn": 0.8, "unrolled": 0.9}
 
@@ -23,8 +22,7 @@ def default_folder() -> Path:
 def new_run_path(folder: Path, simulated: bool) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     stem = f"{'simulated' if simulated else 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
-    paths = (folder / f"{stem}{f'-{number}' if number else ''}.h5" for number in range(10**6))
-    return next(path for path in paths if not path.exists())
+    return unused_path(folder / f"{stem}.h5")
 
 
 def run_headless(dataset: Path, progress: Progress = silent) -> Path:
@@ -37,15 +35,13 @@ def run_headless(dataset: Path, progress: Progress = silent) -> Path:
     pictures: list[LivePicture] = []
     errors: list[str] = []
     with LiveReconstruction(MethodOptions(), pictures.append, errors.append) as live:
-        acquire(dataset, photons=DEFAULT_PHOTONS, count=6, seed=0, progress=progress, on_frame=live.submit)
+        acquire(dataset, count=6, seed=0, progress=progress, on_frame=live.submit)
     if errors:
         raise LabError(errors[0])
     last, picture = pictures[-1], dataset.with_suffix(".png")
     with atomic_output(picture, overwrite=False) as scratch:
-        heading = (
-            f"{last.frame.outline.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
-        )
-        save_panels(scratch, [last.panels], heading)
+        heading = f"{last.frame.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
+        save_panels(scratch, [list(last.panels.values())], heading)
     return picture
 
 
@@ -70,7 +66,7 @@ def selftest(folder: StrPath | None = None, *, progress: Progress = silent) -> l
 
     with tempfile.TemporaryDirectory() as scratch:
         run = new_run_path(Path(folder or scratch), simulated=True)
-        acquire(run, photons=DEFAULT_PHOTONS, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
+        acquire(run, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
         with Dataset(run) as dataset:
             stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
             checks = [

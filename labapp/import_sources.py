@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from calibration.planning import noise_for
 from calibration.record import Calibration, needed
 from calibration.references import bad_pixels_of, calibrated_offset_counts, electron_variance
-from labapp.frames_io import FrameStack
+from labapp.frame_files.stack import FrameStack
 from labapp.storage.reference import Reference
 from recon.autofocus import find_distance_m
 from recon.camera_noise import NEVER_SATURATES, CameraNoise
@@ -44,6 +44,7 @@ class PlaneWave:
                 (background - offset) / mean_signal(background - offset), np.float32(_DIMMEST_BACKGROUND)
             )
         first = stack.frame(0).astype(np.float32) - offset
+        mean_signal(first)  # refuses a frame with no light
         if units == "photons":
             noise = _shot_noise(first)
         if isinstance(distance_m, str):
@@ -53,12 +54,17 @@ class PlaneWave:
         if distance_m == 0:
             raise LabError("At a distance of 0 a phase object leaves no trace; give the defocus distance.")
         self.geometry = replace(geometry, distance_m=distance_m)
-        self._reference = Reference(noise, offset, flat=flat)
+        self._reference = Reference(
+            noise,
+            offset,
+            flat=flat,
+            exposure_s=stack.exposure_s or math.nan,
+            em_gain_setting=stack.em_gain or math.nan,
+        )
 
     def describe(self, frame: NDArray[Any]) -> tuple[float, Reference]:
         """The frame's light level, and what goes with it."""
-        mean = mean_signal(frame.astype(np.float32) - self._reference.offset_counts)
-        return mean if self._reference.noise else math.nan, self._reference
+        return mean_signal(frame) if self._reference.noise else math.nan, self._reference
 
 
 class OnBench:
@@ -77,7 +83,8 @@ class OnBench:
             )
         camera = needed(calibration.camera, "camera")
         self._calibration, self._units, self._dark = calibration, units, dark
-        self._exposure_s = needed(calibration.photons, "photons").steady_exposure_s
+        em_gain = stack.em_gain if em_gain is None and units == "counts" else em_gain
+        self._exposure_s = stack.exposure_s or needed(calibration.photons, "photons").steady_exposure_s
         self._gains = camera.gains if em_gain is None else (camera.gain(em_gain),)
         self._references: dict[CameraNoise, Reference] = {}
 
@@ -121,7 +128,7 @@ class OnBench:
                 else self._dark - np.float32(noise.background_e * noise.counts_per_photon)
             )
             self._references[noise] = Reference(
-                noise, offset, bad_pixels_of(self._calibration), facts={"em_gain_setting": setting}
+                noise, offset, bad_pixels_of(self._calibration), em_gain_setting=setting
             )
         return photons, self._references[noise]
 

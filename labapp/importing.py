@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import StrPath, atomic_output, check_output
-from labapp.frames_io import FrameStack, open_stack
+from labapp.frame_files.stack import FrameStack, Selection
+from labapp.frames_io import open_stack
 from labapp.import_sources import OnBench, PlaneWave
 from labapp.known_bench import require_calibration
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Outline, Recorder, create_dataset
-from labapp.storage.reference import Reference
 from recon.errors import LabError
 from recon.geometry import plane_wave_geometry
 from recon.progress import Progress, silent
@@ -35,38 +35,46 @@ def import_frames(
     dark: StrPath | None = None,
     units: str = "counts",
     em_gain: float | None = None,
+    dataset: str | None = None,
+    frame_axis: int | None = None,
+    channel: int | None = None,
     bench: StrPath | None = None,
     calibration: StrPath | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """With wavelength, pixel and distance: a specimen in a plane wave. Without: the bench's frames."""
-    output, optics = (
-        Path(output),
-        {"--wavelength": wavelength_m, "--pixel": pixel_m, "--distance": distance_m},
-    )
-    missing = [name for name, value in optics.items() if value is None]
-    if 0 < len(missing) < 3:
+    """With wavelength and distance: a specimen in a plane wave. Without: the bench's frames.
+
+    `pixel_m` and `em_gain` default to what the file states.
+    """
+    output, plane_wave = Path(output), any(value is not None for value in (wavelength_m, pixel_m, distance_m))
+    optics = {"--wavelength": wavelength_m, "--distance": distance_m}
+    if plane_wave and (missing := [name for name, value in optics.items() if value is None]):
         raise LabError(f"{' and '.join(missing)} must be given too. --distance auto finds the distance.")
-    if missing and (region or background or medium_index != 1):
+    if not plane_wave and (region or background or medium_index != 1):
         raise LabError("--region, --background and --medium-index need --wavelength, --pixel and --distance.")
-    if not missing and (bench or calibration):
+    if plane_wave and (bench or calibration):
         raise LabError("Give either a bench or --wavelength, --pixel and --distance, not both.")
     if (units := units.lower()) not in ("counts", "photons"):
         raise LabError(f"Unknown units {units!r}; choose counts or photons.")
     if units == "photons" and dark:
         raise LabError("Frames in photons are already dark-corrected; leave out --dark.")
-    if em_gain is not None and (units == "photons" or not missing):
+    if em_gain is not None and (units == "photons" or plane_wave):
         raise LabError("--em-gain applies only to a bench's frames in counts.")
     check_output(output, overwrite, (file, dark, background, bench, calibration))
 
-    with open_stack(Path(file)) as whole:
+    selection = Selection(dataset, frame_axis, channel)
+    with open_stack(Path(file), selection) as whole:
         stack = _cropped(whole, region)
-        dark_counts, background_counts = (_mean_frame(path, whole, region) for path in (dark, background))
+        dark_counts, background_counts = (
+            _mean_frame(path, whole, region, channel) for path in (dark, background)
+        )
         source: PlaneWave | OnBench
-        if wavelength_m is None or pixel_m is None or distance_m is None:
+        if wavelength_m is None or distance_m is None:
             source = OnBench(stack, require_calibration(bench, calibration), units, dark_counts, em_gain)
         else:
+            if (pixel_m := stack.pixel_m if pixel_m is None else pixel_m) is None:
+                raise LabError(f"{file} does not state its pixel size. Give --pixel.")
             geometry = plane_wave_geometry(wavelength_m, pixel_m, 0.0, stack.shape, medium_index)
             source = PlaneWave(stack, geometry, distance_m, units, dark_counts, background_counts)
         title = whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
@@ -76,19 +84,17 @@ def import_frames(
             source.geometry,
             source.modulation,
             stack.count,
-            dtype=stack.dtype,
+            dtype=stack.dtype.newbyteorder("="),
             units=units,
+            with_flat=background is not None,
         )
         with atomic_output(output, overwrite) as scratch:
             create_dataset(scratch, outline, progress)
             with closing(Recorder(scratch)) as recorder:
-                numbers: dict[Reference, int] = {}
                 for index in range(stack.count):
                     frame = stack.frame(index)
                     photons, reference = source.describe(frame)
-                    if reference not in numbers:
-                        numbers[reference] = recorder.add_reference(reference)
-                    recorder.add_frame(frame, numbers[reference], photons)
+                    recorder.add_frame(frame, reference, photons)
                     progress("Importing", index + 1, stack.count)
     return output
 
@@ -108,10 +114,12 @@ def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
     )
 
 
-def _mean_frame(path: StrPath | None, like: FrameStack, region: Region | None) -> NDArray[np.float32] | None:
+def _mean_frame(
+    path: StrPath | None, like: FrameStack, region: Region | None, channel: int | None
+) -> NDArray[np.float32] | None:
     if path is None:
         return None
-    with open_stack(Path(path)) as stack:
+    with open_stack(Path(path), Selection(channel=channel)) as stack:
         if stack.shape != like.shape:
             raise LabError(f"{path} has frames of {stack.shape}, but {like.path} has {like.shape}.")
         return _cropped(stack, region).mean()

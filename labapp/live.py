@@ -1,4 +1,4 @@
-"""Reconstructs while a run records. It takes the newest frame and drops the rest; the recording never waits."""
+"""Reconstructs while the camera runs. It takes only the newest frame, so a recording never waits."""
 
 import os
 import threading
@@ -10,23 +10,23 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from labapp.acquisition import RecordedFrame
+from labapp.exposing import Shot
 from labapp.panels import Panel, frame_panel, phase_panel
 from labapp.solving import FrameSolver
-from recon.errors import LabError
-from recon.fit import Fit
+from recon.errors import message_of
+from recon.evidence import FitJudge
 from recon.metrics import pcc
 from recon.options import MethodOptions
 
 
 @dataclass(frozen=True, eq=False)
 class LivePicture:
-    frame: RecordedFrame
-    panels: tuple[Panel, ...]  # object, frame, approximant, reconstruction
+    frame: Shot
+    panels: dict[str, Panel]  # object (if known), frame, approximant, reconstruction
     method: str
     note: str
-    fit: Fit
-    pcc: float
+    misfit: float  # above 1, the reconstruction does not explain its frame
+    pcc: float | None
     solve_s: float
 
 
@@ -40,12 +40,12 @@ class LiveReconstruction:
         on_error: Callable[[str], None],
     ) -> None:
         self.options, self._on_picture, self._on_error = options, on_picture, on_error
-        self._newest: RecordedFrame | None = None
+        self._newest: Shot | None = None
         self._closing, self._changed = False, threading.Condition()
-        self._solvers: tuple[object, FrameSolver, FrameSolver] | None = None
+        self._judge = options, FitJudge()
         self._thread = threading.Thread(target=self._run, name="live reconstruction", daemon=True)
 
-    def submit(self, frame: RecordedFrame) -> None:
+    def submit(self, frame: Shot) -> None:
         with self._changed:
             self._newest = frame
             self._changed.notify()
@@ -72,39 +72,39 @@ class LiveReconstruction:
                 frame, self._newest = self._newest, None
             if frame is None:
                 return
+            if self._judge[0] != self.options:
+                self._judge = self.options, FitJudge()
             try:
-                self._on_picture(self._picture(frame))
+                self._on_picture(picture_of(frame, *self._judge))
             except Exception as error:  # whatever goes wrong here, the recording goes on
-                self._on_error(str(error) if isinstance(error, LabError) else repr(error))
+                self._on_error(message_of(error))
 
-    def _picture(self, frame: RecordedFrame) -> LivePicture:
-        geometry, modulation, options = frame.outline.geometry, frame.outline.modulation, self.options
-        if self._solvers is None or self._solvers[0] != (options, frame.photons):
-            self._solvers = (
-                (options, frame.photons),
-                FrameSolver(
-                    MethodOptions("approximant"), geometry, modulation, [frame.photons], judged=False
-                ),
-                FrameSolver(options, geometry, modulation, [frame.photons]),
-            )
-        _, approximant, solver = self._solvers
-        started_s = time.perf_counter()
-        solved = solver.solve(frame.counts, frame.photons, frame.reference)
-        solve_s = time.perf_counter() - started_s
-        range_rad, name = modulation.phase_range_rad, solver.method.name
-        truth_rad = frame.greys * np.float32(range_rad / 255)
-        first_guess_rad = approximant.solve(frame.counts, frame.photons, frame.reference).phase_rad
-        panels = (
-            phase_panel("Object", truth_rad, geometry, range_rad),
-            frame_panel(frame.counts, frame.reference, geometry),
-            phase_panel("Approximant", first_guess_rad, geometry),
-            phase_panel(
-                f"Reconstruction: {name}",
-                solved.phase_rad,
-                geometry,
-                None if name == "approximant" else range_rad,
-            ),
-        )
-        return LivePicture(
-            frame, panels, name, solver.method.note, solved.fit, pcc(solved.phase_rad, truth_rad), solve_s
-        )
+
+def picture_of(frame: Shot, options: MethodOptions, judge: FitJudge) -> LivePicture:
+    geometry, range_rad = frame.geometry, frame.modulation.phase_range_rad
+    bench, measured = (
+        (geometry, frame.modulation, (frame.photons,)),
+        (frame.counts, frame.photons, frame.reference),
+    )
+    solver = FrameSolver(options, *bench)
+    started_s = time.perf_counter()
+    solved = solver.solve(*measured)
+    solve_s, name = time.perf_counter() - started_s, solver.method.name
+    first_guess_rad = (
+        FrameSolver(MethodOptions("approximant"), *bench, judged=False).solve(*measured).phase_rad
+    )
+    truth_rad = None if frame.greys is None else frame.greys * np.float32(range_rad / 255)
+    panels = {} if truth_rad is None else {"object": phase_panel("Object", truth_rad, geometry, range_rad)}
+    panels |= {
+        "frame": frame_panel(frame.counts, frame.reference, geometry),
+        "approximant": phase_panel("Approximant", first_guess_rad, geometry),
+        "reconstruction": phase_panel(
+            f"Reconstruction: {name}",
+            solved.phase_rad,
+            geometry,
+            None if name == "approximant" else range_rad,
+        ),
+    }
+    misfit = judge.misfit(solved.evidence, frame.photons)
+    score = None if truth_rad is None else pcc(solved.phase_rad, truth_rad)
+    return LivePicture(frame, panels, name, solver.method.note, misfit, score, solve_s)

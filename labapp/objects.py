@@ -49,9 +49,14 @@ class Objects(Sequence[Greys]):
         return Objects([self.names[index] for index in chosen], lambda index: self._read(chosen[index]))
 
 
-def open_objects(source: StrPath, shape: tuple[int, int], count: int | None = None, seed: int = 0) -> Objects:
+def checked_count(count: int | None) -> int | None:
     if count is not None and not 1 <= count <= MAX_OBJECTS:
         raise LabError(f"The count of objects must be 1 to {MAX_OBJECTS:,}, not {count}.")
+    return count
+
+
+def open_objects(source: StrPath, shape: tuple[int, int], count: int | None = None, seed: int = 0) -> Objects:
+    count = checked_count(count)
     if source == BUILTIN:
         names = [f"{BUILTIN} {index}" for index in range(count or BUILTIN_COUNT)]
         return Objects(names, lambda index: pattern(index, shape, seed))

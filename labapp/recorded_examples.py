@@ -32,6 +32,7 @@ class RecordedExamples:
             raise LabError(
                 f"{dataset.path} has too few objects to hold some back for validation; 3 is the least."
             )
+        self._blocks = dataset.blocks()
         self.training_count = len(self._training)
         self.description = f"{wanted.sum()} frames, {dataset.origin}, of dataset {dataset.identifier}"
 
@@ -40,7 +41,7 @@ class RecordedExamples:
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
         """The frames of a batch share one reference, and so one light level and one noise."""
-        rng, blocks = np.random.default_rng([seed, step]), self._dataset.reference_numbers[self._training]
+        rng, blocks = np.random.default_rng([seed, step]), self._blocks[self._training]
         block = self._training[blocks == rng.choice(blocks)]
         return self._batch(rng.choice(block, size, replace=len(block) < size).tolist())
 
@@ -53,7 +54,7 @@ class RecordedExamples:
     def _held_back(self, part: Split, photons: float, limit: int | None) -> Iterator[Batch]:
         dataset = self._dataset
         chosen = np.flatnonzero((dataset.split == part) & (dataset.photons_requested == photons))[:limit]
-        for _, members in groupby(chosen.tolist(), dataset.reference_numbers.__getitem__):
+        for _, members in groupby(chosen.tolist(), self._blocks.__getitem__):
             block = list(members)
             for start in range(0, len(block), VALIDATION_BATCH):
                 yield self._batch(block[start : start + VALIDATION_BATCH])

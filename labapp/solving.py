@@ -1,7 +1,6 @@
 """From one stored or live frame to its phase."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 
 from labapp.storage.reference import Reference
 from recon.conditions import Conditions
-from recon.fit import Fit, FitJudge
+from recon.evidence import Evidence
+from recon.fit import gather_evidence
 from recon.geometry import Geometry
 from recon.grain import guessed_conditions
 from recon.methods.registry import choose_method
@@ -23,7 +23,7 @@ from recon.problem import Problem
 class Solved:
     phase_rad: NDArray[np.float32]
     amplitude: NDArray[np.float32] | None
-    fit: Fit
+    evidence: Evidence
 
 
 def conditions_of(frame: NDArray[Any], photons: float, reference: Reference) -> Conditions:
@@ -47,16 +47,21 @@ class FrameSolver:
         options: MethodOptions,
         geometry: Geometry,
         modulation: Modulation,
-        levels: Iterable[float],
+        levels: tuple[float, ...],
         judged: bool = True,
     ) -> None:
         self.method = choose_method(options, geometry, modulation, levels)
-        self._geometry, self._modulation, self._judge = geometry, modulation, FitJudge() if judged else None
+        self._geometry, self._modulation, self._judged = geometry, modulation, judged
+        self._request = options, geometry, modulation, levels, judged
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker is sent the request, and reads the model itself."""
+        return FrameSolver, self._request
 
     def solve(self, frame: NDArray[Any], photons: float, reference: Reference) -> Solved:
         problem = Problem(self._geometry, self._modulation, conditions_of(frame, photons, reference))
         observation = problem.observe(frame[None])
         estimate = self.method.solve(problem, observation)
         amplitude = None if estimate.amplitude is None else estimate.amplitude[0].cpu().numpy()
-        fit = self._judge.judge(problem, observation, estimate) if self._judge else Fit()
-        return Solved(estimate.phase_rad[0].cpu().numpy(), amplitude, fit)
+        evidence = gather_evidence(problem, observation, estimate) if self._judged else Evidence()
+        return Solved(estimate.phase_rad[0].cpu().numpy(), amplitude, evidence)

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from labapp.examples import Source, open_examples, source_files
-from labapp.files import StrPath, atomic_output, check_output
+from labapp.files import StrPath, atomic_output, check_output, sole_writer
 from recon.progress import Progress, silent
 from recon.training.recipe import Recipe
+from recon.training.snapshot import Watch
 
 SHIPPED = "shipped"
 
@@ -19,13 +20,14 @@ def train(
     vgg_weights: StrPath | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    watch: Watch | None = None,
 ) -> Path:
     """`source` is a dataset or a `Simulation`. `start_from` is a model to fine-tune, or "shipped"; with
     `Recipe(steps=0)` only its polynomial is refitted. An interrupted run resumes when it is repeated."""
     output, recipe = Path(output), recipe or Recipe()
     check_output(output, overwrite, (*source_files(source), start_from, vgg_weights))
     checkpoint = checkpoint_path(output)
-    with open_examples(source) as examples:
+    with sole_writer(output), open_examples(source) as examples:
         # torch takes seconds to import, so bad requests are refused first.
         from recon.model import load_model, shipped_path
         from recon.training.trainer import finish_model, train_network
@@ -42,6 +44,7 @@ def train(
             checkpoint=checkpoint,
             vgg_weights=Path(vgg_weights) if vgg_weights else None,
             progress=progress,
+            watch=watch,
         )
         model = finish_model(network, state, examples, start, progress)
     with atomic_output(output, overwrite) as scratch:

@@ -32,8 +32,9 @@ def parse_quantity(text: str, unit: str, name: str) -> float:
         raise LabError(
             f"{name}: cannot read {text!r}. Write a number with a decimal point and its unit, as in 632.8nm."
         )
+    typed_unit = match[2].lower() if unit in ("m", "s") else match[2]  # nobody here means megametres
     try:
-        value = float(_registry().Quantity(float(match[1]), match[2]).m_as(unit))
+        value = float(_registry().Quantity(float(match[1]), typed_unit).m_as(unit))
     except (pint.PintError, ValueError) as error:
         raise LabError(f"{name}: {match[2]!r} in {text!r} is not a unit that converts to {unit}.") from error
     if not math.isfinite(value):

@@ -17,7 +17,7 @@ _SAMPLES = 8192
 
 
 def find_distance_m(frame: NDArray[np.floating], wavelength_m: float, pixel_m: float) -> float:
-    """`wavelength_m` is that in the medium. The sign cannot be told from a frame, so the result is positive."""
+    """`wavelength_m` is that in the medium. A frame does not tell the sign, so the result is positive."""
     rows, columns = frame.shape
     window = np.outer(signal.windows.tukey(rows, 0.2), signal.windows.tukey(columns, 0.2))
     power = np.abs(fft.rfft2((frame - frame.mean()) * window, (2 * rows, 2 * columns))) ** 2
@@ -43,7 +43,7 @@ def _prominence(
     band: float,
     areas_px2: NDArray[np.floating],
 ) -> NDArray[np.floating]:
-    """Among frequencies up to `band`: how far the tone of each lambda z / pixel^2 stands above its neighbours."""
+    """Up to the frequency `band`: how far the tone of each lambda z / pixel^2 stands above its neighbours."""
     inside = cycles2 < band**2
     if inside.sum() < 200:
         return np.zeros_like(areas_px2)

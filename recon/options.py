@@ -14,7 +14,7 @@ MAX_ITERATIONS = 100_000
 
 @dataclass(frozen=True)
 class MethodOptions:
-    """No `method` means the model's; with no model either, `unrolled` where it is valid, else `poisson-tv`."""
+    """No `method` means the model's; with no model either, `unrolled` where valid, else `poisson-tv`."""
 
     method: str | None = None
     model: Path | None = None

@@ -15,7 +15,7 @@ Bench = tuple[Geometry, Modulation]
 
 @dataclass(frozen=True)
 class Trait:
-    """`vary` changes the bench by an amount from `ladder`, which lists steps away from it in each direction."""
+    """`vary` changes the bench by an amount from `ladders`, which list steps away in each direction."""
 
     measure: Callable[[Geometry, Modulation], float]
     vary: Callable[[Geometry, Modulation, float], Bench]

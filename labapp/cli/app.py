@@ -5,10 +5,10 @@ import sys
 import typer
 
 from labapp.cli import bench, calibrate, data, learning, running
-from recon.errors import CancelledError, LabError
+from recon.errors import CancelledError, LabError, message_of
 
 app = typer.Typer(
-    help="Calibration, acquisition and live phase retrieval at one photon per pixel. Alone, it opens the window.",
+    help="Calibration, acquisition and live phase retrieval in very little light. Alone: the window.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -28,6 +28,7 @@ for name, command in {
     "reconstruct": data.reconstruct,
     "evaluate": data.evaluate,
     "info": data.info,
+    "verify": data.verify,
     "export": data.export,
 }.items():
     app.command(name)(command)
@@ -42,12 +43,7 @@ def _no_command(context: typer.Context) -> None:
 def main() -> None:
     try:
         app(prog_name="labapp")
-    except CancelledError as error:
-        print(error, file=sys.stderr)
-        sys.exit(130)
-    except LabError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
-    except MemoryError:
-        sys.exit("Error: this computer has too little memory for the job.")
+    except (LabError, OSError, MemoryError) as error:
+        stopped = isinstance(error, CancelledError)
+        print(message_of(error) if stopped else f"Error: {message_of(error)}", file=sys.stderr)
+        sys.exit(130 if stopped else 1)

@@ -13,6 +13,7 @@ from labapp.cli.terminal import (
     CalibrationFile,
     Output,
     Overwrite,
+    Scheduler,
     print_facts,
     progress_bar,
 )
@@ -24,7 +25,7 @@ File = Annotated[Path, typer.Argument()]
 
 
 def import_frames(
-    file: Annotated[Path, typer.Argument(help="A TIFF frame or stack, or an .npy array.")],
+    file: Annotated[Path, typer.Argument(help="TIFF, PNG, .npy, MATLAB or HDF5, or a folder of frames.")],
     output: Output,
     wavelength: Annotated[str | None, typer.Option(help="In vacuum, such as 632.8nm.")] = None,
     pixel: Annotated[str | None, typer.Option(help="The pixel's size at the specimen, such as 8um.")] = None,
@@ -41,13 +42,18 @@ def import_frames(
     em_gain: Annotated[
         float | None, typer.Option(help="The bench camera's gain setting. Default: found.")
     ] = None,
+    dataset: Annotated[str | None, typer.Option(help="Which array of a MATLAB or HDF5 file.")] = None,
+    frame_axis: Annotated[
+        int | None, typer.Option(help="The array's axis along which frames run, from 0.")
+    ] = None,
+    channel: Annotated[int | None, typer.Option(help="Which colour or channel, from 0.")] = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a dataset of frames from elsewhere.
 
-    With --wavelength, --pixel and --distance they show a specimen in a plane wave. Without, they are the bench's.
+    With --wavelength and --distance they show a specimen in a plane wave. Without, they are the bench's.
     """
     from labapp import importing
     from labapp.storage.dataset import Dataset
@@ -67,14 +73,18 @@ def import_frames(
             dark=dark,
             units=units,
             em_gain=em_gain,
+            dataset=dataset,
+            frame_axis=frame_axis,
+            channel=channel,
             bench=bench,
             calibration=calibration,
             overwrite=overwrite,
             progress=progress,
         )
-    with Dataset(output) as dataset:
+    with Dataset(output) as made:
+        pixel_um, distance_mm = made.geometry.camera_pitch_m * 1e6, made.geometry.distance_m * 1e3
         typer.echo(
-            f"{output}: {len(dataset)} frames, defocus {dataset.geometry.distance_m * 1e3:.4g} mm", err=True
+            f"{output}: {len(made)} frames, pixel {pixel_um:.5g} um, defocus {distance_mm:.4g} mm", err=True
         )
 
 
@@ -102,9 +112,10 @@ def reconstruct(
     iterations: Annotated[int | None, typer.Option(help="For gerchberg-saxton and poisson-tv.")] = None,
     absorbing: Annotated[bool, typer.Option("--absorbing", help="Solve for the amplitude too.")] = False,
     smoothing: Annotated[float, typer.Option(help="Scales the prior's weight in poisson-tv.")] = 1.0,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Recover the phase of every frame of a dataset."""
+    """Recover the phase of every frame. An interrupted job resumes when the command is repeated."""
     from labapp import reconstruction
     from labapp.storage.result import Result
 
@@ -117,6 +128,7 @@ def reconstruct(
             iterations=iterations,
             absorbing=absorbing,
             smoothing=smoothing,
+            scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
         )
@@ -162,13 +174,32 @@ def info(file: File, as_json: AsJson = False) -> None:
     print_facts(description.info(file), as_json)
 
 
+def verify(file: File, as_json: AsJson = False) -> None:
+    """Check every frame of a dataset or result against its checksum."""
+    from labapp import verification
+
+    with progress_bar() as progress:
+        verdict = verification.verify(file, progress=progress)
+    if as_json:
+        print_facts(asdict(verdict), as_json)
+    else:
+        for index, parts in verdict.damaged.items():
+            typer.echo(f"frame {index}: damaged {', '.join(parts)}")
+        whole = verdict.frames - len(verdict.damaged)
+        typer.echo(f"{whole} of {verdict.frames} frames are whole; {verdict.frames_planned} were planned.")
+    if verdict.damaged:
+        raise LabError(
+            f"{file} has {len(verdict.damaged)} damaged frames, the first being {min(verdict.damaged)}."
+        )
+
+
 def export(
     file: File,
     output: Output,
     frame: Annotated[int, typer.Option(help="Which frame a .png shows, counted from 0.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a dataset or result as OME-TIFF (.tif) or as a figure (.png), or a model's curves (.png)."""
+    """Write OME-TIFF (.tif), a figure (.png), or a table with a row for each frame (.csv)."""
     from labapp import exporting
 
     with progress_bar() as progress:

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -76,43 +76,65 @@ def selftest(
 
 def acquire(
     output: Output,
-    objects: Annotated[str, typer.Option(help="A folder or zip of images, an .npz, or builtin.")] = "builtin",
+    objects: Annotated[
+        str | None,
+        typer.Option(help="A folder or zip of images, an .npz, builtin (the default), or specimen."),
+    ] = None,
     photons: Annotated[
         str | None, typer.Option(help="Light levels in photons per pixel, such as 1.1,10. Default: 1.1.")
     ] = None,
     count: Annotated[
         int | None, typer.Option(help="How many objects. Default: all, or 20 of builtin.")
     ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(help="Frames of each object at each level. Default: 1.")
+    ] = None,
+    validation: Annotated[float, typer.Option(help="Percent of the objects held back to validate.")] = 4.5,
+    test: Annotated[float, typer.Option(help="Percent of the objects held back to test.")] = 0.5,
     seed: Seed = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     simulate: Simulate = "",
+    sample: Annotated[str, typer.Option(help="A name, stored with the data.")] = "",
     notes: Annotated[str, typer.Option(help="Free text, stored with the data.")] = "",
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the run in -o that was cut off.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Record every object at every light level."""
     from labapp.units import parse_levels
 
     levels = None if photons is None else parse_levels(photons)
+    if resume and overwrite:
+        raise LabError("Choose either --resume or --overwrite.")
 
-    from labapp import acquisition
+    from labapp import acquisition, resuming
     from labapp.bench_file import load_bench
     from labapp.cli.operator import TerminalOperator
+    from labapp.objects import BUILTIN
     from labapp.storage.dataset import Dataset
 
     with progress_bar() as progress:
-        acquisition.acquire(
-            output,
-            objects=objects,
-            photons=levels,
-            count=count,
-            seed=seed,
-            bench=load_bench(bench).with_simulated(simulate),
-            calibration=calibration,
-            notes=notes,
-            overwrite=overwrite,
-            operator=TerminalOperator(),
-            progress=progress,
-        )
+        request: dict[str, Any] = {
+            "photons": levels,
+            "count": count,
+            "seed": seed,
+            "bench": load_bench(bench).with_simulated(simulate) if bench or not resume else None,
+            "calibration": calibration,
+            "operator": TerminalOperator(),
+            "progress": progress,
+        }
+        if resume:
+            resuming.resume(output, objects=objects, repeats=repeats, **request)
+        else:
+            acquisition.acquire(
+                output,
+                objects=BUILTIN if objects is None else objects,
+                repeats=1 if repeats is None else repeats,
+                held_back=(validation / 100, test / 100),
+                sample=sample,
+                notes=notes,
+                overwrite=overwrite,
+                **request,
+            )
     with Dataset(output) as dataset:
         typer.echo(f"{output}: {len(dataset)} frames, {dataset.origin}", err=True)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from recon.errors import CancelledError
 from recon.progress import Progress
 
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
@@ -19,6 +20,9 @@ BenchFile = Annotated[
 ]
 CalibrationFile = Annotated[
     Path | None, typer.Option("--calibration", help="A file from `labapp calibrate`.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
 Seed = Annotated[
     int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Makes the job repeat exactly.")
@@ -54,6 +58,8 @@ def progress_bar() -> Iterator[Progress]:
 
     try:
         yield report
+    except KeyboardInterrupt as interrupt:
+        raise CancelledError("\n".join(["Stopped.", *getattr(interrupt, "__notes__", ())])) from None
     finally:
         if tasks:
             bar.stop()

@@ -1,7 +1,9 @@
 """What datasets and results share: HDF5 in NeXus style, with a kind and a format version."""
 
 import json
+import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import h5py
+import numpy as np
 from pydantic import TypeAdapter
 
 from recon.errors import LabError
@@ -65,11 +68,16 @@ def allocate(
 
 
 def write_json(group: h5py.Group, name: str, value: object) -> None:
-    group[name] = TypeAdapter(type(value)).dump_json(value).decode()
+    text = TypeAdapter(type(value)).dump_json(value)
+    group[name] = text.decode()
+    group[name].attrs["crc32"] = np.uint32(zlib.crc32(text))
 
 
 def read_json(group: h5py.Group, name: str, kind: type[Value]) -> Value:
-    return TypeAdapter(kind).validate_python(json.loads(group[name][()]))
+    text = group[name][()]
+    if zlib.crc32(text) != group[name].attrs["crc32"]:
+        raise ValueError(f"{name} does not match its checksum")
+    return TypeAdapter(kind).validate_python(json.loads(text))
 
 
 def read_text(group: h5py.Group, name: str) -> str:
@@ -84,19 +92,27 @@ def require_space(path: Path, needed_bytes: int) -> None:
         )
 
 
+def reserve_space(path: Path) -> None:
+    """Claims the blocks of what `allocate` laid out, so that a disk that fills later cannot touch the run."""
+    if hasattr(os, "posix_fallocate"):  # Windows claims them as it sets the file's length
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Names the file in whatever goes wrong while its content is interpreted."""
     try:
         yield
     except BlockingIOError as error:
-        raise LabError(f"{path} is being written by another program. Wait for it to finish.") from error
+        raise LabError(f"{path} is in use by another program. Wait for it to finish, or close it.") from error
     except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
-        raise LabError(f"{path} cannot be read; it may be damaged: {str(error).splitlines()[0]}") from error
+        cause = str(error).partition("\n")[0]
+        raise LabError(f"{path} cannot be read; it may be damaged: {cause}") from error
 
 
 def file_kind(path: Path) -> str:
-    """ "dataset" or "result"."""
+    """What labapp wrote there: a dataset or a result."""
     if not path.is_file():
         raise LabError(f"{path} is a folder, not a file." if path.is_dir() else f"{path} does not exist.")
     with reading(path):

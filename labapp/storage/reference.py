@@ -1,18 +1,26 @@
-"""What was known about light and camera for a block of frames."""
+"""What was known about light and camera when a frame was taken, and how a dataset stores it.
 
-from dataclasses import dataclass, field
+Each light level has one set of maps and reference frames. Each frame has one small row of numbers, which
+follows the drift. Both are laid out before the run, so that recording changes no HDF5 structure.
+"""
+
+import json
+import math
+from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.storage.nexus import create_group, read_json, write_json
+from labapp.storage.checked import CheckedStack, allocate_checked
 from recon.camera_noise import CameraNoise
+from recon.errors import LabError
 
-_MAPS = ("offset_counts", "bad_pixels", "flat")
-_FRAMES = ("dark_frames", "beam_frames")
-_SAME_MAP_COUNTS = 0.05
+_NOISE_FIELDS = [noise_field.name for noise_field in fields(CameraNoise)]
+_STATE_FIELDS = ["photons", "exposure_s", "em_gain_setting", "mean_offset_counts", *_NOISE_FIELDS]
+STATE = np.dtype([(name, "<f8") for name in _STATE_FIELDS])
+_FACTS_BYTES = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,30 +31,66 @@ class Reference:
     dark_frames: NDArray[Any] | None = None
     beam_frames: NDArray[Any] | None = None  # with nothing on the SLM
     flat: NDArray[np.float32] | None = None  # an imported background, of mean 1
+    exposure_s: float = math.nan
+    em_gain_setting: float = math.nan
     facts: dict[str, Any] = field(default_factory=dict)  # settings as read back, and how the level was found
 
-    def write(self, parent: h5py.Group, name: str, renewed: h5py.Group | None = None) -> None:
-        """One that only follows the drift since `renewed` shares its maps, and so takes almost no room."""
-        group = create_group(parent, name, "NXcollection")
-        write_json(group, "facts", self.facts)
-        if self.noise is not None:
-            write_json(group, "noise", self.noise)
-        if renewed is not None:
-            drift_counts = self.offset_counts - renewed["offset_counts"][()]
-            if np.ptp(drift_counts) < _SAME_MAP_COUNTS:
-                group.update({name: renewed[name] for name in _MAPS if name in renewed})
-                group["offset_drift_counts"] = np.float32(np.mean(drift_counts))
-                return
-        for array_name in (*_MAPS, *_FRAMES):
-            if (array := getattr(self, array_name)) is not None:
-                # Frames are noise, and compressing them would only stall a run.
-                packed = {"compression": "gzip", "compression_opts": 1} if array_name == "bad_pixels" else {}
-                group.create_dataset(array_name, data=array, fletcher32=np.ndim(array) > 0, **packed)
+    def state(self) -> NDArray[np.void]:
+        """A frame's row, but for its photon level."""
+        noise = astuple(self.noise) if self.noise else (math.nan,) * len(_NOISE_FIELDS)
+        return np.array(
+            (math.nan, self.exposure_s, self.em_gain_setting, _mean(self.offset_counts), *noise), STATE
+        )
 
-    @classmethod
-    def read(cls, group: h5py.Group) -> "Reference":
-        arrays = {name: group[name][()] for name in (*_MAPS, *_FRAMES) if name in group}
-        if "offset_drift_counts" in group:
-            arrays["offset_counts"] += group["offset_drift_counts"][()]
-        noise = read_json(group, "noise", CameraNoise) if "noise" in group else None
-        return cls(noise, facts=read_json(group, "facts", dict), **arrays)
+    def in_state(self, state: NDArray[np.void]) -> "Reference":
+        """This level's maps, as they stood for one frame."""
+        known = not math.isnan(state["em_gain"])
+        return replace(
+            self,
+            noise=CameraNoise(*(float(state[name]) for name in _NOISE_FIELDS)) if known else None,
+            offset_counts=self.offset_counts
+            + (float(state["mean_offset_counts"]) - _mean(self.offset_counts)),
+            exposure_s=float(state["exposure_s"]),
+            em_gain_setting=float(state["em_gain_setting"]),
+        )
+
+
+def _mean(values: NDArray[np.float32] | float) -> float:
+    return float(np.mean(values, dtype=np.float64))
+
+
+def allocate_references(
+    group: h5py.Group, levels: int, shape: tuple[int, int], frames_each: int, with_flat: bool
+) -> None:
+    allocate_checked(group, "facts", (levels,), f"S{_FACTS_BYTES}")
+    allocate_checked(group, "offset_counts", (levels, *shape), np.float32)
+    allocate_checked(group, "bad_pixels", (levels, *shape), np.bool_)
+    if with_flat:
+        allocate_checked(group, "flat", (levels, *shape), np.float32)
+    for name in ("dark_frames", "beam_frames") if frames_each else ():
+        allocate_checked(group, name, (levels, frames_each, *shape), np.uint16, units="counts")
+
+
+def write_reference(group: h5py.Group, level: int, reference: Reference) -> None:
+    facts = json.dumps(reference.facts).encode()
+    if len(facts) > _FACTS_BYTES:
+        raise LabError(
+            f"The devices' settings take more than the {_FACTS_BYTES} bytes that a dataset has for them."
+        )
+    CheckedStack(group, "facts")[level] = np.frombuffer(facts.ljust(_FACTS_BYTES), f"S{_FACTS_BYTES}")[0]
+    for name in _array_names(group):
+        stack, value = CheckedStack(group, name), getattr(reference, name)
+        stack[level] = np.broadcast_to(0 if value is None else value, stack.shape[1:])
+
+
+def read_reference(group: h5py.Group, level: int) -> Reference:
+    arrays: dict[str, Any] = {name: CheckedStack(group, name)[level] for name in _array_names(group)}
+    return Reference(None, facts=json.loads(CheckedStack(group, "facts")[level].item()), **arrays)
+
+
+def _array_names(group: h5py.Group) -> list[str]:
+    return [
+        name
+        for name in ("offset_counts", "bad_pixels", "flat", "dark_frames", "beam_frames")
+        if name in group
+    ]

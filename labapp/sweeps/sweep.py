@@ -31,7 +31,7 @@ def sweep(
     vgg_weights: Sequence[StrPath] = (),
     progress: Progress = silent,
 ) -> Path:
-    """Trains one model for each loss and light level, and returns the report. Repeating the call resumes it."""
+    """Trains one model for each loss and light level, and returns the report. Repeating resumes it."""
     from labapp.sweeps.report import REPORT, write_report
     from labapp.sweeps.trial import plan_trial, run_trial
 

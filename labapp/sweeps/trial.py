@@ -1,4 +1,4 @@
-"""One loss at one light level: its model, and what the report shows of it. Both are kept, so a sweep resumes."""
+"""One loss at one light level: its model, and what the report shows of it. Both are kept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,14 +1,17 @@
 """From a request to a method that is valid for the frames at hand."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 from recon.errors import LabError
 from recon.geometry import Geometry
 from recon.methods.interface import Method
 from recon.methods.poisson_tv import PoissonTv
 from recon.methods.projections import Approximant, GerchbergSaxton
-from recon.model import load_model, shipped_path
+from recon.model import Model, load_model, shipped_path
 from recon.modulation import Modulation
 from recon.options import MethodOptions
 from recon.training.recipe import TRAINED_METHODS
@@ -19,6 +22,8 @@ class ChosenMethod:
     name: str
     solve: Method
     note: str = ""  # why the default was passed over
+    model_crc32: int | None = None
+    trained_on: tuple[str, ...] = ()
 
 
 def choose_method(
@@ -28,7 +33,8 @@ def choose_method(
     name = options.candidates[0]
     if name not in TRAINED_METHODS:
         return ChosenMethod(name, _untrained(name, options))
-    model = load_model(options.model or shipped_path(name))
+    path = options.model or shipped_path(name)
+    model, crc32 = _loaded(path, path.stat().st_mtime_ns)
     name = model.card.architecture.method
     if name not in options.candidates:
         raise LabError(f"{options.model} is a {name} model, not {options.method}.")
@@ -36,11 +42,16 @@ def choose_method(
         (found for photons in levels if (found := model.objections(geometry, modulation, photons))), None
     )
     if found is None:
-        return ChosenMethod(name, model)
+        return ChosenMethod(name, model, "", crc32, tuple(run.examples for run in model.card.history))
     reason = f"The {name} model is not valid here: {'; '.join(found)}."
     if "poisson-tv" in options.candidates:
         return ChosenMethod("poisson-tv", _untrained("poisson-tv", options), reason)
     raise LabError(f"{reason} The method poisson-tv will work, or train a model for this bench.")
+
+
+@lru_cache(maxsize=4)
+def _loaded(path: Path, modified_ns: int) -> tuple[Model, int]:
+    return load_model(path), zlib.crc32(path.read_bytes())
 
 
 def _untrained(name: str, options: MethodOptions) -> Method:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 class ResidualUnit(nn.Module):
-    """x + twice (norm, ReLU, 3 x 3 convolution). A conditioned unit is rescaled and shifted, not normalised."""
+    """x + twice (norm, ReLU, 3 x 3 convolution). A conditioned unit scales and shifts in place of a norm."""
 
     def __init__(self, width: int, condition_width: int) -> None:
         super().__init__()

@@ -76,7 +76,7 @@ class Unrolled(nn.Module):
 
 
 def _boost_broad_features(cells: Tensor, problem: Problem) -> Tensor:
-    """Defocus shows a broad feature with a contrast of only sin(pi lambda z nu^2); undo that, to three depths."""
+    """A broad feature shows with a contrast of only sin(pi lambda z nu^2); undo that, to three depths."""
     geometry = problem.geometry
     rows, columns = cells.shape[-2:]
     cell_m = _CELL_PX * geometry.object_pitch_m

@@ -13,6 +13,7 @@ from recon.training.checkpoint import CurvePoint, TrainingState, load_checkpoint
 from recon.training.examples import Batch, Examples, central_level
 from recon.training.losses import Loss, mse, npcc
 from recon.training.optimiser import Optimiser
+from recon.training.snapshot import Snapshot, Watch
 
 _CURVE_POINTS = 25
 _CURVE_OBJECTS = 20
@@ -26,6 +27,7 @@ def optimise(
     state: TrainingState,
     checkpoint: Path | None,
     progress: Progress,
+    watch: Watch | None,
 ) -> TrainingState:
     """Carries on from `checkpoint` if that file exists, and keeps it up to date."""
     recipe, steps = state.recipe, state.recipe.steps or 0
@@ -57,11 +59,21 @@ def optimise(
                 _validate(network, examples, step_loss, state.steps_done, float(np.mean(losses)))
             )
             losses = []
+            if watch:
+                watch(_snapshot(network, examples, state))
         if state.steps_done == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
             save()
             saved_s = time.monotonic()
     progress("Training", steps, steps)
     return state
+
+
+@torch.no_grad()
+def _snapshot(network: nn.Module, examples: Examples, state: TrainingState) -> Snapshot:
+    batch = next(examples.validation(central_level(examples), 1))
+    estimate = network.eval()(batch.problem, batch.observation)[-1]
+    pictures = (phase_rad[0].cpu().numpy() for phase_rad in (estimate, batch.phase_rad))
+    return Snapshot([point.model_dump() for point in state.curve], *pictures)
 
 
 def _normalised(network: nn.Module, batch: Batch) -> tuple[list[Tensor], Tensor]:

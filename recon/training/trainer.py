@@ -17,6 +17,7 @@ from recon.training.examples import Examples
 from recon.training.loop import optimise
 from recon.training.losses import loss_of
 from recon.training.recipe import Recipe
+from recon.training.snapshot import Watch
 
 
 def completed(recipe: Recipe, examples: Examples, fine_tuning: bool = False) -> Recipe:
@@ -37,6 +38,7 @@ def train_network(
     checkpoint: Path | None = None,
     vgg_weights: Path | None = None,
     progress: Progress = silent,
+    watch: Watch | None = None,
 ) -> tuple[torch.nn.Module, TrainingState]:
     """The network, with its weights rounded as a model file stores them."""
     if start is None and recipe.steps == 0:
@@ -58,7 +60,13 @@ def train_network(
     state = TrainingState(recipe=recipe, examples=examples.description)
     if recipe.steps:
         state = optimise(
-            network, examples, loss_of(recipe, compute_device(), vgg_weights), state, checkpoint, progress
+            network,
+            examples,
+            loss_of(recipe, compute_device(), vgg_weights),
+            state,
+            checkpoint,
+            progress,
+            watch,
         )
     network.load_state_dict(stored_weights(network))
     return network.eval(), state

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import numpy as np
+from scipy import ndimage
+
+LABAPP = [sys.executable, "-m", "labapp"]
+
+
+def smooth_objects(count, side, seed=0):
+    fields = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(count, side, side)), (0, 2, 2))
+    return (128 + 45 * fields / fields.std()).clip(0, 255).astype(np.uint8)
+
+
+def stop_at(stage, frame, error):
+    def progress(name, done, total):
+        if name.startswith(stage) and done == frame:
+            raise error
+
+    return progress
+
+
+def run_labapp(*arguments, **options):
+    return subprocess.run(
+        [*LABAPP, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def flip_byte(path, name, index):
+    """Damages one item of an array behind HDF5's back."""
+    import h5py
+
+    with h5py.File(path) as file:
+        array = file[name]
+        offset = array.id.get_offset() + index * (array.nbytes // len(array)) + 3
+    with path.open("r+b") as raw:
+        raw.seek(offset)
+        flipped = bytes([raw.read(1)[0] ^ 0x10])
+        raw.seek(offset)
+        raw.write(flipped)
