@@ -15,7 +15,8 @@ MAX_PLAUSIBLE_POWER_W = 1.0
 
 class ManualFilterOptions(FilterOptions):
     unit: str = "degrees"
-    step: Positive = 0.5  # the finest that its scale can be set to
+    step: Positive = 0.5
+    """The finest that its scale can be set to."""
 
 
 class _Manual(Generic[OptionsT]):

@@ -38,7 +38,11 @@ MAX_EXPOSURE_S = 600.0
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    """A field's docstring is its tooltip in the window."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
+    )
 
 
 class DeviceOptions(Table):
@@ -54,16 +58,22 @@ class DeviceOptions(Table):
 
 class CameraOptions(DeviceOptions):
     deadline_s: Annotated[float, Field(gt=0, le=3600)] = 10.0
-    shape: Shape  # the whole sensor, unbinned
+    shape: Shape
+    """Rows, columns of the whole sensor, unbinned."""
     pixel_um: Positive
-    region: tuple[Index, Index, Side, Side] | None = None  # top, left, rows, columns; unbinned
+    region: tuple[Index, Index, Side, Side] | None = None
+    """Top, left, rows, columns, in unbinned pixels."""
     binning: Annotated[int, Field(ge=1, le=64)] = 1
     exposure_ms: Annotated[float, Field(gt=0, le=MAX_EXPOSURE_S * 1e3)] = 2.0
     max_em_gain: Annotated[float, Field(ge=1)] = 300.0
-    em_gain_step: Annotated[float, Field(ge=1)] | None = None  # for settings not proportional to the gain
+    """The highest setting ever used, in the camera's own units."""
+    em_gain_step: Annotated[float, Field(ge=1)] | None = None
+    """The largest step of a ramp, for a setting that is not proportional to the gain."""
     saturation_counts: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """Set it if the sensor saturates before its converter does."""
     temperature_c: Annotated[float, Field(ge=-150, le=50)] | None = None
     stale_frames: Annotated[int, Field(ge=0, le=16)] = 1
+    """Frames discarded after every change, for a camera that lags."""
     quantum_efficiency: Fraction = 0.6
     frame_transfer_ms: Annotated[float, Field(ge=0)] = 0.0
 
@@ -92,8 +102,10 @@ class SlmOptions(DeviceOptions):
     shape: Shape
     pixel_um: Positive
     object_shape: Shape = (256, 256)
-    object_corner: tuple[Index, Index] | None = None  # top, left; centred if absent
+    object_corner: tuple[Index, Index] | None = None
+    """Top, left. Centred if absent."""
     settle_ms: Annotated[float, Field(ge=0, le=60_000)] = 300.0
+    """The wait after each pattern, until a calibration measures it."""
     refresh_hz: Positive = 60.0
     phase_range_pi: Annotated[float, Field(gt=0, le=8)] = 1.0
 
@@ -117,8 +129,11 @@ class SlmOptions(DeviceOptions):
 
 class FilterOptions(DeviceOptions):
     densities: Annotated[tuple[Density, ...], Field(min_length=2, max_length=1000)]
-    positions: tuple[float, ...] | None = None  # of a graded filter; a wheel has slots instead
+    """The maker's optical densities: one for each position, or for each slot from 1."""
+    positions: tuple[float, ...] | None = None
+    """Of a graded filter, rising. A wheel has slots instead."""
     backlash: Annotated[float, Field(ge=0)] = 0.0
+    """Every move ends with at least this much travel towards the clear end."""
 
     @property
     def scale(self) -> FilterScale:
@@ -137,6 +152,8 @@ class ShutterOptions(DeviceOptions):
 
 class MeterOptions(DeviceOptions):
     aperture_mm: Positive = 9.5
-    floor_nw: Annotated[float, Field(ge=0)] = 50.0  # the lowest rated power
+    floor_nw: Annotated[float, Field(ge=0)] = 50.0
+    """The sensor's lowest rated power."""
     uncertainty_percent: Annotated[float, Field(gt=0, le=100)] = 3.0
-    pick_off: Positive | None = None  # a permanent meter's power over the power in the camera's beam
+    pick_off: Positive | None = None
+    """For a meter that stays on a beam splitter: its power over the power in the camera's beam."""

@@ -55,19 +55,22 @@ def role_of(device_name: str) -> str:
     return device_name.rstrip("0123456789")
 
 
+def _plugged_in() -> dict[str, EntryPoint]:
+    return {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def driver_names(role: str) -> list[str]:
+    return sorted(
+        {key.split(".", 1)[1] for key in (*_BUILT_IN, *_plugged_in()) if key.startswith(f"{role}.")}
+    )
+
+
 def find_driver(role: str, name: str) -> Driver[Any]:
     key = f"{role}.{name}"
-    if key in _BUILT_IN:
-        entry = EntryPoint(key, _BUILT_IN[key], ENTRY_POINT_GROUP)
-    else:
-        plugged_in = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
-        if key not in plugged_in:
-            known = sorted(
-                key.split(".", 1)[1] for key in (*_BUILT_IN, *plugged_in) if key.startswith(f"{role}.")
-            )
-            problem = f"there is no {role} driver {name!r}" if name else "driver is missing"
-            raise LabError(f"{problem}; choose from {', '.join(known)}")
-        entry = plugged_in[key]
+    entry = EntryPoint(key, _BUILT_IN[key], ENTRY_POINT_GROUP) if key in _BUILT_IN else _plugged_in().get(key)
+    if entry is None:
+        problem = f"there is no {role} driver {name!r}" if name else "driver is missing"
+        raise LabError(f"{problem}; choose from {', '.join(driver_names(role))}")
     try:
         driver = entry.load()
     except Exception as error:

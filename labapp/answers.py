@@ -9,7 +9,13 @@ from recon.errors import LabError
 
 def parse_answer(text: str, request: Request) -> float:
     if request.unit:
-        return parse_quantity(text, request.unit, "The reading")
+        try:
+            return parse_quantity(text, request.unit, "The reading")
+        except LabError as error:
+            raise LabError(
+                f"Cannot read {text!r}. Write a number with a decimal point and its unit, "
+                f"as in 12.5 n{request.unit}."
+            ) from error
     try:
         number = float(text)
     except ValueError:

@@ -39,10 +39,14 @@ _SECTIONS = ("format", "optics", "camera", "slm", "filter", "shutter", "meter", 
 
 class OpticsTable(Table):
     wavelength_nm: Annotated[float, Field(ge=100, le=20_000)]
-    defocus_mm: Annotated[float, Field(ge=-1e5, le=1e5)]  # negative with the camera before the focus
+    defocus_mm: Annotated[float, Field(ge=-1e5, le=1e5)]
+    """Negative with the camera before the focus. Calibration measures it."""
     reduction: Positive = 1.0
-    beam_diameter_mm: Positive | None = None  # at the SLM
+    """Of the telescope between SLM and camera."""
+    beam_diameter_mm: Positive | None = None
+    """At the SLM."""
     fixed_filters: tuple[Density, ...] = ()
+    """Optical densities of filters that never move."""
 
 
 class SimulationTable(Table):

@@ -33,7 +33,7 @@ def parse_toml(text: str, where: object) -> dict[str, Any]:
     try:
         with suppress(tomllib.TOMLDecodeError):
             return lower_keys(tomllib.loads(text))
-        return lower_keys(tomllib.loads(_BARE_VALUE.sub(_quoted_if_needed, text)))
+        return lower_keys(tomllib.loads(_BARE_VALUE.sub(_quoted_if_needed, text.replace("\xa0", " "))))
     except (ValueError, RecursionError) as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1].strip()[:100] if number else ""

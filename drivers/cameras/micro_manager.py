@@ -27,8 +27,11 @@ class MicroManagerOptions(CameraOptions):
     adapter: str = ""
     device: str = ""
     cfg: FilePath | None = None
-    folder: FilePath | None = None  # of the Micro-Manager installation
-    port: str = ""  # the read-out port; the EM register's if empty
+    """An existing Micro-Manager configuration, in place of adapter and device."""
+    folder: FilePath | None = None
+    """The Micro-Manager installation, if it is not found."""
+    port: str = ""
+    """The read-out port. The EM register's if empty."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     names: PropertyNames = PropertyNames()
     properties: dict[str, str | float] = Field(default_factory=dict)

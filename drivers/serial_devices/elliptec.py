@@ -45,7 +45,8 @@ class ElliptecOptions(SerialOptions):
 
 
 class RotatorOptions(ElliptecOptions, FilterOptions):
-    positions: tuple[float, ...]  # degrees
+    positions: tuple[float, ...]
+    """In degrees, rising."""
     backlash: Annotated[float, Field(ge=0)] = 2.0
     tolerance_deg: Annotated[float, Field(gt=0, le=5)] = 0.1
     home: bool = False
@@ -58,7 +59,8 @@ class RotatorOptions(ElliptecOptions, FilterOptions):
 
 
 class SliderOptions(ElliptecOptions, ShutterOptions):
-    open_slot: Annotated[int, Field(ge=1, le=2)]  # depends on the mounting: no default to get wrong
+    open_slot: Annotated[int, Field(ge=1, le=2)]
+    """The slot that lets the beam pass. It depends on the mounting."""
 
 
 OptionsT = TypeVar("OptionsT", bound=ElliptecOptions)

@@ -24,6 +24,7 @@ _USB_PREFIX = "usb:"
 
 class SerialOptions(DeviceOptions):
     port: str = ""
+    """Such as COM3, /dev/ttyUSB0, or usb:SERIAL for an adapter with that serial number."""
     baud: Annotated[int, Field(ge=300, le=4_000_000)] = 9600
     reply_timeout_s: Annotated[float, Field(gt=0, le=60)] = 2.0
 

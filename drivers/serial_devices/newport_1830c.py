@@ -16,8 +16,10 @@ _OUT_OF_RANGE_BITS, _BUSY_BIT = 4 | 8, 32
 
 
 class NewportOptions(SerialOptions, MeterOptions):
-    attenuator: bool | None = None  # whether the sensor's attenuator is fitted; as on the meter if absent
-    clear_status: bool = False  # send C before each status query, for units that latch their status bits
+    attenuator: bool | None = None
+    """Whether the sensor's attenuator is fitted. As on the meter if absent."""
+    clear_status: bool = False
+    """Send C before each reading, for a unit that latches its status bits."""
 
 
 class Newport1830c(SerialDevice[NewportOptions]):

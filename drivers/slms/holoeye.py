@@ -9,7 +9,8 @@ from drivers.slms.slmsuite_slm import SlmsuiteSlm
 
 
 class HoloeyeOptions(SlmOptions):
-    preselect: str = ""  # which SLM, in the SDK's own notation; the SDK chooses if empty
+    preselect: str = ""
+    """Which SLM, in the SDK's own notation. The SDK chooses if empty."""
 
 
 def connect(options: HoloeyeOptions, context: Context) -> SlmsuiteSlm:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from drivers.clock import Clock
 from drivers.errors import DeviceError
 from drivers.imports import import_slmsuite
 from drivers.options import SlmOptions
@@ -11,13 +12,17 @@ from drivers.protocols import Greys, Identity
 from drivers.registry import Context, Driver
 from drivers.slms.slmsuite_slm import SlmsuiteSlm
 
+SCREEN_WATCH_PERIOD_S = 2.0  # listing the screens makes X11 probe every connector
+
 # slmsuite's description of a screen: index, (x, y, width, height), is the main one, is in use, name
 Screen = tuple[int, tuple[int, int, int, int], bool, bool, str]
 
 
 class ScreenOptions(SlmOptions):
     screen: Annotated[int, Field(ge=0)] | None = None
+    """Needed only if several secondary screens have the panel's shape."""
     take_main_screen: bool = False
+    """Allows the pattern to cover the operator's own screen."""
 
 
 def choose_screen(screens: list[Screen], options: ScreenOptions) -> int:
@@ -56,16 +61,18 @@ def choose_screen(screens: list[Screen], options: ScreenOptions) -> int:
 
 
 class ScreenSlm(SlmsuiteSlm):
-    def __init__(self, slm: Any, options: ScreenOptions, screen: Screen) -> None:
+    def __init__(self, slm: Any, options: ScreenOptions, screen: Screen, clock: Clock) -> None:
         super().__init__(slm, options, Identity("SLM as a screen", serial=str(screen[4])))
-        self._place = screen[1]
+        self._place, self._clock, self._looked_s = screen[1], clock, clock.now()
 
     def display(self, panel: Greys) -> None:
         if self._slm.window.has_exit:
             raise DeviceError("its window was closed.")
         # With its screen gone, the window lives on elsewhere and would go on taking patterns.
-        if self._place not in [screen[1] for screen in self._slm.info(verbose=False)]:
-            raise DeviceError("its screen was unplugged, moved or resized.")
+        if self._clock.now() - self._looked_s > SCREEN_WATCH_PERIOD_S:
+            if self._place not in [screen[1] for screen in self._slm.info(verbose=False)]:
+                raise DeviceError("its screen was unplugged, moved or resized.")
+            self._looked_s = self._clock.now()
         super().display(panel)
 
 
@@ -79,7 +86,7 @@ def connect(options: ScreenOptions, context: Context) -> ScreenSlm:
         ) from error
     number = choose_screen(screens, options)
     slm = screen_mirrored(number, wav_um=context.wavelength_m * 1e6, pitch_um=options.pixel_um, gpu=False)
-    return ScreenSlm(slm, options, screens[number])
+    return ScreenSlm(slm, options, screens[number], context.clock)
 
 
 DRIVER = Driver(

@@ -4,20 +4,14 @@ import math
 from concurrent.futures import Future
 
 from PyQt6.QtCore import QEventLoop, QObject, Qt, QThread, pyqtSignal
-from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLabel, QLineEdit, QMessageBox, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QMessageBox, QVBoxLayout, QWidget
 
 from drivers.errors import ConnectError
 from drivers.operator import Request
 from labapp.answers import parse_answer
 from labapp.bench_file import BenchConfig
+from labapp.gui.fields import plain_label
 from recon.errors import CancelledError, LabError
-
-
-def _plain_label(text: str) -> QLabel:
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    return label
 
 
 class PromptDialog(QDialog):
@@ -27,14 +21,14 @@ class PromptDialog(QDialog):
         self.setMinimumWidth(380)
         self._request, self._wants_number = request, wants_number
         self.number = math.nan
-        self.entry, self.problem = QLineEdit(), _plain_label("")
+        self.entry, self.problem = QLineEdit(), plain_label("")
         buttons = QDialogButtonBox()
         buttons.addButton("Done", QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.addButton("Stop", QDialogButtonBox.ButtonRole.RejectRole)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         layout = QVBoxLayout(self)
-        for widget in (_plain_label(request.text), self.entry, self.problem, buttons):
+        for widget in (plain_label(request.text), self.entry, self.problem, buttons):
             layout.addWidget(widget)
         self.entry.setVisible(wants_number)
         self.problem.hide()
@@ -46,6 +40,7 @@ class PromptDialog(QDialog):
         except LabError as error:
             self.problem.setText(str(error))
             self.problem.show()
+            self.resize(self.width(), self.heightForWidth(self.width()))
         else:
             super().accept()
 

@@ -1,12 +1,14 @@
 """Bench files as people save and type them."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labapp.bench_file import PRESETS, load_bench, parse_bench, preset_text
+from drivers.registry import driver_names, find_driver
+from labapp.bench_file import PRESETS, OpticsTable, SimulationTable, load_bench, parse_bench, preset_text
 from recon.errors import LabError
 from recon.geometry import STANDARD_GEOMETRY
 
@@ -41,12 +43,13 @@ def test_every_commented_alternative_is_valid(preset):
         b"\xef\xbb\xbf" + HARDWARE.encode(),
         HARDWARE.replace("\n", "\r\n").encode(),
         HARDWARE.replace("\n", " \t\n\n  ").encode(),
+        HARDWARE.replace(" = ", "\xa0=\xa0").encode(),
         HARDWARE.upper().encode(),
         HARDWARE.replace('"', "").encode(),
         re.sub('"(.*?)"', "\u201c\\1\u201d", HARDWARE).encode(),
         HARDWARE.replace("[[filter]]", "[filter]").encode(),
     ],
-    ids=["BOM", "CRLF", "blanks", "capitals", "no quotes", "curly quotes", "one filter"],
+    ids=["BOM", "CRLF", "blanks", "no-break spaces", "capitals", "no quotes", "curly quotes", "one filter"],
 )
 def test_other_ways_to_save_it(saved, tmp_path):
     (tmp_path / "bench.toml").write_bytes(saved)
@@ -169,3 +172,12 @@ def test_stand_ins_are_chosen_by_name():
     assert config.with_simulated("all").is_simulated
     with pytest.raises(LabError, match="Cannot simulate 'laser': choose from camera, slm, filter"):
         config.with_simulated("laser")
+
+
+def test_the_manual_lists_every_key():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text("utf-8") for page in ("bench-file.md", "instruments.md"))
+    roles = ("camera", "slm", "filter", "shutter", "meter")
+    tables = [find_driver(role, name).options for role in roles for name in driver_names(role)]
+    keys = {key for table in (*tables, OpticsTable, SimulationTable) for key in table.model_fields}
+    assert {key for key in keys if f"`{key}`" not in manual and f".{key}]`" not in manual} == set()

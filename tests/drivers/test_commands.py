@@ -26,7 +26,9 @@ def labapp(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["labapp", *command.split()])
         with pytest.raises(SystemExit) as end:
             main()
-        return end.value.code or 0, capsys.readouterr().out
+        out, err = capsys.readouterr()
+        assert end.value.code in (0, 1) and "Traceback" not in err
+        return err[err.index("Error: ") :] if end.value.code else 0, out
 
     return run
 

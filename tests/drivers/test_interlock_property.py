@@ -73,20 +73,34 @@ def worst_overexposure(config, seed, steps):
     return scene.worst_overexposure
 
 
+def config_of(defocus_mm, **changes):
+    text = bench_text(**changes).replace("stale_frames = 0\n", "")
+    return parse_bench(text.replace("defocus_mm = 6.25", f"defocus_mm = {defocus_mm}"))
+
+
 configs = st.builds(
-    bench_text,
+    config_of,
+    defocus_mm=st.sampled_from([6.25, 19]),  # the sharpest focus is 1 pixel wide, or just over 3
     filters=st.sampled_from([[ROTATOR], [WHEEL], [WHEEL, ROTATOR], [BY_HAND]]),
     shutter=st.sampled_from([SLIDER, None]),
     simulation=st.sampled_from(["", "stale_frames = 1"]),
     preset=st.sampled_from(["standard", "standard", "misaligned"]),
     seed=st.integers(0, 1000),
-).map(lambda text: parse_bench(text.replace("stale_frames = 0\n", "")))
+)
 
 
-@settings(max_examples=EXAMPLES)
-@given(config=configs, seed=st.integers(0, 2**32 - 1))
-def test_the_sensor_is_never_overexposed(config, seed):
-    assert worst_overexposure(config, seed, steps=60) <= 1
+def test_the_sensor_is_never_overexposed():
+    peaks = []
+
+    @settings(max_examples=EXAMPLES)
+    @given(config=configs, seed=st.integers(0, 2**32 - 1))
+    def run(config, seed):
+        peaks.append(worst_overexposure(config, seed, steps=60))
+        assert peaks[-1] <= 1
+
+    run()
+    print(f"{len(peaks)} runs; peak over full scale: median {np.median(peaks):.2f}, worst {max(peaks):.2f}")
+    assert np.median(peaks) > 0.3, "the runs must come near the limit"
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_prompts_in_a_terminal(monkeypatch):
         with pytest.raises(CancelledError):
             TerminalOperator().confirm(BLOCK)
     os.close(keyboard)
-    assert screen.getvalue().count("cannot read") == 1, "the spare Enters answered nothing"
+    assert screen.getvalue().count("Cannot read") == 1, "the spare Enters answered nothing"
 
 
 def test_prompts_in_the_window(qtbot):

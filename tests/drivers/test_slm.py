@@ -10,6 +10,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
+from drivers.clock import SimulatedClock
 from drivers.conformance import assert_conforms
 from drivers.errors import DeviceError
 from drivers.imports import import_slmsuite
@@ -49,7 +50,9 @@ def test_no_screen_is_taken_on_a_guess(screens, keys, message):
 
 def test_a_closed_window_or_an_unplugged_screen_is_an_error():
     library = MagicMock(shape=(768, 1024), window=SimpleNamespace(has_exit=False))
-    slm, panel = ScreenSlm(library, ScreenOptions(**PANEL), LC2012), np.zeros((768, 1024), np.uint8)
+    clock, panel = SimulatedClock(), np.zeros((768, 1024), np.uint8)
+    slm = ScreenSlm(library, ScreenOptions(**PANEL), LC2012, clock)
+    clock.sleep(3)
     library.info.return_value = [MAIN]
     with pytest.raises(DeviceError, match="unplugged"):
         slm.display(panel)
