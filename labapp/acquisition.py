@@ -64,6 +64,7 @@ def acquire(
                 "geometry_check": exposer.control.check_geometry(),
                 "devices": devices.describe(),
                 "seed": seed,
+                "stand_ins": [name for name, options in config.devices.items() if options.simulated],
             }
             progress("Connecting", 1, 1)
             texts = {name: json.dumps(value) for name, value in facts.items()}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from labapp.description import info
 from labapp.evaluation import frame_scores
 from labapp.files import StrPath, atomic_output
-from labapp.panels import Panel, frame_panel, phase_panel, robust_levels, save_panels
+from labapp.panels import Panel, amplitude_panel, frame_panel, phase_panel, save_panels
 from labapp.split import Split
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import require_space
@@ -51,7 +51,7 @@ def export(
                 )
                 save_panels(
                     scratch,
-                    [stored_panels(stored, frame)],
+                    [_panels(stored, frame)],
                     f"{stored.origin}: {path.name}, frame {frame}{flag}",
                 )
             elif suffix == ".csv":
@@ -61,7 +61,7 @@ def export(
     return output
 
 
-def stored_panels(stored: Dataset | Result, index: int) -> list[Panel]:
+def _panels(stored: Dataset | Result, index: int) -> list[Panel]:
     geometry = stored.geometry
     range_rad = stored.modulation.phase_range_rad if geometry.square_pixels else None
     if isinstance(stored, Dataset):
@@ -73,10 +73,7 @@ def stored_panels(stored: Dataset | Result, index: int) -> list[Panel]:
             phase_panel(method, stored.phase[index], geometry, None if method == "approximant" else range_rad)
         ]
         if stored.amplitude is not None:
-            amplitude = stored.amplitude[index]
-            panels.append(
-                Panel(method, amplitude, "amplitude", robust_levels(amplitude), geometry.object_pitch_m)
-            )
+            panels.append(amplitude_panel(method, stored.amplitude[index], geometry))
     if greys is not None:
         panels.insert(
             0, phase_panel("Object", greys * (stored.modulation.phase_range_rad / 255), geometry, range_rad)

@@ -104,9 +104,7 @@ def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
         return stack
     top, bottom, left, right = region
     if not (0 <= top < bottom <= stack.shape[0] and 0 <= left < right <= stack.shape[1]):
-        raise LabError(
-            f"The region {top}:{bottom},{left}:{right} is not inside frames of {stack.shape[0]} x {stack.shape[1]}."
-        )
+        raise LabError(f"The region {top}:{bottom},{left}:{right} is not inside frames of {stack.shape}.")
     return replace(
         stack,
         shape=(bottom - top, right - left),

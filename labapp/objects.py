@@ -162,7 +162,7 @@ def _white_level(values: NDArray[Any], label: str) -> int:
     white = {"b": 1, "f": 1, "u": 255 if values.itemsize == 1 else 65535, "i": 255}.get(values.dtype.kind)
     if white is None or not (values.min() >= 0 and values.max() <= white):
         raise LabError(
-            f"{label} holds {values.dtype} values of unclear scale. Save 8 or 16 bits, or floats from 0 to 1."
+            f"{label} holds {values.dtype} values of unclear scale. Save 8 or 16 bits, or floats of 0 to 1."
         )
     return white
 

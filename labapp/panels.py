@@ -20,6 +20,7 @@ class Panel:
     levels: tuple[float, float]
     pitch_m: float
     colour_map: str = "gray"
+    spatial: bool = True  # False for a spectrum, which has no length scale
 
     @property
     def size_mm(self) -> tuple[float, float]:
@@ -38,6 +39,10 @@ def phase_panel(
 ) -> Panel:
     levels = (0.0, range_rad) if range_rad else robust_levels(phase_rad)
     return Panel(title, phase_rad, "phase (rad)", levels, geometry.object_pitch_m)
+
+
+def amplitude_panel(title: str, amplitude: NDArray[Any], geometry: Geometry) -> Panel:
+    return Panel(title, amplitude, "amplitude", robust_levels(amplitude), geometry.object_pitch_m)
 
 
 def frame_panel(counts: NDArray[Any], reference: Reference, geometry: Geometry) -> Panel:
@@ -69,6 +74,9 @@ def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> No
             shown = axes.imshow(
                 panel.image, panel.colour_map, extent=(0, width_mm, height_mm, 0), clim=panel.levels
             )
-            axes.set(title=panel.title, xlabel="mm")
+            axes.set_title(panel.title, parse_math=False)
+            axes.set_xlabel("mm")
+            if not panel.spatial:
+                axes.set_axis_off()
             figure.colorbar(shown, label=panel.units, shrink=0.85)
     figure.savefig(path, format="png", dpi=130)

@@ -105,7 +105,7 @@ def _same_bench(
 ) -> BenchConfig:
     """The bench file as it is now, if it is still there; otherwise the dataset's copy."""
     path = Path(texts["bench_path"]) if texts["bench_path"] else None
-    simulated = dataset.origin.simulated_devices
+    simulated = json.loads(texts["stand_ins"])
     first = parse_bench(texts["bench_file"], path).with_simulated(simulated)
     if bench is None:
         config = load_bench(path).with_simulated(simulated) if path and path.is_file() else first

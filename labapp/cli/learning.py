@@ -106,7 +106,7 @@ def sweep(
     calibration: CalibrationFile = None,
     seed: Seed = None,
 ) -> None:
-    """Train plt-phenn with each loss at each light level, and report on them as its paper does.
+    """Train plt-phenn with each loss at each light level, and report as its paper does.
 
     Repeating the command resumes it, and with more losses or levels trains only the new ones.
     """

@@ -91,7 +91,8 @@ def test_refitting_changes_the_polynomial_alone_and_never_sees_test_objects(smal
         labapp.reconstruct(small.run, tmp_path / "result.h5", model=first)
     run = shutil.copy(small.run, tmp_path / "run.h5")
     with h5py.File(run, "r+") as file:  # reading any but a validation frame would now be an error
-        file["entry/data/frames"][np.flatnonzero(file["entry/data/split"][()] != 1)] = 0
+        for index in np.flatnonzero(file["entry/data/split"][()] != 1):
+            file["entry/data/frames"][index] = 0
     refitted = labapp.train(run, tmp_path / "b", Recipe(steps=0), start_from=first)
     assert all(torch.equal(load_file(refitted)[name], value) for name, value in load_file(first).items())
     levels = labapp.info(refitted)["levels"]

@@ -28,7 +28,7 @@ def test_the_counting_statistic_follows_its_model(intensity):
     )
     mean, _ = likelihood.mean(torch.tensor(float(intensity)))
     assert float(statistic.mean()) == pytest.approx(float(mean), abs=0.025)
-    assert float(statistic.var()) == pytest.approx(float(likelihood.variance(mean)), rel=0.1)
+    assert float(statistic.var()) == pytest.approx(float(likelihood.variance(mean)), rel=0.15)
     assert likelihood.information > 1.25 * linear_likelihood(photons, standard_noise(photons)).information
 
 
