@@ -38,7 +38,6 @@ def gui(
     """Open the window. With no display, run its job on the simulator and save the picture."""
     from labapp.first_run import default_folder, new_run_path, run_headless
 
-    folder = folder or default_folder()
     if has_display():
         from labapp.gui.main import run_window
 
@@ -46,7 +45,7 @@ def gui(
     if bench or calibration:
         raise LabError("There is no display for the window. Use `labapp acquire` to run this bench.")
     typer.echo("There is no display, so the window's job runs headless, on the SIMULATED bench.", err=True)
-    dataset = new_run_path(folder, simulated=True)
+    dataset = new_run_path(folder or default_folder(), simulated=True)
     with progress_bar() as progress:
         picture = run_headless(dataset, progress)
     typer.echo(f"Dataset: {dataset}\nPicture: {picture}")

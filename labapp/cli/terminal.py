@@ -50,7 +50,7 @@ def progress_bar() -> Iterator[Progress]:
         nonlocal drawn_s
         bar.start()
         if stage not in tasks:
-            tasks[stage] = bar.add_task(stage)
+            tasks[stage] = bar.add_task(stage, total=total)
         bar.update(tasks[stage], completed=done, total=total)
         if done == total or time.monotonic() - drawn_s > 0.1:
             bar.refresh()

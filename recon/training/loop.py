@@ -60,7 +60,7 @@ def optimise(
             )
             losses = []
             if watch:
-                watch(_snapshot(network, examples, state))
+                watch(snapshot(network, examples, state))
         if state.steps_done == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
             save()
             saved_s = time.monotonic()
@@ -69,7 +69,7 @@ def optimise(
 
 
 @torch.no_grad()
-def _snapshot(network: nn.Module, examples: Examples, state: TrainingState) -> Snapshot:
+def snapshot(network: nn.Module, examples: Examples, state: TrainingState) -> Snapshot:
     batch = next(examples.validation(central_level(examples), 1))
     estimate = network.eval()(batch.problem, batch.observation)[-1]
     pictures = (phase_rad[0].cpu().numpy() for phase_rad in (estimate, batch.phase_rad))

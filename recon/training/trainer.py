@@ -14,7 +14,7 @@ from recon.progress import Progress, silent
 from recon.training.assessment import fit_levels, measure_ranges
 from recon.training.checkpoint import TrainingState
 from recon.training.examples import Examples
-from recon.training.loop import optimise
+from recon.training.loop import optimise, snapshot
 from recon.training.losses import loss_of
 from recon.training.recipe import Recipe
 from recon.training.snapshot import Watch
@@ -69,6 +69,8 @@ def train_network(
             watch,
         )
     network.load_state_dict(stored_weights(network))
+    if watch:
+        watch(snapshot(network, examples, state))
     return network.eval(), state
 
 

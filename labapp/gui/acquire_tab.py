@@ -1,0 +1,190 @@
+"""Plans a run, records it, and shows it as it comes."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyqtgraph as pg
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QGridLayout, QWidget
+
+from labapp.acquisition import acquire
+from labapp.exposing import Shot
+from labapp.first_run import new_run_path
+from labapp.gui.fields import button, choose_file, number, plain_label, say
+from labapp.gui.image_view import PanelGrid
+from labapp.gui.job_bar import JobBar, command_line, duration_text
+from labapp.gui.jobs import Latest, Mailbox
+from labapp.gui.method_box import MethodBox, report_picture
+from labapp.gui.plan_form import PlanForm
+from labapp.gui.session import Session
+from labapp.gui.theme import AMBER, BLUE, GREEN, RED
+from labapp.resuming import resume
+from labapp.run_plan import cost_of
+from recon.errors import LabError, message_of
+from recon.progress import Progress
+
+if TYPE_CHECKING:
+    from labapp.live import LivePicture, LiveReconstruction
+
+_SIMULATED_PAUSE_S = 0.7  # long enough to take each picture in
+
+
+class AcquireTab(QWidget):
+    _level_seen = pyqtSignal(float)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self.job = session, session.recording
+        self.form, self.method = PlanForm(session), MethodBox(session)
+        self.rest, self.estimate, self.status = number(0, 3600, 0, "s"), plain_label(), plain_label()
+        self.resume = button("Resume a run…", "Finish a dataset that was stopped or cut off", self._resume)
+        self.form.add("Wait", self.rest, "After each frame, to have time to look at it")
+        self.form.add("Live method", self.method)
+        self.form.add("", self.estimate)
+        self.form.add("", self.resume)
+        self.grid = PanelGrid(2, "Press Start to record, and to watch the phase emerge.")
+        self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons", "bottom": "frame"})
+        self.levels.setFixedHeight(110)
+        self.levels.getAxis("left").enableAutoSIPrefix(False)
+        self.level_curve = self.levels.plot(pen=BLUE, autoDownsample=True)
+        self.controls = JobBar(self.job, "Start", "Record this plan", self._start, pausable=True)
+        layout = QGridLayout(self)
+        layout.addWidget(self.form.as_sidebar(), 0, 0)
+        layout.addWidget(self.levels, 1, 0, 2, 1)
+        layout.addWidget(self.grid, 0, 1, 2, 1)
+        layout.addWidget(self.status, 2, 1)
+        layout.addWidget(self.controls, 3, 0, 1, 2)
+        layout.setRowStretch(0, 1)
+        layout.setColumnStretch(1, 1)
+        self.levels.setMaximumWidth(340)
+        self.dataset: Path | None = None
+        self._unfinished: Path | None = None
+        self._photons: list[float] = []
+        self._live: LiveReconstruction | None = None
+        self._costing = Latest(self._show_cost, self)
+        self._pictures = Mailbox(self._show_picture, self)
+        self._problems = Mailbox(
+            lambda text: say(self.status, f"Recording goes on, with no picture: {text}", AMBER), self
+        )
+        self._level_seen.connect(self._photons.append)
+        for signal in (self.form.changed, self.rest.valueChanged):
+            signal.connect(self._plan_changed)
+        self.form.failed.connect(self.controls.fail)
+        self.method.currentIndexChanged.connect(self._method_changed)
+        self.controls.stop.clicked.connect(session.operator.cancel)
+        self.job.ended.connect(self._ended)
+        session.bench_changed.connect(self._bench_changed)
+        self._bench_changed()
+
+    def _bench_changed(self) -> None:
+        self.rest.setValue(_SIMULATED_PAUSE_S if self._session.config.is_simulated else 0)
+        self.form.suit(calibrated=self._session.calibration is not None)
+        self._plan_changed()
+
+    def _plan_changed(self) -> None:
+        session, plan, rest_s, folder = self._session, self.form.plan, self.rest.value(), self._session.folder
+        config, calibration = session.config, session.calibration
+
+        def cost() -> str:
+            frames, size_bytes, duration_s = cost_of(plan, config, calibration, rest_s)
+            free_bytes = shutil.disk_usage(
+                next(path for path in (folder, *folder.resolve().parents) if path.exists())
+            ).free
+            text = f"{frames} frames, about {duration_text(duration_s)}, "
+            text += f"{size_bytes / 1e9:.2f} GB of {free_bytes / 1e9:.0f} GB free."
+            if size_bytes > free_bytes:
+                raise LabError(f"{text} Choose another folder, or fewer frames.")
+            return text
+
+        self._costing.ask(cost)
+        if not self.job.running:
+            self.controls.show_command(
+                command_line("acquire", **session.bench_options(), **plan.options(), output="RUN.h5")
+            )
+
+    def _show_cost(self, outcome: str | Exception) -> None:
+        say(self.estimate, *((outcome, None) if isinstance(outcome, str) else (message_of(outcome), RED)))
+
+    def _method_changed(self) -> None:
+        if self._live:
+            self._live.options = self.method.options
+
+    def _start(self) -> None:
+        session, plan = self._session, self.form.plan
+        config, calibration = session.config, session.calibration_path
+        try:
+            request = plan.request() | {
+                "sample": plan.sample,
+                "notes": plan.notes,
+                "operator": session.operator,
+            }
+            path = new_run_path(session.folder, bool(config.simulated_roles))
+        except (LabError, OSError) as error:
+            self.controls.fail(error)
+            return
+        self.form.remember()
+        self._record(
+            path,
+            command_line("acquire", **session.bench_options(), **plan.options(), output=path),
+            lambda **watchers: acquire(path, bench=config, calibration=calibration, **request, **watchers),
+        )
+
+    def _resume(self) -> None:
+        session = self._session
+        if path := self._unfinished or choose_file(
+            self, "Resume a run", session.folder, "Datasets (*.h5);;All (*)"
+        ):
+            command = command_line("acquire", resume=True, output=path)
+            self._record(
+                path, command, lambda **watchers: resume(path, operator=session.operator, **watchers)
+            )
+
+    def _record(self, path: Path, command: str, run: Callable[..., Path]) -> None:
+        options, rest_s = self.method.options, self.rest.value()
+
+        def work(progress: Progress) -> Path:
+            progress("Loading", 0, 1)
+            from labapp.live import LiveReconstruction
+
+            def on_frame(shot: Shot) -> None:
+                live.submit(shot)
+                self._level_seen.emit(shot.photons)
+                self.job.rest(rest_s)
+
+            with LiveReconstruction(options, self._pictures.post, self._problems.post) as live:
+                self._live = live
+                return run(progress=progress, on_frame=on_frame)
+
+        def begin() -> None:
+            self.dataset = path
+            self._photons.clear()
+            self.resume.setEnabled(False)
+            self.controls.show_command(command)
+            self.job.start(work)
+
+        self._session.when_bench_is_free(begin)
+
+    def _show_picture(self, picture: "LivePicture") -> None:
+        self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
+        report_picture(self.status, picture)
+        self.level_curve.setData(self._photons, connect="finite")
+        if self.job.running:
+            gain = picture.frame.reference.em_gain_setting
+            self._session.interlock_changed.emit(
+                f"EM gain {gain:g}; recording, with each pattern checked first."
+            )
+
+    def _ended(self, outcome: object) -> None:
+        assert self.dataset is not None
+        self._live, kept = None, self.dataset.exists()
+        self._unfinished = self.dataset if kept and self._photons and isinstance(outcome, Exception) else None
+        self.resume.setText("Resume this run" if self._unfinished else "Resume a run…")
+        self.resume.setEnabled(True)
+        if not isinstance(outcome, Exception):
+            self.controls.tell(f"Saved in {self.dataset}. The Review tab has it open.", GREEN)
+        if kept:
+            self._session.recorded.emit(self.dataset)
+        elif self._session.offer_stand_ins(outcome):
+            self._start()

@@ -1,0 +1,184 @@
+"""Which bench is in use, its calibration, and what its devices say."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtWidgets import QGridLayout, QTreeWidget, QTreeWidgetItem, QWidget
+
+from calibration.summary import reach_facts
+from labapp.bench_check import BenchReport, check_bench
+from labapp.bench_control import BenchState
+from labapp.bench_file import parse_bench, preset_text
+from labapp.gui.bench_editor import BenchEditor
+from labapp.gui.fields import Form, PathField, button, plain_label, say
+from labapp.gui.job_bar import JobBar, command_line
+from labapp.gui.jobs import Job
+from labapp.gui.session import Session
+from labapp.gui.theme import AMBER, GREEN, RED
+from labapp.gui.wizard import CalibrationWizard
+from recon.errors import LabError
+
+_STALE_DAYS = 30
+
+
+class BenchTab(QWidget):
+    def __init__(self, session: Session, show_manual_controls: Callable[[], None]) -> None:
+        super().__init__()
+        self._session, self.job = session, Job(self)
+        self.editor: BenchEditor | None = None
+        self.wizard: CalibrationWizard | None = None
+        self.bench = PathField("", "Benches (*.toml);;All (*)", words={"": "The simulated standard bench"})
+        self.calibration = PathField("", "Calibrations (*.json);;All (*)", words={"": "None"})
+        self.bench.entry.setPlaceholderText("the simulated standard bench")
+        self.set_up = button(
+            "Set up devices…", "Drivers, ports, screens and optics, with a test for each", self._set_up
+        )
+        self.calibrate = button(
+            "Calibrate…", "Measure camera, photon scale, geometry and SLM, step by step", self._calibrate
+        )
+        self.age, self.devices = plain_label(), QTreeWidget()
+        self.devices.setHeaderLabels(["Device", "State and read-back values"])
+        self.devices.setColumnWidth(0, 220)
+        form = Form()
+        form.add("1. Bench", self.bench, "The file that says which instruments stand on the table")
+        form.add("", self.set_up)
+        form.add("2. Calibration", self.calibration, "A file that the wizard or `labapp calibrate` wrote")
+        form.add("", self.calibrate)
+        form.add("", self.age)
+        form.add(
+            "",
+            button(
+                "Manual controls",
+                "Exposure, gain, filter and shutter, beside the camera",
+                show_manual_controls,
+            ),
+        )
+        self.controls = JobBar(
+            self.job, "Check all devices", "Connect to each, and read it back", self._check
+        )
+        self.controls.stop.hide()
+        layout = QGridLayout(self)
+        layout.addWidget(form.as_sidebar(), 0, 0)
+        layout.addWidget(self.devices, 0, 1)
+        layout.addWidget(self.controls, 1, 0, 1, 2)
+        self.bench.changed.connect(self._typed)
+        self.calibration.changed.connect(self._typed)
+        self.job.ended.connect(self._checked)
+        session.bench_changed.connect(self._bench_changed)
+        self._bench_changed()
+
+    def use(self, bench: Path | None, calibration: Path | None) -> bool:
+        try:
+            self._session.use_bench(bench, calibration)
+        except (LabError, OSError) as error:
+            self._bench_changed()
+            error.add_note("The bench and calibration in use have not changed.")
+            self.controls.fail(error)
+            return False
+        self.controls.tell("")
+        return True
+
+    def show_state(self, state: BenchState) -> None:
+        self._list(state.devices, {})
+
+    def _typed(self) -> None:
+        bench, calibration = (
+            Path(field.text) if field.text else None for field in (self.bench, self.calibration)
+        )
+        if bench != self._session.config.source:
+            self.use(bench, None)  # a calibration belongs to one bench
+        elif calibration != self._session.calibration_path:
+            self.use(bench, calibration)
+
+    def _bench_changed(self) -> None:
+        session = self._session
+        self.bench.entry.setText(str(session.config.source or ""))
+        self.calibration.entry.setText(str(session.calibration_path or ""))
+        options = session.bench_options() | {"calibration": None}
+        self.controls.show_command(command_line("check", **options))
+        self._list({}, {})
+        record = session.calibration
+        if record is None:
+            say(
+                self.age,
+                "Not calibrated: light levels cannot be set, and no photon counts are stored.",
+                AMBER,
+            )
+        elif record.date is None:
+            say(self.age, "The simulated standard bench needs no calibration.")
+        else:
+            days = (datetime.now(UTC) - record.date).days
+            reach = " ".join(reach_facts(record).values())
+            age = f"{days} day{'s' * (days > 1)} ago" if days > 0 else "within the last day"
+            say(self.age, f"Calibrated {age}. It reaches {reach}.", AMBER if days > _STALE_DAYS else GREEN)
+
+    def _list(self, working: Mapping[str, Mapping[str, Any]], failed: Mapping[str, str]) -> None:
+        bar = self.devices.verticalScrollBar()
+        assert bar is not None
+        scrolled = bar.value()
+        self.devices.clear()
+        for name, options in self._session.config.devices.items():
+            facts = working.get(name)
+            state = failed.get(name) or (
+                f"connected: {facts['model']} {facts['serial']}" if facts else "not connected"
+            )
+            mark = "SIMULATED, " * (name in self._session.config.simulated_roles)
+            item = QTreeWidgetItem(self.devices, [f"{name} ({options.driver})", mark + state])
+            for key, value in facts["settings"].items() if facts else ():
+                if value is not None:
+                    QTreeWidgetItem(item, [key, f"{value:.6g}" if isinstance(value, float) else str(value)])
+        self.devices.expandAll()
+        bar.setValue(scrolled)
+
+    def _when_free(self, action: Callable[[], None]) -> None:
+        try:
+            self._session.when_bench_is_free(action)
+        except LabError as error:
+            self.controls.fail(error)
+
+    def _check(self) -> None:
+        config = self._session.config
+        self._when_free(lambda: self.job.start(lambda progress: check_bench(config)))
+
+    def _checked(self, report: BenchReport | Exception) -> None:
+        if isinstance(report, BenchReport):
+            self._list(
+                report.devices, {failure.device: f"FAILED: {failure.cause}" for failure in report.failures}
+            )
+            problems = "\n".join([*map(str, report.failures), *report.warnings])
+            self.controls.tell(
+                problems or "Every device answers.", RED if report.failures else AMBER if problems else GREEN
+            )
+
+    def _set_up(self) -> None:
+        session = self._session
+
+        def edit() -> None:
+            config = session.config if session.config.source else parse_bench(preset_text("hardware"))
+            session.folder.mkdir(parents=True, exist_ok=True)
+            editor = self.editor = BenchEditor(config, session.folder, self)
+            calibration = session.calibration_path if config.source else None
+            editor.accepted.connect(
+                lambda: self.use(editor.saved_path, calibration) or self.use(editor.saved_path, None)
+            )
+            editor.open()
+
+        self._when_free(edit)
+
+    def _calibrate(self) -> None:
+        session = self._session
+
+        def calibrate() -> None:
+            session.folder.mkdir(parents=True, exist_ok=True)
+            mark = "simulated-" if session.config.simulated_roles else ""
+            output = session.folder / f"{mark}calibration-{datetime.now():%Y%m%d}.json"
+            wizard = self.wizard = CalibrationWizard(session.config, output, self)
+            wizard.finished.connect(
+                lambda: wizard.saved_path and self.use(session.config.source, wizard.saved_path)
+            )
+            self.controls.show_command(command_line("calibrate", bench=session.config.source, output=output))
+            wizard.open()
+
+        self._when_free(calibrate)

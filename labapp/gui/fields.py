@@ -1,0 +1,155 @@
+"""Small widgets that every tab uses."""
+
+from collections.abc import Callable
+from html import escape
+from pathlib import Path
+
+from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtWidgets import (
+    QDoubleSpinBox,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QScrollArea,
+    QSpinBox,
+    QToolButton,
+    QWidget,
+)
+
+_SIDEBAR_WIDTH_PX = 340
+
+
+def plain_label(text: str = "") -> QLabel:
+    """Never reads its text as markup."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    label.setWordWrap(True)
+    return label
+
+
+def say(label: QLabel, text: str, colour: str | None = None) -> None:
+    label.setText(text)
+    if (style := f"color: {colour}" if colour else "") != label.styleSheet():
+        label.setStyleSheet(style)
+
+
+def plain_tip(text: str) -> str:
+    return f"<span>{escape(text)}</span>"
+
+
+def button(text: str, tip: str, action: Callable[[], object], shortcut: str = "") -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(f"{tip} ({shortcut})" if shortcut else tip)
+    widget.setShortcut(shortcut)
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def whole_number(least: int, most: int, value: int, unit: str, least_means: str = "") -> QSpinBox:
+    box = QSpinBox()
+    box.setRange(least, most)
+    box.setValue(value)
+    box.setSuffix(f" {unit}")
+    box.setSpecialValueText(least_means)
+    return box
+
+
+def number(least: float, most: float, value: float, unit: str, decimals: int = 1) -> QDoubleSpinBox:
+    box = QDoubleSpinBox()
+    box.setDecimals(decimals)
+    box.setRange(least, most)
+    box.setValue(value)
+    box.setSuffix(f" {unit}")
+    box.setKeyboardTracking(False)  # or typing 100 would pass through 1 and 10
+    return box
+
+
+def row(*widgets: QWidget) -> QWidget:
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return holder
+
+
+class Form(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = QFormLayout(self)
+        self.rows.setContentsMargins(4, 4, 4, 4)
+        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+
+    def add(self, label: str, widget: QWidget, tip: str = "") -> None:
+        if tip:
+            widget.setToolTip(tip)
+        if label:
+            self.rows.addRow(label, widget)
+        else:
+            self.rows.addRow(widget)
+
+    def as_sidebar(self) -> QScrollArea:
+        area = QScrollArea()
+        area.setWidget(self)
+        area.setWidgetResizable(True)
+        area.setFixedWidth(_SIDEBAR_WIDTH_PX)
+        return area
+
+
+def choose_file(parent: QWidget, title: str, start: Path | str, kinds: str = "") -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent, title, str(start), kinds)
+    return Path(name) if name else None
+
+
+def choose_output(parent: QWidget, title: str, start: Path, kinds: str) -> Path | None:
+    """The dialog asks before it names a file that exists."""
+    name, _ = QFileDialog.getSaveFileName(parent, title, str(start), kinds)
+    return Path(name) if name else None
+
+
+class PathField(QWidget):
+    """A path to type or pick. `kinds` filters files, or is None for folders; `words` stand in for paths."""
+
+    changed = pyqtSignal()
+
+    def __init__(
+        self, text: str, kinds: str | None, folders: bool = False, words: dict[str, str] | None = None
+    ) -> None:
+        super().__init__()
+        self.entry, picker, menu = QLineEdit(text), QToolButton(), QMenu(self)
+        self.entry.editingFinished.connect(self.changed)
+        for word, meaning in (words or {}).items():
+            menu.addAction(meaning, lambda word=word: self.set(word))
+        if kinds is not None:
+            menu.addAction("A file…", lambda: self._picked(choose_file(self, "Choose", self.text, kinds)))
+        if kinds is None or folders:
+            menu.addAction(
+                "A folder…", lambda: self._picked(QFileDialog.getExistingDirectory(self, "Choose", self.text))
+            )
+        picker.setText("…")
+        if len(menu.actions()) == 1:
+            picker.clicked.connect(menu.actions()[0].trigger)
+        else:
+            picker.setMenu(menu)
+            picker.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.entry)
+        layout.addWidget(picker)
+
+    @property
+    def text(self) -> str:
+        return self.entry.text().strip().strip('"')  # Windows' "Copy as path" adds quotes
+
+    def set(self, text: str) -> None:
+        self.entry.setText(text)
+        self.changed.emit()
+
+    def _picked(self, path: Path | str | None) -> None:
+        if path:
+            self.set(str(path))

@@ -1,0 +1,101 @@
+"""A job's buttons, progress, outcome and command line."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
+
+from PyQt6.QtWidgets import QHBoxLayout, QLineEdit, QProgressBar, QVBoxLayout, QWidget
+
+from labapp.gui.fields import button, plain_label, say
+from labapp.gui.jobs import Job, Pace, log
+from labapp.gui.theme import AMBER, RED
+from recon.errors import CancelledError, message_of
+
+
+def duration_text(duration_s: float) -> str:
+    if duration_s < 90:
+        return f"{duration_s:.0f} s"
+    return f"{duration_s / 60:.0f} min" if duration_s < 5400 else f"{duration_s / 3600:.1f} h"
+
+
+def command_line(*words: object, **options: object) -> str:
+    """Quoted for this system's shell. An option that is None, False or empty is left out."""
+    parts = ["labapp", *map(str, words)]
+    for name, value in options.items():
+        flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
+        if value is not None and value is not False and value != "":
+            parts += [flag] if value is True else [flag, str(value)]
+    return subprocess.list2cmdline(parts) if sys.platform == "win32" else shlex.join(parts)
+
+
+class JobBar(QWidget):
+    def __init__(
+        self, job: Job, verb: str, tip: str, start: Callable[[], None], pausable: bool = False
+    ) -> None:
+        super().__init__()
+        self._job, self._pace = job, Pace()
+        self.start = button(verb, tip, start, "F5")
+        self.pause = button("Pause", "Hold the job after this frame; press again to go on", self._pause, "F6")
+        self.stop = button("Stop", "End the job. What is finished is kept", job.cancel, "F7")
+        self.pause.setCheckable(True)
+        self.start.setStyleSheet("QPushButton:enabled {background: #26733a; color: white; font-weight: bold}")
+        self.bar, self.message, self.command = QProgressBar(), plain_label(), QLineEdit()
+        self.command.setReadOnly(True)
+        self.command.setToolTip("The same job as a command, to copy into a script")
+        buttons, layout = QHBoxLayout(), QVBoxLayout(self)
+        for widget in (self.start, self.pause, self.stop):
+            buttons.addWidget(widget)
+        buttons.addWidget(self.bar, 1)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addLayout(buttons)
+        layout.addWidget(self.message)
+        layout.addWidget(self.command)
+        self.pause.setVisible(pausable)
+        job.started.connect(self._started)
+        job.progressed.connect(self._progressed)
+        job.ended.connect(self._ended)
+        self._enable()
+
+    def show_command(self, command: str) -> None:
+        self.command.setText(command)
+        self.command.setCursorPosition(0)
+
+    def tell(self, text: str, colour: str | None = None) -> None:
+        say(self.message, text, colour)
+        if text:
+            (log.error if colour == RED else log.info)("%s", text)
+
+    def fail(self, error: BaseException) -> None:
+        self.tell(message_of(error), AMBER if isinstance(error, CancelledError) else RED)
+
+    def _enable(self) -> None:
+        self.start.setEnabled(not self._job.running)
+        self.pause.setEnabled(self._job.running)
+        self.stop.setEnabled(self._job.running)
+        self.pause.setChecked(False)
+        self._pace.forget()
+        self.bar.setRange(0, 1)
+        self.bar.reset()
+
+    def _pause(self) -> None:
+        self._job.pause(self.pause.isChecked())
+        self._pace.forget()
+        self.tell("Paused. Press Pause again to go on." * self.pause.isChecked(), AMBER)
+
+    def _started(self) -> None:
+        self._enable()
+        self.tell("")
+        log.info("%s", self.command.text())
+
+    def _progressed(self, stage: str, done: int, total: int) -> None:
+        left_s = self._pace.left_s(stage, done, total)
+        counted = f": {done} of {total}" if total > 1 else ""
+        self.bar.setFormat(stage + counted + (f", {duration_text(left_s)} left" if left_s else ""))
+        self.bar.setRange(0, max(total, 1))
+        self.bar.setValue(done)
+
+    def _ended(self, outcome: object) -> None:
+        self._enable()
+        if isinstance(outcome, BaseException):
+            self.fail(outcome)

@@ -1,0 +1,136 @@
+"""Work done away from the window's thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from PyQt6.QtCore import QObject, pyqtSignal
+
+from recon.errors import CancelledError, LabError
+from recon.progress import Progress
+
+log = logging.getLogger("labapp")
+
+
+def _outcome(work: Callable[[], object]) -> object:
+    """Its result, or what it raised."""
+    try:
+        return work()
+    except Exception as error:
+        if not isinstance(error, LabError | OSError):
+            log.exception("An unexpected fault.")
+        return error
+
+
+class Mailbox(QObject):
+    """Carries values to the window's thread. One that is not collected in time gives way to the next."""
+
+    _posted = pyqtSignal()
+
+    def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
+        super().__init__(parent)
+        self._receive, self._lock = receive, threading.Lock()
+        self._waiting: list[object] = []
+        self._posted.connect(self._collect)
+
+    def post(self, value: object) -> None:
+        with self._lock:
+            announced, self._waiting = bool(self._waiting), [value]
+        if not announced:
+            self._posted.emit()
+
+    def _collect(self) -> None:
+        with self._lock:
+            (value,), self._waiting = self._waiting, []
+        self._receive(value)
+
+
+class Job(QObject):
+    """One long job at a time, which can be paused and cancelled wherever it reports progress."""
+
+    started = pyqtSignal()
+    progressed = pyqtSignal(str, int, int)
+    ended = pyqtSignal(object)  # the result, or the error
+    _returned = pyqtSignal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.running = False
+        self._cancelled, self._going = threading.Event(), threading.Event()
+        self._reports = Mailbox(lambda report: self.progressed.emit(*report), self)
+        self._returned.connect(self._end)
+
+    def start(self, work: Callable[[Progress], object]) -> None:
+        assert not self.running
+        self.running = True
+        self._cancelled.clear()
+        self._going.set()
+        self.started.emit()
+        threading.Thread(
+            target=lambda: self._returned.emit(_outcome(lambda: work(self._progress))), daemon=True
+        ).start()
+
+    def pause(self, paused: bool) -> None:
+        (self._going.clear if paused else self._going.set)()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        self._going.set()
+
+    def rest(self, duration_s: float) -> None:
+        """For the job itself: a wait that cancelling cuts short."""
+        self._cancelled.wait(duration_s)
+
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        self._reports.post((stage, done, total))
+        self._going.wait()
+        if self._cancelled.is_set():
+            raise CancelledError
+
+    def _end(self, outcome: object) -> None:
+        self.running = False
+        self.ended.emit(outcome)
+
+
+class Latest(QObject):
+    """Short work of which only the newest request matters."""
+
+    _answered = pyqtSignal(int, object)
+
+    def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
+        super().__init__(parent)
+        self._receive, self._thread = receive, ThreadPoolExecutor(1)
+        self._asked = self._received = 0
+        self._answered.connect(self._deliver)
+
+    @property
+    def busy(self) -> bool:
+        return self._received != self._asked
+
+    def ask(self, work: Callable[[], object]) -> None:
+        number = self._asked = self._asked + 1
+        self._thread.submit(lambda: number == self._asked and self._answered.emit(number, _outcome(work)))
+
+    def _deliver(self, number: int, outcome: object) -> None:
+        if number == self._asked:
+            self._received = number
+            self._receive(outcome)
+
+
+class Pace:
+    """Time left, from the rate since a stage began."""
+
+    def __init__(self) -> None:
+        self._start: tuple[str, int, float] | None = None
+
+    def forget(self) -> None:
+        self._start = None
+
+    def left_s(self, stage: str, done: int, total: int) -> float | None:
+        if self._start is None or self._start[0] != stage:
+            self._start = stage, done, time.monotonic()
+        _, first, started_s = self._start
+        return (time.monotonic() - started_s) / (done - first) * (total - done) if done > first else None

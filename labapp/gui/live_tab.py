@@ -1,0 +1,166 @@
+"""The camera as it runs, the reconstruction beside it, and manual controls. Nothing is recorded."""
+
+import math
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
+
+from labapp.bench_control import SLIDES, BenchControl, BenchState, View
+from labapp.exposing import Shot
+from labapp.gui.camera_view import CameraView
+from labapp.gui.fields import Form, number, plain_label, say
+from labapp.gui.image_view import PanelGrid
+from labapp.gui.job_bar import JobBar
+from labapp.gui.jobs import Mailbox
+from labapp.gui.manual_controls import ManualControls
+from labapp.gui.method_box import MethodBox, report_picture
+from labapp.gui.session import Session
+from labapp.gui.theme import AMBER
+from recon.alignment_patterns import ALIGNMENT_PATTERNS
+from recon.errors import CancelledError, LabError
+from recon.progress import Progress
+
+if TYPE_CHECKING:
+    from labapp.live import LivePicture, LiveReconstruction
+
+
+class LiveTab(QWidget):
+    state_read = pyqtSignal(object)
+    _refused = pyqtSignal(str)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self.job = session, session.watching
+        self.pattern, self.method, self.by_hand = (
+            QComboBox(),
+            MethodBox(session),
+            QCheckBox("Set the light by hand"),
+        )
+        self.pattern.addItems([SLIDES, *ALIGNMENT_PATTERNS])
+        self.photons, self.manual = number(0.001, 1e6, 1.1, "photons/pixel", 3), ManualControls()
+        self.camera, self.status, self.rate = CameraView(), plain_label(), plain_label()
+        self.grid = PanelGrid(1, "The reconstruction appears here.")
+        form = Form()
+        form.add("SLM shows", self.pattern, "Generated objects in turn, or a pattern to align by")
+        form.add("Light", self.photons, "Filter, exposure and gain are chosen and verified for this level")
+        form.add("Method", self.method)
+        form.add("", self.by_hand, "Raw counts and no reconstruction. The interlock still guards the camera")
+        form.add("", self.manual)
+        form.add("", self.rate)
+        self.controls = JobBar(
+            self.job, "Start", "Connect and show the camera; nothing is recorded", self._start
+        )
+        self.controls.command.hide()
+        layout = QGridLayout(self)
+        layout.addWidget(form.as_sidebar(), 0, 0, 2, 1)
+        layout.addWidget(self.camera, 0, 1)
+        layout.addWidget(self.grid, 0, 2)
+        layout.addWidget(self.status, 1, 1, 1, 2)
+        layout.addWidget(self.controls, 2, 0, 1, 3)
+        layout.setRowStretch(0, 1)
+        layout.setColumnStretch(1, 3)
+        layout.setColumnStretch(2, 2)
+        self._live: LiveReconstruction | None = None
+        self._control: BenchControl | None = None
+        self._shots, self._pictures = Mailbox(self._show_shot, self), Mailbox(self._show_picture, self)
+        self._problems = Mailbox(lambda text: say(self.status, text, AMBER), self)
+        self._shot_times_s: deque[float] = deque(maxlen=10)
+        for signal in (
+            self.pattern.currentIndexChanged,
+            self.photons.valueChanged,
+            self.by_hand.toggled,
+            self.method.currentIndexChanged,
+        ):
+            signal.connect(self._changed)
+        self.manual.commanded.connect(lambda action: self._control and self._control.command(action))
+        self.state_read.connect(self._show_state)
+        self._refused.connect(self._show_refusal)
+        self.controls.stop.clicked.connect(session.operator.cancel)
+        self.job.ended.connect(self._ended)
+        session.bench_changed.connect(self._bench_changed)
+        self._bench_changed()
+
+    def _bench_changed(self) -> None:
+        calibrated = self._session.calibration is not None
+        self.by_hand.setChecked(not calibrated)
+        self.by_hand.setEnabled(calibrated)
+        self.manual.suit(self._session.config)
+        self._changed()
+
+    def _changed(self) -> None:
+        by_hand = self.by_hand.isChecked()
+        self.photons.setEnabled(not by_hand)
+        self.manual.setEnabled(by_hand and self.job.running)
+        if by_hand:
+            self.grid.show_panels({}, False)
+            say(self.status, "A reconstruction needs a calibrated light level.")
+        if self._control:
+            self.controls.tell("")
+            self._control.view = View(self.pattern.currentText(), None if by_hand else self.photons.value())
+        if self._live:
+            self._live.options = self.method.options
+
+    def _start(self) -> None:
+        session, options = self._session, self.method.options
+        config, calibration = session.config, session.calibration
+
+        def on_shot(shot: Shot) -> None:
+            self._shot_times_s.append(time.monotonic())
+            self._shots.post(shot)
+            if self._live and not math.isnan(shot.photons):
+                self._live.submit(shot)
+
+        def work(progress: Progress) -> None:
+            progress("Loading", 0, 1)
+            from labapp.live import LiveReconstruction
+
+            with LiveReconstruction(options, self._pictures.post, self._problems.post) as self._live:
+                control.run(config, calibration, session.operator, progress)
+
+        try:
+            session.require_not_recording()
+        except LabError as error:
+            self.controls.fail(error)
+            return
+        control = self._control = BenchControl(on_shot, self.state_read.emit, self._refused.emit)
+        self.job.start(work)
+        self._changed()
+
+    def _show_shot(self, shot: Shot) -> None:
+        self.camera.show_shot(shot)
+        times_s, reference = list(self._shot_times_s), shot.reference
+        rate = (len(times_s) - 1) / max(times_s[-1] - times_s[0], 1e-3)
+        self.rate.setText(
+            f"Camera: {rate:.1f} frames/s, {reference.exposure_s * 1e3:.4g} ms, "
+            f"EM gain {reference.em_gain_setting:g}"
+        )
+
+    def _show_picture(self, picture: "LivePicture") -> None:
+        if not self.by_hand.isChecked():
+            shown = {
+                name: picture.panels[name] for name in ("reconstruction", "object") if name in picture.panels
+            }
+            self.grid.show_panels(shown, bool(picture.frame.origin.simulated_devices))
+            report_picture(self.status, picture)
+
+    def _show_state(self, state: BenchState) -> None:
+        self.camera.saturation_counts = state.saturation_counts
+        self.manual.read_back(state)
+        self._session.interlock_changed.emit(state.interlock)
+
+    def _show_refusal(self, reason: str) -> None:
+        waiting = self._control is not None and self._control.view is None
+        self.controls.fail(
+            LabError(reason + " The view waits until you change the light or the pattern." * waiting)
+        )
+
+    def _ended(self, outcome: object) -> None:
+        self._live = self._control = None
+        self._changed()
+        if isinstance(outcome, CancelledError):
+            self.controls.tell("")
+        if self._session.offer_stand_ins(outcome):
+            self._start()

@@ -1,0 +1,122 @@
+"""The fields of a run's plan."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QLineEdit, QPlainTextEdit
+
+from labapp.acquisition import SPECIMEN
+from labapp.gui.fields import (
+    Form,
+    PathField,
+    button,
+    choose_file,
+    choose_output,
+    number,
+    plain_label,
+    row,
+    whole_number,
+)
+from labapp.gui.session import Session
+from labapp.objects import BUILTIN, MAX_OBJECTS
+from labapp.run_plan import RunPlan
+from labapp.storage.recorder import MAX_FRAMES
+from recon.errors import LabError
+
+OBJECT_FILES = "Objects (*.zip *.npz *.png *.jpg *.jpeg *.tif *.tiff *.bmp);;All (*)"
+_PLANS = "Plans (*.json)"
+
+
+class PlanForm(Form):
+    changed = pyqtSignal()
+    failed = pyqtSignal(object)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        words = {BUILTIN: "Generated objects", SPECIMEN: "A real specimen (blank SLM, no truth)"}
+        self.objects, self.photons = PathField("", OBJECT_FILES, folders=True, words=words), QLineEdit()
+        self.count = whole_number(0, MAX_OBJECTS, 0, "objects", "all")
+        self.repeats = whole_number(1, MAX_FRAMES, 1, "× each")
+        self.validation, self.test = number(0, 100, 0, "% valid."), number(0, 100, 0, "% test")
+        self.sample, self.notes, self.folder = (
+            QLineEdit(),
+            QPlainTextEdit(),
+            PathField(str(session.folder), None),
+        )
+        self.notes.setFixedHeight(48)
+        self.notes.setTabChangesFocus(True)
+        self.photons.setPlaceholderText("as it is")
+        unit = plain_label("photons/pixel")
+        self.add(
+            "Objects", self.objects, "A folder, zip or .npz of images for the SLM; or builtin; or specimen"
+        )
+        self.add("Count", self.count, "How many of the objects. For builtin, all is 20")
+        self.add("Light", row(self.photons, unit), "Detected photons per pixel. Several levels: 1.1, 10, 100")
+        self.add("Repeats", self.repeats, "Frames of each object at each light level")
+        self.add(
+            "Held back", row(self.validation, self.test), "Shares of the objects that training never sees"
+        )
+        self.add("Sample", self.sample, "A name, stored in the dataset")
+        self.add("Notes", self.notes, "Free text, stored in the dataset")
+        self.add("Folder", self.folder, "Each run gets a new file here, named by date and time")
+        self.save = button("Save plan…", "Keep these fields in a file", self._save)
+        self.load = button("Load plan…", "Fill these fields from a file", self._load)
+        self.add("", row(self.save, self.load))
+        self.fill(RunPlan())
+        with suppress(ValidationError):
+            self.fill(RunPlan.model_validate_json(session.settings.value("plan", "{}")))
+        self.folder.changed.connect(lambda: session.settings.setValue("folder", self.folder.text))
+        edits = self.objects.changed, self.folder.changed, self.photons.textChanged, self.sample.textChanged
+        for signal in (
+            *edits,
+            self.notes.textChanged,
+            *(box.valueChanged for box in (self.count, self.repeats, self.validation, self.test)),
+        ):
+            signal.connect(self.changed)
+
+    @property
+    def plan(self) -> RunPlan:
+        return RunPlan(
+            objects=self.objects.text or BUILTIN,
+            photons=self.photons.text(),
+            count=self.count.value() or None,
+            repeats=self.repeats.value(),
+            validation_percent=self.validation.value(),
+            test_percent=self.test.value(),
+            sample=self.sample.text(),
+            notes=self.notes.toPlainText(),
+        )
+
+    def fill(self, plan: RunPlan) -> None:
+        self.photons.setText(plan.photons)
+        self.count.setValue(min(plan.count or 0, MAX_OBJECTS))
+        self.repeats.setValue(min(plan.repeats, MAX_FRAMES))
+        self.validation.setValue(plan.validation_percent)
+        self.test.setValue(plan.test_percent)
+        self.sample.setText(plan.sample)
+        self.notes.setPlainText(plan.notes)
+        self.objects.set(plan.objects)
+
+    def suit(self, calibrated: bool) -> None:
+        """A bench with no calibration cannot set a light level."""
+        self.photons.setEnabled(calibrated)
+        self.photons.setText((self.photons.text() or RunPlan().photons) if calibrated else "")
+
+    def remember(self) -> None:
+        self._session.settings.setValue("plan", self.plan.model_dump_json())
+
+    def _save(self) -> None:
+        try:
+            if path := choose_output(self, "Save the plan", self._session.folder / "plan.json", _PLANS):
+                self.plan.save(path)
+        except (LabError, OSError) as error:
+            self.failed.emit(error)
+
+    def _load(self) -> None:
+        try:
+            if path := choose_file(self, "Load a plan", self._session.folder, _PLANS):
+                self.fill(RunPlan.load(path))
+        except (LabError, OSError) as error:
+            self.failed.emit(error)

@@ -1,0 +1,235 @@
+"""Opens stored files, compares methods on them, reconstructs and exports."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSlider, QWidget
+
+from labapp.exporting import export
+from labapp.files import atomic_output, unused_path
+from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say, whole_number
+from labapp.gui.image_view import PanelGrid
+from labapp.gui.import_dialog import ImportDialog
+from labapp.gui.job_bar import JobBar, command_line
+from labapp.gui.jobs import Job, Latest
+from labapp.gui.method_box import MethodBox
+from labapp.gui.session import Session
+from labapp.gui.theme import AMBER, GREEN, RED
+from labapp.importing import import_frames
+from labapp.panels import Panel, save_panels
+from labapp.reconstruction import reconstruct
+from labapp.reviewing import Review, error_panel, is_labapp_file, review, spectrum_panel
+from recon.errors import LabError, message_of
+from recon.progress import Progress
+
+_COLUMNS = 3
+_EXPORTS = "OME-TIFF of all frames (*.tif);;Table of all frames (*.csv);;These pictures (*.png)"
+
+
+class ReviewTab(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self.job = session, Job(self)
+        self.path: Path | None = None
+        self.shown: Review | None = None
+        self.about, self.figures, self.importer = plain_label(), plain_label(), ImportDialog(self)
+        self.slider, self.index = QSlider(Qt.Orientation.Horizontal), whole_number(0, 0, 0, "")
+        self.slider.setMaximum(0)
+        self.first, self.second = MethodBox(session), MethodBox(session, "approximant")
+        self.absorbing, self.lower = QCheckBox("The specimen absorbs: show amplitude"), QComboBox()
+        self.lower.addItems(["error maps", "spectra"])
+        self.export = button(
+            "Export…", "Save these pictures, a table, or all frames as OME-TIFF", self._export
+        )
+        form = Form()
+        form.add(
+            "",
+            button("Open…", "A dataset, a result, or frames from elsewhere. Or drop one here", self.choose),
+        )
+        form.add("", self.about)
+        form.add("Frame", row(self.slider, self.index), "Counted from 0")
+        form.add("Method", self.first)
+        form.add("Compare with", self.second)
+        form.add("", self.absorbing, "For approximant, gerchberg-saxton and poisson-tv")
+        form.add("Lower row", self.lower, "Error maps need the true object")
+        form.add("", self.figures)
+        form.add("", self.export)
+        self.grid = PanelGrid(_COLUMNS, "Open or drop a dataset, a result, or frames from elsewhere.")
+        self.controls = JobBar(
+            self.job, "Reconstruct all", "Every frame, by the first method, into a result file", self._start
+        )
+        layout = QGridLayout(self)
+        layout.addWidget(form.as_sidebar(), 0, 0)
+        layout.addWidget(self.grid, 0, 1)
+        layout.addWidget(self.controls, 1, 0, 1, 2)
+        layout.setRowStretch(0, 1)
+        self.loading = Latest(self._show, self)
+        self._panels: dict[str, Panel] = {}
+        self._then: Callable[[Path | Exception], None] = self._opened
+        self.slider.valueChanged.connect(self.index.setValue)
+        self.index.valueChanged.connect(self.slider.setValue)
+        for signal in (
+            self.index.valueChanged,
+            self.first.currentIndexChanged,
+            self.second.currentIndexChanged,
+            self.absorbing.toggled,
+        ):
+            signal.connect(self._refresh)
+        self.lower.currentIndexChanged.connect(lambda: self.shown and self._show(self.shown))
+        self.importer.accepted.connect(self._import)
+        self.job.ended.connect(lambda outcome: self._then(outcome))
+        session.recorded.connect(self.open)
+
+    def choose(self) -> None:
+        start = next(iter(self._session.remembered("recent")), self._session.folder / "x").parent
+        if path := choose_file(self, "Open", start):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        if not is_labapp_file(path):
+            self.importer.ask(path)
+            return
+        self.path, self.shown = path, None
+        self._session.remember("recent", path)
+        self.index.setValue(0)
+        self._refresh()
+
+    def _result_path(self) -> Path:
+        assert self.path is not None
+        options = self.first.options
+        name = options.model.stem if options.model else options.method or "result"
+        return unused_path(self.path.with_suffix(f".{name}.h5"))
+
+    def _refresh(self) -> None:
+        if (path := self.path) is None:
+            return
+        index, chosen, absorbing = (
+            self.index.value(),
+            (self.first.options, self.second.options),
+            self.absorbing.isChecked(),
+        )
+        say(self.figures, "Working…")
+        self.loading.ask(
+            lambda: review(path, index, [replace(options, absorbing=absorbing) for options in chosen])
+        )
+        if not self.job.running:
+            options = {"method": chosen[0].method, "model": chosen[0].model, "absorbing": absorbing}
+            self.controls.show_command(
+                command_line("reconstruct", path, **options, output=self._result_path())
+            )
+
+    def _show(self, found: Review | Exception) -> None:
+        if isinstance(found, Exception):
+            self.shown = None
+            self.grid.show_panels({}, False)
+            say(self.figures, message_of(found), RED)
+            return
+        assert self.path is not None
+        self.shown, simulated = found, bool(found.origin.simulated_devices)
+        light = (
+            "light level unknown" if math.isnan(found.photons) else f"{found.photons:.3g} photons per pixel"
+        )
+        say(
+            self.about,
+            f"{self.path.name}\n{found.origin}\n{found.frames} frames; {light}",
+            AMBER if simulated else None,
+        )
+        self.slider.setMaximum(found.frames - 1)
+        self.index.setMaximum(found.frames - 1)
+        for widget in (self.first, self.second, self.absorbing):
+            widget.setEnabled(found.kind == "dataset")
+        estimates, truth = [compared.panel for compared in found.compared], found.truth
+        upper = [panel for panel in (truth or found.frame, *estimates) if panel]
+        if truth and self.lower.currentText() == "error maps":
+            lower = [
+                found.frame or spectrum_panel(truth),
+                *(error_panel(panel, truth) for panel in estimates),
+            ]
+        else:
+            lower = [spectrum_panel(panel) for panel in upper]
+        self._panels = {f"{number}": panel for number, panel in enumerate(upper + lower)}
+        self.grid.show_panels(self._panels, simulated, columns=len(upper))
+        flagged = any(compared.figures["misfit"] > 1 for compared in found.compared[:1])
+        lines = [_figures_line(compared.method, compared.figures) for compared in found.compared]
+        say(self.figures, "\n\n".join([*lines, *found.notes]), RED if flagged else None)
+
+    def _run(
+        self, work: Callable[[Progress], Path], then: Callable[[Path | Exception], None], command: str = ""
+    ) -> None:
+        if self.job.running:
+            self.controls.tell("Wait for the running job, or stop it.", AMBER)
+            return
+        if command:
+            self.controls.show_command(command)
+        self._then = then
+        self.job.start(work)
+
+    def _opened(self, outcome: Path | Exception) -> None:
+        if isinstance(outcome, Path):
+            self.open(outcome)
+        self._saved(outcome)
+
+    def _saved(self, outcome: Path | Exception) -> None:
+        if isinstance(outcome, Path):
+            self.controls.tell(f"Saved {outcome}.", GREEN)
+
+    def _start(self) -> None:
+        if self.path is None or (self.shown and self.shown.kind != "dataset"):
+            self.controls.fail(LabError("Open a dataset first."))
+            return
+        path, output, options = self.path, self._result_path(), self.first.options
+        request = {"method": options.method, "model": options.model, "absorbing": self.absorbing.isChecked()}
+        self._run(lambda progress: reconstruct(path, output, progress=progress, **request), self._opened)
+
+    def _import(self) -> None:
+        session, file = self._session, self.importer.file
+        request, typed = self.importer.request()
+        if self.importer.on_bench.isChecked():
+            for options in (request, typed):
+                options |= {"bench": session.config.source, "calibration": session.calibration_path}
+        output = unused_path(session.folder / f"{file.stem}.h5")
+
+        def work(progress: Progress) -> Path:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            return import_frames(file, output, progress=progress, **request)
+
+        def then(outcome: Path | Exception) -> None:
+            self._opened(outcome)
+            if isinstance(outcome, LabError):
+                self.importer.ask(file, str(outcome))
+
+        self._run(work, then, command_line("import", file, **typed, output=output))
+
+    def _export(self) -> None:
+        path, found, panels = self.path, self.shown, list(self._panels.values())
+        if path is None or found is None:
+            self.controls.fail(LabError("Open a file first."))
+        elif output := choose_output(self, "Export", path.with_suffix(""), _EXPORTS):
+            heading = f"{found.origin}: {path.name}, frame {self.index.value()}"
+
+            def work(progress: Progress) -> Path:
+                if output.suffix.lower() != ".png":
+                    return export(path, output, overwrite=True, progress=progress)
+                with atomic_output(output, overwrite=True) as scratch:
+                    save_panels(scratch, [panels[: len(panels) // 2], panels[len(panels) // 2 :]], heading)
+                return output
+
+            self._run(
+                work,
+                self._saved,
+                command_line("export", path, frame=self.index.value() or None, output=output),
+            )
+
+
+def _figures_line(method: str, figures: dict[str, float]) -> str:
+    scores = (
+        "PCC {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}\n".format(**figures)
+        if "pcc" in figures
+        else ""
+    )
+    misfit = figures["misfit"]
+    fit = "does NOT explain its frame" if misfit > 1 else "explains its frame"
+    return f"{method}\n{scores}{'fit not judged: the noise is not calibrated' if math.isnan(misfit) else fit}"

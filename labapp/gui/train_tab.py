@@ -1,0 +1,190 @@
+"""Trains a model, in a process of its own."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
+
+from labapp.examples import Simulation
+from labapp.files import unused_path
+from labapp.gui.fields import Form, PathField, plain_label, row, whole_number
+from labapp.gui.image_view import PanelGrid
+from labapp.gui.job_bar import JobBar, command_line
+from labapp.gui.jobs import Job, Mailbox
+from labapp.gui.plan_form import OBJECT_FILES
+from labapp.gui.session import Session
+from labapp.gui.theme import AMBER, BLUE, GREEN
+from labapp.objects import BUILTIN
+from labapp.panels import phase_panel
+from labapp.training import SHIPPED
+from labapp.training_process import train_apart
+from labapp.units import parse_levels
+from recon.errors import CancelledError, LabError
+from recon.progress import Progress
+from recon.training.recipe import Recipe
+from recon.training.snapshot import Snapshot
+
+_SOURCES = ("the calibrated simulator", "a recorded dataset")
+
+
+class TrainTab(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self.job = session, Job(self)
+        self.source, self.method, self.loss = QComboBox(), QComboBox(), QComboBox()
+        self.source.addItems(_SOURCES)
+        self.method.addItems(["unrolled", "plt-phenn"])
+        self.loss.addItems(["relu1_2", "npcc", "mse", "relu2_2", "relu3_3"])
+        self.loss.setEditable(True)
+        self.dataset = PathField("", "Datasets (*.h5);;All (*)")
+        self.objects = PathField(BUILTIN, OBJECT_FILES, folders=True, words={BUILTIN: "Generated objects"})
+        self.photons, self.fine_tune = QLineEdit("1.1"), QCheckBox("Start from the shipped weights")
+        self.fine_tune.setChecked(True)
+        self.steps, self.name = (
+            whole_number(0, 10**7, 500, "steps", "none: refit the polynomial"),
+            QLineEdit("model"),
+        )
+        form = Form()
+        form.add("Learn from", self.source, "The simulator computes frames with this bench's calibration")
+        form.add("Dataset", self.dataset, "Recorded with known objects and calibrated light levels")
+        form.add("Objects", self.objects, "Pictures like those that you will image")
+        form.add("Light", row(self.photons, plain_label("photons/pixel")), "Levels, such as 0.5, 1.1, 10")
+        form.add(
+            "Method", self.method, "unrolled is the more accurate; plt-phenn is the paper's, and quicker"
+        )
+        form.add("Loss", self.loss, "A VGG layer downloads VGG16 once; npcc and mse need nothing")
+        form.add("", self.fine_tune, "Far fewer steps are then needed")
+        form.add("Length", self.steps, "Each step learns from four frames")
+        form.add("Name", self.name, "Of the model's file, in the runs' folder. No file is overwritten")
+        self.losses = pg.PlotWidget(enableMenu=False, title="Loss", labels={"bottom": "step"})
+        self.losses.addLegend(offset=(-5, 5))
+        self.curves = {
+            f"{name}_loss": self.losses.plot(
+                name=name, pen=colour, symbol="o", symbolSize=4, symbolPen=colour
+            )
+            for name, colour in (("training", BLUE), ("validation", AMBER))
+        }
+        labels = {"bottom": "raw output", "left": "phase (rad)"}
+        self.polynomial = pg.PlotWidget(
+            enableMenu=False, title="Polynomial, on a validation object", labels=labels
+        )
+        self.samples = self.polynomial.plot(
+            pen=None, symbol="o", symbolSize=2, symbolPen=None, symbolBrush=BLUE
+        )
+        self.fit = self.polynomial.plot(pen=pg.mkPen(AMBER, width=2))
+        self.grid = PanelGrid(2, "A validation object appears here as the model learns.")
+        self.controls = JobBar(
+            self.job, "Start", "Train. A stopped run goes on from where it was", self._start
+        )
+        layout = QGridLayout(self)
+        layout.addWidget(form.as_sidebar(), 0, 0, 2, 1)
+        layout.addWidget(self.grid, 0, 1, 1, 2)
+        layout.addWidget(self.losses, 1, 1)
+        layout.addWidget(self.polynomial, 1, 2)
+        layout.addWidget(self.controls, 2, 0, 1, 3)
+        for index in (0, 1):
+            layout.setRowStretch(index, 1)
+        self._snapshots, self._simulated = Mailbox(self._show_snapshot, self), True
+        texts = (self.dataset.entry, self.objects.entry, self.photons, self.name)
+        for signal in (
+            *(box.currentTextChanged for box in (self.source, self.method, self.loss)),
+            *(entry.textChanged for entry in texts),
+            *(self.fine_tune.toggled, self.steps.valueChanged, session.bench_changed),
+        ):
+            signal.connect(self._changed)
+        session.recorded.connect(lambda path: self.dataset.set(str(path)))
+        self.job.ended.connect(self._ended)
+        self._changed()
+
+    @property
+    def _output(self) -> Path:
+        return unused_path(self._session.folder / f"{self.name.text().strip() or 'model'}.safetensors")
+
+    def _changed(self) -> None:
+        simulated, phenn = self.source.currentIndex() == 0, self.method.currentText() == "plt-phenn"
+        self.dataset.setEnabled(not simulated)
+        self.objects.setEnabled(simulated)
+        self.photons.setEnabled(simulated)
+        self.loss.setEnabled(phenn)
+        options: dict[str, object] = {
+            "method": self.method.currentText(),
+            "loss": phenn and self.loss.currentText(),
+        }
+        options |= {"steps": self.steps.value(), "from": self.fine_tune.isChecked() and SHIPPED}
+        if simulated:
+            options |= {"objects": self.objects.text, "photons": "".join(self.photons.text().split())}
+            options |= self._session.bench_options() | {"simulate": None}
+        if not self.job.running:
+            words = ["train"] if simulated else ["train", self.dataset.text]
+            self.controls.show_command(command_line(*words, **options, output=self._output))
+
+    def _start(self) -> None:
+        session, simulated = self._session, self.source.currentIndex() == 0
+        try:
+            if not (simulated or self.dataset.text):
+                raise LabError("Choose a dataset to learn from.")
+            recipe = Recipe(self.method.currentText(), steps=self.steps.value())
+            request = {
+                "source": self._simulation() if simulated else self.dataset.text,
+                "recipe": replace(recipe, loss=self.loss.currentText().lower())
+                if self.loss.isEnabled()
+                else recipe,
+                "output": self._output,
+                "start_from": SHIPPED if self.fine_tune.isChecked() else None,
+            }
+            session.folder.mkdir(parents=True, exist_ok=True)
+        except (LabError, OSError) as error:
+            self.controls.fail(error)
+            return
+
+        def work(progress: Progress) -> tuple[Path, dict[str, Any]]:
+            from labapp.description import info
+
+            self._simulated = simulated or bool(info(str(request["source"]))["simulated_devices"])
+            model = train_apart(request, progress, self._snapshots.post)
+            return model, info(model)
+
+        self._changed()
+        self.fit.clear()
+        self.job.start(work)
+
+    def _simulation(self) -> Simulation:
+        levels, session = parse_levels(self.photons.text()), self._session
+        return Simulation(
+            self.objects.text,
+            photons=levels,
+            bench=session.config.source,
+            calibration=session.calibration_path,
+        )
+
+    def _show_snapshot(self, snapshot: Snapshot) -> None:
+        for name, curve in self.curves.items():
+            curve.setData(*([point[key] for point in snapshot.curve] for key in ("step", name)))
+        geometry, range_rad = self._session.config.geometry, self._session.config.modulation.phase_range_rad
+        title = f"Network, PCC {snapshot.curve[-1]['validation_pcc']:.3f}" if snapshot.curve else "Network"
+        pictures = {"Validation object": snapshot.truth_rad, title: snapshot.raw_output}
+        panels = {name: phase_panel(name, picture, geometry, range_rad) for name, picture in pictures.items()}
+        self.grid.show_panels(panels, self._simulated)
+        chosen = np.random.default_rng(0).integers(snapshot.truth_rad.size, size=1500)
+        self.samples.setData(snapshot.raw_output.flat[chosen], snapshot.truth_rad.flat[chosen])
+
+    def _ended(self, outcome: tuple[Path, dict[str, Any]] | Exception) -> None:
+        if isinstance(outcome, CancelledError):
+            self.controls.tell("Stopped. Start with the same settings to go on from here.", AMBER)
+        elif not isinstance(outcome, Exception):
+            path, facts = outcome
+            level = min(facts["levels"], key=lambda photons: abs(np.log(float(photons))))
+            fitted = facts["levels"][level]
+            position = np.linspace(-1, 1, 100)
+            phase_rad = np.polynomial.polynomial.polyval(position, fitted["polynomial"]["coefficients"])
+            self.fit.setData(np.linspace(*fitted["polynomial"]["raw_range"], 100), phase_rad)
+            self._session.add_model(path)
+            scores = "PCC {validation_pcc:.3f} and {validation_psnr_db:.1f} dB at {} photons".format(
+                level, **fitted
+            )
+            self.controls.tell(
+                f"Saved {path}: validation {scores}. It is now in each list of methods.", GREEN
+            )

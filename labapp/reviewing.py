@@ -1,0 +1,126 @@
+"""One frame of a stored file, laid out for comparing methods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from labapp.panels import Panel, amplitude_panel, frame_panel, phase_panel
+from labapp.storage.dataset import Dataset
+from labapp.storage.nexus import Origin, file_kind
+from labapp.storage.result import Result
+from recon.analysis.spectra import mean_spectrum_db
+from recon.errors import LabError, message_of
+from recon.evidence import FitJudge
+from recon.metrics import scores
+from recon.options import MethodOptions
+
+_SPECTRUM_RANGE_DB = 80
+
+Found = tuple[str, NDArray[np.float32], NDArray[np.float32] | None, float]  # method, phase, amplitude, misfit
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    method: str
+    panel: Panel
+    figures: dict[str, float]  # the misfit, and the scores where the truth is known
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    origin: Origin
+    kind: str
+    frames: int
+    photons: float
+    frame: Panel | None  # a result has none
+    truth: Panel | None
+    compared: list[Compared]
+    notes: list[str]
+
+
+def is_labapp_file(path: Path) -> bool:
+    """True also of an HDF5 file that will not open, so that `review` says why."""
+    try:
+        if not (path.is_file() and h5py.is_hdf5(path)):
+            return not path.exists()
+        with h5py.File(path) as file:
+            return "labapp" in file.attrs
+    except OSError:
+        return True
+
+
+def review(path: Path, index: int, requests: Sequence[MethodOptions]) -> Review:
+    """A dataset is reconstructed by each request. A result shows what it holds. The file is not kept open."""
+    kind = file_kind(path)
+    with Dataset(path) if kind == "dataset" else Result(path) as stored:
+        if not len(stored):
+            raise LabError(f"{path} holds no frames.")
+        geometry, range_rad, notes = stored.geometry, stored.modulation.phase_range_rad, []
+        if isinstance(stored, Dataset):
+            frame = frame_panel(stored.frame(index), stored.reference(index), geometry)
+            greys = stored.object(index) if stored.has_objects else None
+            found = []
+            for options in requests:
+                try:
+                    found.append(_solved(stored, index, options, notes))
+                except LabError as error:
+                    notes.append(message_of(error))
+        else:
+            frame, greys = None, stored.objects[index] if stored.objects else None
+            amplitude = stored.amplitude[index] if stored.amplitude else None
+            found = [(stored.process.method, stored.phase[index], amplitude, float(stored.misfit[index]))]
+        truth = (
+            None
+            if greys is None
+            else phase_panel("Object", greys * np.float32(range_rad / 255), geometry, range_rad)
+        )
+        compared = []
+        for method, phase_rad, amplitude, misfit in found:
+            absolute = geometry.square_pixels and method != "approximant"
+            panel = phase_panel(method, phase_rad, geometry, range_rad if absolute else None)
+            figures = {"misfit": misfit} | (scores(phase_rad, truth.image, range_rad) if truth else {})
+            compared.append(
+                Compared(
+                    method,
+                    panel if amplitude is None else amplitude_panel(method, amplitude, geometry),
+                    figures,
+                )
+            )
+        return Review(
+            stored.origin, kind, len(stored), float(stored.photons[index]), frame, truth, compared, notes
+        )
+
+
+def _solved(dataset: Dataset, index: int, options: MethodOptions, notes: list[str]) -> Found:
+    from labapp.solving import FrameSolver
+
+    photons = float(dataset.photons[index])
+    solver = FrameSolver(options, dataset.geometry, dataset.modulation, (photons,))
+    solved = solver.solve(dataset.frame(index), photons, dataset.reference(index))
+    notes += filter(None, [solver.method.note])
+    return solver.method.name, solved.phase_rad, solved.amplitude, FitJudge().misfit(solved.evidence, photons)
+
+
+def error_panel(estimate: Panel, truth: Panel) -> Panel:
+    limit = (truth.levels[1] - truth.levels[0]) / 4
+    error = estimate.image - truth.image
+    return Panel(f"Error of {estimate.title}", error, truth.units, (-limit, limit), truth.pitch_m, "berlin")
+
+
+def spectrum_panel(picture: Panel) -> Panel:
+    spectrum_db = np.fft.fftshift(mean_spectrum_db(picture.image[None]))
+    levels = float(spectrum_db.max()) - _SPECTRUM_RANGE_DB, float(spectrum_db.max())
+    title = f"Spectrum of {picture.title}, to Nyquist"
+    return replace(
+        picture,
+        title=title,
+        image=spectrum_db,
+        units="power (dB)",
+        levels=levels,
+        colour_map="viridis",
+        spatial=False,
+    )

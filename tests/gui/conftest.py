@@ -1,0 +1,65 @@
+import pytest
+from PyQt6.QtCore import QSettings, Qt
+
+from labapp.gui.main import open_window
+from labapp.gui.theme import apply_theme
+
+
+class Operator:
+    """Works the real widgets."""
+
+    def __init__(self, qtbot, window, monkeypatch):
+        self.qtbot, self.window, self._monkeypatch = qtbot, window, monkeypatch
+
+    def go(self, tab):
+        self.window.tabs.setCurrentWidget(tab)
+        return tab
+
+    def click(self, widget):
+        assert widget.isEnabled() and widget.isVisible()
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+    def type(self, widget, text):
+        widget.selectAll()
+        self.qtbot.keyClick(widget, Qt.Key.Key_Delete)
+        self.qtbot.keyClicks(widget, str(text))
+        self.qtbot.keyClick(widget, Qt.Key.Key_Return if widget.window() is self.window else Qt.Key.Key_Tab)
+
+    def will_pick(self, path):
+        for name in ("getOpenFileName", "getSaveFileName"):
+            self._monkeypatch.setattr(f"PyQt6.QtWidgets.QFileDialog.{name}", lambda *_: (str(path), ""))
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
+
+    def run(self, tab, button=None):
+        self.click(button or tab.controls.start)
+        self.wait(lambda: not tab.job.running)
+        return tab.controls.message.text()
+
+
+@pytest.fixture
+def settings(tmp_path):
+    settings = QSettings(str(tmp_path / "window.ini"), QSettings.Format.IniFormat)
+    settings.setValue("folder", str(tmp_path / "runs"))
+    return settings
+
+
+@pytest.fixture
+def user(qapp, qtbot, settings, monkeypatch):
+    apply_theme(qapp)
+    window = open_window(settings)
+    operator = Operator(qtbot, window, monkeypatch)
+    yield operator
+    for tab in (window.live, window.acquire, window.train, window.review):
+        tab.job.cancel()
+        operator.wait(lambda tab=tab: not tab.job.running)
+    operator.wait(lambda: not window.review.loading.busy)
+    window.close()
+
+
+@pytest.fixture
+def small_user(user, small):
+    user.type(user.go(user.window.bench).bench.entry, small.bench)
+    user.window.acquire.rest.setValue(0)
+    return user

@@ -1,0 +1,237 @@
+import csv
+import shlex
+import sys
+
+import numpy as np
+import pytest
+from PyQt6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PyQt6.QtGui import QDropEvent
+from PyQt6.QtWidgets import QMessageBox
+
+import labapp
+from drivers.errors import DeviceError
+from drivers.simulated.scene import Scene
+from labapp.bench_file import load_bench
+from labapp.gui.image_view import PanelGrid
+from labapp.gui.main import open_window
+from labapp.panels import Panel
+
+
+def test_first_start_to_live_picture(user):
+    window, tab = user.window, user.window.acquire
+    assert window.tabs.currentWidget() is tab and "SIMULATED" in window.banner.text()
+    assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 700
+    user.wait(lambda: "20 frames" in tab.estimate.text())
+    user.click(tab.controls.start)
+    user.wait(lambda: tab.grid.views)
+    pictures = {name: view.picture for name, view in tab.grid.views.items()}
+    assert list(pictures) == ["object", "frame", "approximant", "reconstruction"]
+    assert all(picture.mark.isVisible() for picture in pictures.values())
+    assert (
+        np.corrcoef(*(pictures[name].image.image.ravel() for name in ("object", "reconstruction")))[0, 1]
+        > 0.9
+    )
+    assert "unrolled" in tab.status.text() and "explains its frame" in tab.status.text()
+    assert "Stopped" in user.run(tab, tab.controls.stop)
+    assert labapp.info(tab.dataset)["frames"] >= 1 and tab.dataset.name.startswith("simulated")
+
+
+def test_row_0_is_on_top_and_column_0_on_the_left(qtbot):
+    image, grid = np.zeros((20, 40)), PanelGrid(1, "")
+    image[:10, 20:] = 1
+    qtbot.addWidget(grid)
+    grid.resize(500, 300)
+    grid.show_panels({"a": Panel("a", image, "rad", (0, 1), 1e-5)}, False)
+    grid.show()
+    view = grid.views["a"]
+    pixels = view.grab().toImage()
+
+    def grey_at(x_mm, y_mm):
+        point = view.mapFromScene(view.picture.view.mapViewToScene(QPointF(x_mm, y_mm)))
+        return pixels.pixelColor(point).red(), point.y()
+
+    (upper_right, upper), (lower_right, lower), (upper_left, _) = (
+        grey_at(0.1, -0.05),
+        grey_at(0.05, 0.03),
+        grey_at(-0.1, -0.05),
+    )
+    assert (upper_right, lower_right, upper_left) == (255, 0, 0) and upper < lower
+
+
+def test_set_up_devices_without_editing_a_file(user, tmp_path):
+    tab = user.go(user.window.bench)
+    user.click(tab.set_up)
+    editor, meter = tab.editor, tab.editor.pages["meter"]
+    editor.tabs.setCurrentWidget(meter)
+    user.type(meter.form.fields["port"], tmp_path / "no-such-port")
+    user.click(meter.test)
+    user.wait(lambda: "no-such-port" in editor.message.text())
+    meter.driver.setCurrentText("1830c")
+    editor.pages["shutter"].driver.setCurrentText("none")
+    editor.pages["filter2"].driver.setCurrentText("fw102c")
+    editor.pages["filter2"].form.fields["densities"].setText("0, 1, 2, 3, 4, 5")
+    editor.pages["camera"].form.fields["shape"].setText("512 x 640")
+    for page in editor.pages.values():
+        if page.form:
+            page.form.fields["simulated"].setChecked(True)
+    user.click(meter.test)
+    user.wait(lambda: "The meter is SIMULATED" in editor.message.text())
+    editor.optics.fields["wavelength_nm"].setText("green")
+    user.will_pick(tmp_path / "bench.toml")
+    user.click(editor.save)
+    assert "wavelength_nm" in editor.message.text() and not (tmp_path / "bench.toml").exists()
+    editor.optics.fields["wavelength_nm"].setText("532")
+    user.click(editor.save)
+    config = load_bench(tmp_path / "bench.toml")
+    assert (config.geometry.wavelength_m, config.geometry.camera_shape) == (532e-9, (512, 640))
+    drivers = {name: options.driver for name, options in config.devices.items()}
+    assert (drivers["filter2"], drivers["shutter"], drivers["meter"]) == ("fw102c", "manual", "1830c")
+    assert "# of the telescope" in config.text and "bench.toml" in user.window.banner.text()
+    assert user.run(tab) == "Every device answers."
+
+
+def test_acquire_train_and_review(small_user, small, tmp_path, cli):
+    user, window = small_user, small_user.window
+    tab = user.go(window.acquire)
+    user.type(tab.form.objects.entry, small.objects)
+    user.type(tab.form.photons, "-3")
+    user.wait(lambda: "must be a positive number" in tab.estimate.text())
+    user.type(tab.form.photons, "10, 100")
+    user.type(tab.form.sample, "<b>slide 7</b>")
+    user.will_pick(tmp_path / "plan.json")
+    user.click(tab.form.save)
+    user.type(tab.form.photons, "5")
+    user.click(tab.form.load)
+    user.wait(lambda: "24 frames" in tab.estimate.text())
+    assert "Saved in" in user.run(tab)
+    facts = labapp.info(tab.dataset)
+    assert (facts["frames"], facts["sample"], facts["photons_requested"]) == (24, "<b>slide 7</b>", [10, 100])
+    assert tab.level_curve.yData[[0, -1]] == pytest.approx([10, 100], rel=0.02)
+    if sys.platform != "win32":
+        assert cli(*shlex.split(tab.controls.command.text())[1:-1], "again.h5").status == 0
+        assert {**labapp.info("again.h5"), "started": 0} == {**facts, "started": 0}
+
+    train = user.go(window.train)
+    train.source.setCurrentText("a recorded dataset")
+    train.method.setCurrentText("plt-phenn")
+    train.loss.setCurrentText("npcc")
+    train.fine_tune.setChecked(False)
+    user.type(train.steps, 40)
+    user.click(train.controls.start)
+    user.wait(lambda: train.grid.views or not train.job.running)
+    assert "go on from here" in user.run(train, train.controls.stop)
+    assert (
+        "Saved" in user.run(train)
+        and len(train.fit.xData)
+        and list(train.curves["validation_loss"].xData) == [20, 40]
+    )
+    assert window.live.method.findText("model.safetensors") > 0
+
+    review = user.go(window.review)
+    review.first.setCurrentText("model.safetensors")
+    review.second.setCurrentText("poisson-tv")
+    user.type(review.index, 23)
+    user.wait(lambda: not review.loading.busy)
+    assert [compared.method for compared in review.shown.compared] == ["plt-phenn", "poisson-tv"]
+    assert (
+        review.shown.photons == pytest.approx(100, rel=0.02)
+        and review.shown.compared[1].figures["pcc"] > 0.95
+    )
+    leader, follower = review.grid.views["1"].picture.view, review.grid.views["5"].picture.view
+    leader.scaleBy((0.25, 0.25))
+    leader.sigRangeChangedManually.emit([True, True])
+    assert follower.viewRect().width() == pytest.approx(leader.viewRect().width(), rel=0.1)
+    assert "Saved" in user.run(review)
+    user.wait(lambda: review.shown and review.shown.kind == "result")
+    for name in ("table.csv", "pictures.png"):
+        user.will_pick(tmp_path / name)
+        assert "Saved" in user.run(review, review.export)
+    assert len(list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))) == 24
+
+
+def test_a_device_lost_in_mid_run_and_the_run_resumed(small_user, small, monkeypatch):
+    tab, frames, expose = small_user.go(small_user.window.acquire), iter(range(10**6)), Scene.expose
+
+    def failing(scene):
+        if next(frames) >= 14:
+            raise DeviceError("the cable was pulled")
+        return expose(scene)
+
+    small_user.type(tab.form.objects.entry, small.objects)
+    tab.method.setCurrentText("approximant")
+    with monkeypatch.context() as patch:
+        patch.setattr(Scene, "expose", failing)
+        message = small_user.run(tab)
+    assert "camera" in message and "Resume" in message and 0 < labapp.info(tab.dataset)["frames"] < 12
+    assert "A device failed" in small_user.window.interlock.text() and tab.resume.text() == "Resume this run"
+    assert "Saved in" in small_user.run(tab, tab.resume)
+    assert labapp.info(tab.dataset)["complete"] and not labapp.verify(tab.dataset).damaged
+
+
+def test_live_view_by_level_and_by_hand(small_user):
+    user, window = small_user, small_user.window
+    tab = user.go(window.live)
+    camera = tab.camera
+
+    def mean():
+        return camera.picture.panel.image.mean() if camera.picture.panel else 0
+
+    tab.method.setCurrentText("approximant")
+    tab.pattern.setCurrentText("blank")
+    user.click(tab.controls.start)
+    user.wait(lambda: "approximant" in tab.status.text())
+    assert mean() == pytest.approx(1.1, rel=0.1) and "EM gain 54" in window.interlock.text()
+    user.type(tab.photons, 100)
+    tab.method.setCurrentText("gerchberg-saxton")
+    user.wait(lambda: "gerchberg-saxton" in tab.status.text() and 95 < mean() < 105)
+    camera.line_tool.setChecked(True)
+    camera.region_tool.setChecked(True)
+    camera.point_at(camera.picture.image.mapToScene(QPointF(70.5, 3.5)))
+    assert camera.cursor_text.text().startswith(f"row 3, column 70: {camera.picture.panel.image[3, 70]:.5g}")
+    assert f"mean {camera.picture.panel.image[47:79, 48:80].mean():.3g}"[:-1] in camera.region_text.text()
+    assert len(camera.curve.yData) > 90
+
+    tab.by_hand.setChecked(True)
+    user.type(tab.manual.gain, 1000)
+    user.wait(lambda: "would saturate" in tab.controls.message.text() and tab.manual.gain.value() == 5)
+    user.type(tab.manual.gain, 1)
+    user.type(tab.manual.exposure, 900)
+    user.wait(lambda: "saturated" in camera.saturation_text.text())
+    assert len(camera.marks.data) and camera.picture.panel.units == "counts"
+    user.run(tab, window.make_safe)
+    assert "No bench is open" in window.interlock.text() and "Make safe" in window.log_panel.toPlainText()
+
+
+def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):
+    review, data = user.window.review, QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(test_data / "measured/tiff/P1_T0.tif"))])
+    buttons, keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    user.window.dropEvent(QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, data, buttons, keys))
+    review.first.setCurrentText("approximant")
+    review.importer.on_bench.setChecked(True)
+    user.run(review, review.importer.go)
+    assert review.importer.isVisible() and "the bench's camera has 1002" in review.importer.heading.text()
+    review.importer.on_bench.setChecked(False)
+    user.type(review.importer.distance, 2)
+    user.run(review, review.importer.go)
+    user.wait(lambda: review.shown)
+    assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
+    assert not review.grid.views["0"].picture.mark.isVisible()
+
+
+def test_closing_asks_first_and_the_next_start_remembers(small_user, small, settings, monkeypatch):
+    user, window = small_user, small_user.window
+    tab = user.go(window.acquire)
+    user.type(tab.form.repeats, 500)
+    tab.method.setCurrentText("approximant")
+    user.click(tab.controls.start)
+    user.wait(lambda: tab.grid.views)
+    user.click(tab.controls.pause)
+    for answer, stays in ((QMessageBox.StandardButton.No, True), (QMessageBox.StandardButton.Yes, False)):
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        window.close()
+        user.wait(lambda stays=stays: (window.isVisible(), tab.job.running) == (stays, stays))
+    again = open_window(settings)
+    assert again.session.config.source == small.bench and again.acquire.form.repeats.value() == 500
+    assert again.session.remembered("recent") == [tab.dataset]
+    again.close()
