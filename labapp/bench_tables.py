@@ -28,12 +28,17 @@ _BARE_VALUE = re.compile(r"""^([ \t]*[\w.-]+[ \t]*=[ \t]*)([^\s"'\[{#][^#\r\n]*)
 _NUMBER_AND_UNIT = re.compile(r"([-+]?[\d.][\d.,]*(?:[eE][-+]?\d+)?)\s*(\D*)")
 
 
+def strict_toml(text: str) -> str:
+    """Puts quotes around values such as `8 µm`, `COM3` or `True`, which TOML does not let stand bare."""
+    with suppress(tomllib.TOMLDecodeError):
+        tomllib.loads(text)
+        return text
+    return _BARE_VALUE.sub(_quoted_if_needed, text.replace("\xa0", " "))
+
+
 def parse_toml(text: str, where: object) -> dict[str, Any]:
-    """TOML, in which a value such as `8 µm`, `COM3` or `True` may also stand without quotes."""
     try:
-        with suppress(tomllib.TOMLDecodeError):
-            return lower_keys(tomllib.loads(text))
-        return lower_keys(tomllib.loads(_BARE_VALUE.sub(_quoted_if_needed, text.replace("\xa0", " "))))
+        return lower_keys(tomllib.loads(strict_toml(text)))
     except (ValueError, RecursionError) as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1].strip()[:100] if number else ""

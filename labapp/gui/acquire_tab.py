@@ -52,9 +52,9 @@ class AcquireTab(QWidget):
         self.controls = JobBar(self.job, "Start", "Record this plan", self._start, pausable=True)
         layout = QGridLayout(self)
         layout.addWidget(self.form.as_sidebar(), 0, 0)
-        layout.addWidget(self.levels, 1, 0, 2, 1)
+        layout.addWidget(self.levels, 1, 0)
         layout.addWidget(self.grid, 0, 1, 2, 1)
-        layout.addWidget(self.status, 2, 1)
+        layout.addWidget(self.status, 2, 0, 1, 2)
         layout.addWidget(self.controls, 3, 0, 1, 2)
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
@@ -183,7 +183,7 @@ class AcquireTab(QWidget):
         self.resume.setText("Resume this run" if self._unfinished else "Resume a run…")
         self.resume.setEnabled(True)
         if not isinstance(outcome, Exception):
-            self.controls.tell(f"Saved in {self.dataset}. The Review tab has it open.", GREEN)
+            self.controls.tell(f"Saved in {self.dataset}. The Review tab shows it.", GREEN)
         if kept:
             self._session.recorded.emit(self.dataset)
         elif self._session.offer_stand_ins(outcome):

@@ -12,6 +12,7 @@ from drivers.registry import driver_names, find_driver, role_of
 from drivers.serial_devices.line import available_ports
 from labapp.bench_check import BenchReport, check_bench
 from labapp.bench_file import MAX_FILTERS, BenchConfig, OpticsTable, parse_bench
+from labapp.bench_tables import strict_toml
 from labapp.files import atomic_output
 from labapp.gui.fields import button, choose_output, plain_label, row, say
 from labapp.gui.jobs import Latest
@@ -76,7 +77,10 @@ class BenchEditor(QDialog):
         self.setWindowTitle("Set up the devices")
         self.resize(640, 660)
         self.saved_path: Path | None = None
-        self._path, self._document = config.source or folder / "bench.toml", tomlkit.parse(config.text)
+        self._path, self._document = (
+            config.source or folder / "bench.toml",
+            tomlkit.parse(strict_toml(config.text)),
+        )
         self._exists = config.source is not None
         tables = {name.lower(): self._document[name] for name in self._document}
         filters: Any = tables.get("filter", [])

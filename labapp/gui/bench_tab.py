@@ -65,6 +65,7 @@ class BenchTab(QWidget):
         layout.addWidget(self.controls, 1, 0, 1, 2)
         self.bench.changed.connect(self._typed)
         self.calibration.changed.connect(self._typed)
+        session.watching.ended.connect(lambda: self._list({}, {}))
         self.job.ended.connect(self._checked)
         session.bench_changed.connect(self._bench_changed)
         self._bench_changed()
@@ -122,7 +123,7 @@ class BenchTab(QWidget):
         for name, options in self._session.config.devices.items():
             facts = working.get(name)
             state = failed.get(name) or (
-                f"connected: {facts['model']} {facts['serial']}" if facts else "not connected"
+                f"answers: {facts['model']} {facts['serial']}" if facts else "not connected"
             )
             mark = "SIMULATED, " * (name in self._session.config.simulated_roles)
             item = QTreeWidgetItem(self.devices, [f"{name} ({options.driver})", mark + state])

@@ -46,6 +46,7 @@ def button(text: str, tip: str, action: Callable[[], object], shortcut: str = ""
     widget = QPushButton(text)
     widget.setToolTip(f"{tip} ({shortcut})" if shortcut else tip)
     widget.setShortcut(shortcut)
+    widget.setAutoDefault(False)  # Enter in a field must not press whichever button comes first
     widget.clicked.connect(lambda: action())
     return widget
 

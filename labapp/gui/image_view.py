@@ -13,6 +13,8 @@ from PyQt6.QtWidgets import QGridLayout, QWidget
 from labapp.gui.theme import AMBER
 from labapp.panels import Panel
 
+_MARK = f' <span style="background: {AMBER}; color: black">&nbsp;SIMULATED&nbsp;</span>'
+
 
 @cache
 def colour_map(name: str) -> Any:
@@ -25,15 +27,15 @@ class Picture:
     """A view of one image, in millimetres from its centre."""
 
     def __init__(self, layout: Any) -> None:
+        layout.ci.setContentsMargins(4, 2, 4, 8)
         self.view = layout.addViewBox(
             row=1, col=0, lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0
         )
         self.image = pg.ImageItem(axisOrder="row-major", autoDownsample=True)
         self.view.addItem(self.image)
         self.title = layout.addLabel("", row=0, col=0, colspan=2)
-        self.mark = pg.TextItem("SIMULATED", color="black", fill=AMBER)
-        self.mark.setParentItem(self.view)
-        self.mark.hide()
+        layout.ci.layout.setRowFixedHeight(0, 22)
+        self.title.updateMin = lambda: None  # or a long title would push the picture out of its pane
         self._scale = pg.ScaleBar(1, width=3, brush="w", offset=(-12, -24))
         self._scale.setParentItem(self.view)
         self._scale.text.fill = pg.mkBrush(0, 0, 0, 160)
@@ -44,10 +46,9 @@ class Picture:
     def show(self, panel: Panel, simulated: bool, levels: tuple[float, float] | None = None) -> None:
         before, self.panel = self.panel, panel
         self.image.setImage(panel.image, levels=levels or panel.levels)
-        self.mark.setVisible(simulated)
         self._scale.setVisible(panel.spatial)
-        if before is None or before.title != panel.title:
-            self.title.setText(escape(panel.title))
+        if (title := escape(panel.title) + _MARK * simulated) != self.title.text:
+            self.title.setText(title)
         if before is None or (before.size_mm, before.image.shape) != (panel.size_mm, panel.image.shape):
             width_mm, height_mm = panel.size_mm
             self.image.setRect(QRectF(-width_mm / 2, -height_mm / 2, width_mm, height_mm))

@@ -52,6 +52,7 @@ class JobBar(QWidget):
         layout.addWidget(self.message)
         layout.addWidget(self.command)
         self.pause.setVisible(pausable)
+        self.message.hide()
         job.started.connect(self._started)
         job.progressed.connect(self._progressed)
         job.ended.connect(self._ended)
@@ -63,6 +64,7 @@ class JobBar(QWidget):
 
     def tell(self, text: str, colour: str | None = None) -> None:
         say(self.message, text, colour)
+        self.message.setVisible(bool(text))
         if text:
             (log.error if colour == RED else log.info)("%s", text)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 import tomlkit
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 from tomlkit.exceptions import TOMLKitError
 
@@ -65,7 +65,7 @@ class OptionsForm(Form):
     def _field(self, name: str, text: str, schema: Mapping[str, Any], offered: Mapping[str, str]) -> QWidget:
         if self._kinds[name] == "boolean":
             box = self.fields[name] = QCheckBox()
-            box.setChecked(text == "true")
+            box.setChecked(TypeAdapter(bool).validate_python(text or False))
             return box
         entry = self.fields[name] = QLineEdit()
         widget: QWidget = entry

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QShowEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSlider, QWidget
 
 from labapp.exporting import export
@@ -97,6 +98,10 @@ class ReviewTab(QWidget):
         self.index.setValue(0)
         self._refresh()
 
+    def showEvent(self, event: QShowEvent | None) -> None:
+        if self.shown is None:
+            self._refresh()
+
     def _result_path(self) -> Path:
         assert self.path is not None
         options = self.first.options
@@ -104,7 +109,7 @@ class ReviewTab(QWidget):
         return unused_path(self.path.with_suffix(f".{name}.h5"))
 
     def _refresh(self) -> None:
-        if (path := self.path) is None:
+        if (path := self.path) is None or not self.isVisible():
             return
         index, chosen, absorbing = (
             self.index.value(),

@@ -10,7 +10,7 @@ _TEXT, _WINDOW, _BASE = "#d4d4d4", "#25272b", "#151618"
 
 def apply_theme(app: QApplication) -> None:
     app.setStyle("Fusion")
-    role, palette = QPalette.ColorRole, QPalette(QColor("#383b41"), QColor(_WINDOW))
+    role, palette = QPalette.ColorRole, QPalette(QColor("#26282c"), QColor(_WINDOW))
     for name in (role.WindowText, role.Text, role.ButtonText, role.ToolTipText):
         palette.setColor(name, QColor(_TEXT))
         palette.setColor(QPalette.ColorGroup.Disabled, name, QColor("#74777c"))

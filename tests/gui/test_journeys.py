@@ -26,7 +26,7 @@ def test_first_start_to_live_picture(user):
     user.wait(lambda: tab.grid.views)
     pictures = {name: view.picture for name, view in tab.grid.views.items()}
     assert list(pictures) == ["object", "frame", "approximant", "reconstruction"]
-    assert all(picture.mark.isVisible() for picture in pictures.values())
+    assert all("SIMULATED" in picture.title.text for picture in pictures.values())
     assert (
         np.corrcoef(*(pictures[name].image.image.ravel() for name in ("object", "reconstruction")))[0, 1]
         > 0.9
@@ -188,7 +188,7 @@ def test_live_view_by_level_and_by_hand(small_user):
     camera.region_tool.setChecked(True)
     camera.point_at(camera.picture.image.mapToScene(QPointF(70.5, 3.5)))
     assert camera.cursor_text.text().startswith(f"row 3, column 70: {camera.picture.panel.image[3, 70]:.5g}")
-    assert f"mean {camera.picture.panel.image[47:79, 48:80].mean():.3g}"[:-1] in camera.region_text.text()
+    assert f"mean {camera.picture.panel.image[47:79, 48:80].mean():.4g}," in camera.region_text.text()
     assert len(camera.curve.yData) > 90
 
     tab.by_hand.setChecked(True)
@@ -216,7 +216,7 @@ def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):
     user.run(review, review.importer.go)
     user.wait(lambda: review.shown)
     assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
-    assert not review.grid.views["0"].picture.mark.isVisible()
+    assert "SIMULATED" not in review.grid.views["0"].picture.title.text
 
 
 def test_closing_asks_first_and_the_next_start_remembers(small_user, small, settings, monkeypatch):
