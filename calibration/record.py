@@ -147,7 +147,7 @@ class Calibration(Strict):
             raise LabError(f"{source} is damaged: {error}") from error
 
     @model_validator(mode="after")
-    def _fits_one_sensor(self) -> Self:
+    def _is_consistent(self) -> Self:
         maps = (self.dark.offset_map_counts, self.dark.dark_map_e_per_s) if self.dark else ()
         shapes = {each.shape for each in maps if each} | (
             {self.geometry.camera_shape} if self.alignment else set()
@@ -158,6 +158,8 @@ class Calibration(Strict):
         )
         if shapes - {self.bench.camera_shape} or max(pixels, default=0) >= math.prod(self.bench.camera_shape):
             raise ValueError("its parts are for sensors of different sizes")
+        if lost := self.verdicts.keys() & self.missing_steps:
+            raise ValueError(f"the {min(lost)} step has a verdict and no result")
         return self
 
 

@@ -48,6 +48,14 @@ class CameraResponse(Strict):
     gains: tuple[Gain, ...] = Field(min_length=1)
     transfer_points: tuple[TransferPoint, ...] = ()
 
+    @model_validator(mode="after")
+    def _starts_without_gain(self) -> Self:
+        if self.gains[0].setting != 1 or any(
+            low.setting >= high.setting for low, high in pairwise(self.gains)
+        ):
+            raise ValueError("the gains must rise from setting 1")
+        return self
+
     def gain(self, setting: float) -> Gain:
         for gain in self.gains:
             if gain.setting == setting:
@@ -140,7 +148,7 @@ class PhotonResult(Strict):
     curve_uncertainty: NotNegative  # of a level read off the curve on another day
     electrons_per_count: PositiveEstimate  # both scales, weighted
     meter_electrons_per_count: PositiveEstimate | None = None
-    effective_quantum_efficiency: Estimate | None = None
+    effective_quantum_efficiency: PositiveEstimate | None = None
     budget: dict[str, float] = Field(default_factory=dict)  # relative, one sigma
     camera_points: tuple[CameraPoint, ...] = ()
 

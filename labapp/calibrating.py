@@ -27,7 +27,7 @@ from labapp.benches import open_bench, true_bench
 from labapp.calibration_files import CalibrationFiles
 from labapp.files import StrPath
 from recon.camera_noise import standard_noise
-from recon.errors import CancelledError, LabError
+from recon.errors import LabError
 from recon.progress import Progress, silent
 
 MAX_FILE_BYTES = 500_000_000
@@ -85,10 +85,10 @@ def calibrate(
             if step.name in wanted or step.name not in record.verdicts:
                 try:
                     record = run_step(session, record, step)
-                except CancelledError as error:
-                    raise CancelledError(f"{error}{files.advice}") from error
                 except LabError as error:
-                    raise LabError(f"{step.title}: {error}{files.advice}") from error
+                    error.add_note(f"This was in the {step.name} step.")
+                    files.advise(error)
+                    raise
                 files.keep(record)
         files.save(record)
     return files.output

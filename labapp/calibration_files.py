@@ -1,22 +1,15 @@
 """The files that a calibration leaves: the record, its report, and the steps done so far."""
 
 from collections.abc import Iterable
-from itertools import count
 from pathlib import Path
 
 from calibration.record import Calibration
-from labapp.files import StrPath, atomic_output, check_output
+from labapp.files import StrPath, atomic_output, check_output, unused_path
 from recon.errors import LabError
 
 
 def report_beside(output: Path) -> Path:
     return output.with_name(f"{output.stem}-report.html")
-
-
-def free_name(path: Path) -> Path:
-    """`path`, or with a number added, such that neither it nor its report exists."""
-    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
-    return next(name for name in names if not name.exists() and not report_beside(name).exists())
 
 
 def write_report(
@@ -47,7 +40,7 @@ class CalibrationFiles:
         check_output(self.report, overwrite, (*inputs, start_from))
         usual = output.with_stem(f"{output.stem}-unfinished")
         resumed = start_from is not None and Path(start_from).resolve() == usual.resolve()
-        self.unfinished = usual if resumed else free_name(usual)
+        self.unfinished = usual if resumed else unused_path(usual)
         self._kept = resumed
 
     def keep(self, record: Calibration) -> None:
@@ -55,9 +48,9 @@ class CalibrationFiles:
         _write(record, self.unfinished, overwrite=self._kept)
         self._kept = True
 
-    @property
-    def advice(self) -> str:
-        return f"\nThe steps before it are saved. To go on, add: --from {self.unfinished}" * self._kept
+    def advise(self, error: LabError) -> None:
+        if self._kept:
+            error.add_note(f"The steps before it are saved. To go on, add: --from {self.unfinished}")
 
     def save(self, record: Calibration) -> None:
         _write(record, self.output, self._overwrite)

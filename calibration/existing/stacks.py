@@ -65,11 +65,11 @@ def camera_from_stacks(folder: Path, progress: Progress = silent) -> tuple[Camer
         darks[key] = dark = darks.get(key) or _dark_for(stack, stacks)
         frames = _read(stack.path)
         if len(frames) < 2:
-            notes.append(f"{stack.path.name}: one frame shows no noise")
+            notes.append(f"{stack.path.relative_to(folder)}: one frame shows no noise")
         elif frames.shape[1:] != dark.offset.shape:
             raise LabError(f"{stack.path} and its dark frames differ in size.")
         elif np.mean(frames == frames.max()) > max(_LARGEST_CLIPPED_SHARE, 5 / frames.size):
-            notes.append(f"{stack.path.name}: saturated")
+            notes.append(f"{stack.path.relative_to(folder)}: saturated")
         else:
             measured[stack] = transfer.transfer_point(frames, dark.offset, stack.setting)
     progress("Reading stacks", len(lit), len(lit))
@@ -133,7 +133,7 @@ def _listed(folder: Path) -> tuple[list[_Stack], list[str]]:
             raise LabError(f"{folder} holds more than {MAX_FILES} TIFF files.")
         name = path.stem.lower()
         if (match := _GAIN.search(name)) is None:
-            notes.append(f"{path.name}: no gain in its name")
+            notes.append(f"{path.relative_to(folder)}: no gain in its name")
         else:  # some cameras call "no gain" 0
             stacks.append(_Stack(path, max(1.0, float(match[1] or match[2])), _GAIN.sub("", name, count=1)))
     return sorted(stacks, key=lambda stack: stack.path), sorted(notes)

@@ -65,8 +65,9 @@ class Table:
             if any(self.number(row, column.index) for column in found):
                 break
             named = [index for index, cell in enumerate(row.cells) if name.fullmatch(cell)]
-            if named and position + 1 < len(self.rows):
-                found = [self._column(index, row, self.rows[position + 1]) for index in named]
+            if named:
+                beneath = self.rows[position + 1] if position + 1 < len(self.rows) else Row(0, ())
+                found = [self._column(index, row, beneath) for index in named]
         return found
 
     def rows_below(self, column: Column) -> list[Row]:
@@ -131,7 +132,7 @@ def _text_rows(path: Path) -> list[tuple[int, list[str]]]:
         raise LabError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8) or as .xlsx.")
     lines = text.split("\n")
     # Preambles use separators of their own, so only the lines of numbers have a say.
-    numeric = [line for line in lines if re.match(r"[\s\"',;+-]*\d", line)] or lines
+    numeric = [line for line in lines if re.match(r"[\s\"',;+-]*\d", line)] or list(filter(None, lines))
     separator = next(
         (mark for mark in "\t;," if 2 * sum(mark in line for line in numeric) > len(numeric)), None
     )

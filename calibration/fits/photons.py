@@ -114,8 +114,8 @@ def _watts_per_count(watts: dict[float, float], counts: dict[float, float]) -> E
     if not logs.size:
         raise LabError(
             "There is no filter setting that is both above the meter's floor and below the camera's "
-            "saturation. Use a more sensitive meter, or a fixed filter between the meter's place and the "
-            "camera."
+            "saturation. Use a more sensitive meter or a fixed filter between the meter's place and the "
+            "camera, or repeat the meter step without the meter."
         )
     scatter = float(logs.std(ddof=1)) if logs.size > 1 else _NOISIEST_METER_POINT
     if scatter > _LARGEST_SHAPE_MISFIT:

@@ -37,6 +37,8 @@ def measure_photons(session: Session, record: Calibration) -> Finding:
         if (rate := sweep.counts_per_s(density)) is not None:
             points.append(CameraPoint(density=density, counts_per_s=rate))
             session.show_plots([sweep_plot(points)])
+    bench.set_em_gain(1)
+    session.set_density(max(densities))  # the sweep ends in the brightest light there is
     result = combine(
         points,
         camera,

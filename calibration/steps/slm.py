@@ -80,7 +80,10 @@ def _settling(
     camera.show(mask * drive, _LONG_WAIT_S)
     settled = camera.look(2)
     if model.misfit(settled).unexplained > _WORST_UNEXPLAINED:
-        raise LabError("The test pattern is not where the geometry step found it. Repeat that step.")
+        raise LabError(
+            "The camera does not see the test pattern where the geometry step found it. Check that the SLM "
+            "is on, or repeat that step."
+        )
     on, sigma = model.transmittance(settled)
     noise = 2 * sigma / abs(on - 1)
     # The frame's middle counts as its time, so the wait that results is enough for any exposure.

@@ -42,6 +42,10 @@ class LightPath:
             self._settled = self._propagate(self._target)
         return self._settled
 
+    def blank_transmission(self) -> float:
+        """Of the drive around the pattern, which a look-up table may have moved from 0."""
+        return float(self._slm.amplitude(np.full(1, self._window(self._target)[1], np.float32))[0]) ** 2
+
     def _drive(self, now_s: float) -> Image | Greys:
         elapsed_s = now_s - self._changed_s
         if self._start is None or elapsed_s > _SETTLED_TIME_CONSTANTS * self._slm.time_constant_s:

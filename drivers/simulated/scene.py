@@ -133,7 +133,7 @@ class Scene:
         noise = camera.noise(self.em_gain_setting, exposure_s)
         frame = simulate_counts(photons, noise, column_offsets + np.float32(offset), rng)
         self.clock.sleep(exposure_s + camera.readout_s)
-        return frame, level
+        return frame, level * self._light_path.blank_transmission()
 
     def meter_reading_w(self) -> float:
         """Before the meter subtracts its zero."""

@@ -37,7 +37,7 @@ def test_a_meter_log_reads_the_same_in_any_spelling(tmp_path, text):
     ("text", "cause"),
     [
         ("", "empty"),
-        ("n,Power (W)\n", "no column of readings"),
+        ("n,Power (W)\n", "no readings under"),
         ("n,Power\n0,1\n", "no unit"),
         ("n,Power (A)\n0,1\n", "not a power in W"),
         ("n,Power (W)\n0,1e-6\n1,9.9E37\n", "line 3.*over its range"),

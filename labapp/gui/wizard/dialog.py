@@ -25,12 +25,14 @@ from drivers.errors import ConnectError, DeviceError
 from drivers.protocols import Frame
 from labapp.bench_file import BenchConfig
 from labapp.calibrating import load_calibration
-from labapp.calibration_files import CalibrationFiles, free_name
+from labapp.calibration_files import CalibrationFiles, report_beside
+from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
+from labapp.gui.fields import plain_label
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
-from labapp.gui.wizard.widgets import Banner, plain_label
+from labapp.gui.wizard.widgets import Banner
 from labapp.gui.wizard.worker import Worker
-from recon.errors import CancelledError, LabError
+from recon.errors import CancelledError, LabError, message_of
 
 _OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
 _MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
@@ -45,7 +47,7 @@ class CalibrationWizard(QDialog):
     def __init__(self, config: BenchConfig, output: Path, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.setWindowTitle("Calibrate the bench")
-        self.resize(1080, 720)
+        self.resize(1080, 670)
         self.config, self._output = config, output
         self.saved_path: Path | None = None
         self.record: Calibration | None = None
@@ -95,7 +97,6 @@ class CalibrationWizard(QDialog):
         self.worker.plotted.connect(self._show_plots)
         self.worker.framed.connect(self._show_frame)
         self.worker.ended.connect(self._job_ended)
-        self.worker.closed.connect(self._bench_closed)
 
     @property
     def page(self) -> Page:
@@ -110,10 +111,12 @@ class CalibrationWizard(QDialog):
     def start_from(self, path: Path | None) -> None:
         """Connect, and begin with the calibration in `path` or with none."""
         try:
-            files = CalibrationFiles(free_name(self._output), start_from=path)
+            self._output.parent.mkdir(parents=True, exist_ok=True)
+            output = unused_path(self._output)
+            files = CalibrationFiles(output, unused_path(report_beside(output)), start_from=path)
             earlier = None if path is None else load_calibration(path)
         except (LabError, OSError) as error:
-            self._bench_page.banner.say("failed", str(error))
+            self._bench_page.banner.say("failed", message_of(error))
             self._refresh()
             return
 
@@ -122,7 +125,7 @@ class CalibrationWizard(QDialog):
             self._adopt(record)
 
         self._begin("Connecting", started)
-        self.worker.start(self.config, earlier)
+        self.worker.open(self.config, earlier)
 
     def _choose_earlier(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "Earlier calibration", str(self._output.parent))
@@ -151,7 +154,7 @@ class CalibrationWizard(QDialog):
             self.step_list.setCurrentRow(self.step_list.currentRow() + 1)
         elif files and record:
             self._begin("Saving", self._saved)
-            self.worker.submit(lambda: files.save(record))
+            self.worker.start(lambda progress: files.save(record))
 
     def _stop(self) -> None:
         try:
@@ -165,9 +168,15 @@ class CalibrationWizard(QDialog):
         if not self._closing:
             self._closing = True
             self._stop()
+            self._close_when_idle()
+
+    def _close_when_idle(self) -> None:
+        if self._closing and not self.worker.running:
+            self.worker.ended.disconnect(self._job_ended)
+            self.worker.ended.connect(self._bench_closed)
+            self._show_progress("Closing the bench", 0, 0)
             self.worker.close()
-            self._status.setText("Closing the bench")
-            self._refresh()
+        self._refresh()
 
     # What the worker reports
 
@@ -179,11 +188,11 @@ class CalibrationWizard(QDialog):
     def _job_ended(self, outcome: object) -> None:
         then, self._then = self._then, None
         self._status.clear()
-        if isinstance(outcome, LabError):
+        if isinstance(outcome, Exception):
             self._failed(outcome)
         elif then is not None:
             then(outcome)
-        self._refresh()
+        self._close_when_idle()
 
     def _adopt(self, record: object) -> None:
         assert isinstance(record, Calibration)
@@ -198,15 +207,18 @@ class CalibrationWizard(QDialog):
             self._files.keep(self.record)
             self._status.setText(f"The steps so far are kept in {self._files.unfinished.name}.")
         except (LabError, OSError) as error:
-            self._status.setText(f"The steps so far could not be kept: {error}")
+            self._status.setText(f"The steps so far could not be kept: {message_of(error)}")
 
     def _saved(self, _nothing: object) -> None:
         assert self._files is not None
         self.saved_path = self._files.output
         self.accept()
 
-    def _failed(self, error: LabError) -> None:
-        page, text = self.page, str(error) if isinstance(error, CancelledError) else f"Failed. {error}"
+    def _failed(self, error: Exception) -> None:
+        page, text = (
+            self.page,
+            str(error) if isinstance(error, CancelledError) else f"Failed. {message_of(error)}",
+        )
         if isinstance(page, StepPage) and self.record and page.is_done(self.record):
             page.present(self.record)
             text += " The earlier result, shown here, is kept."
@@ -218,8 +230,8 @@ class CalibrationWizard(QDialog):
                 self.start_from(None)
 
     def _bench_closed(self, error: object) -> None:
-        if error is not None:
-            self._warn(str(error))
+        if isinstance(error, Exception):
+            self._warn(message_of(error))
         super().done(QDialog.DialogCode.Accepted if self.saved_path else QDialog.DialogCode.Rejected)
 
     def _warn(self, text: str) -> None:

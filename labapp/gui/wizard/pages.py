@@ -8,7 +8,8 @@ from calibration.steps.catalogue import Step
 from calibration.steps.session import Choices
 from calibration.summary import bench_facts, findings, reach_facts, uncertainty_budget
 from labapp.bench_file import BenchConfig
-from labapp.gui.wizard.widgets import Banner, FactsView, FrameView, PlotsView, plain_label
+from labapp.gui.fields import plain_label
+from labapp.gui.wizard.widgets import Banner, FactsView, FrameView, PlotsView
 
 
 class Page(QWidget):
@@ -115,8 +116,8 @@ class SummaryPage(Page):
     def present(self, record: Calibration) -> None:
         doubts = [verdict.reason for verdict in record.verdicts.values() if verdict.outcome != "passed"]
         self.banner.say("warning" if doubts else "passed", "\n".join(doubts) or "Every step passed.")
-        budget = {f"Uncertainty. {name}": share for name, share in uncertainty_budget(record).items()}
-        self.facts.set_facts(reach_facts(record) | budget)
+        heading = {"": "", "UNCERTAINTY OF A PHOTON LEVEL (one sigma)": ""}
+        self.facts.set_facts(reach_facts(record) | heading | uncertainty_budget(record))
 
 
 def step_page(step: Step, config: BenchConfig) -> StepPage:

@@ -10,17 +10,10 @@ from PyQt6.QtWidgets import QHBoxLayout, QLabel, QTextBrowser, QWidget
 from calibration.plots import Plot
 from calibration.summary import Facts
 from drivers.protocols import Frame
+from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 
-_COLOURS = ("#1f77b4", "#e6550d", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#555555")
-_VERDICT_COLOURS = {"passed": "#15803d", "warning": "#b45309", "skipped": "#b45309", "failed": "#b91c1c"}
-_INK = "#222222"
-
-
-def plain_label(text: str = "") -> QLabel:
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    return label
+_COLOURS = (BLUE, AMBER, GREEN, RED, "#bc8cff", "#39c5cf", "#ff9bce", "#b0b0b0")
+_VERDICT_COLOURS = {"passed": GREEN, "warning": AMBER, "skipped": AMBER, "failed": RED}
 
 
 class Banner(QLabel):
@@ -34,7 +27,8 @@ class Banner(QLabel):
         self.hide()
 
     def say(self, outcome: str, text: str) -> None:
-        self.setStyleSheet(f"background: {_VERDICT_COLOURS[outcome]}; color: white; padding: 8px;")
+        colour = _VERDICT_COLOURS[outcome]
+        self.setStyleSheet(f"color: {colour}; border: 1px solid {colour}; padding: 7px;")
         self.setText(text)
         self.show()
 
@@ -51,9 +45,8 @@ class FactsView(QTextBrowser):
 class FrameView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.setBackground("w")
         self._image = pg.ImageItem(axisOrder="row-major")
-        self._caption = self.addLabel("", row=0, col=0, color=_INK)
+        self._caption = self.addLabel("", row=0, col=0)
         self.addViewBox(row=1, col=0, lockAspect=True, invertY=True, enableMenu=False).addItem(self._image)
 
     def set_frame(self, frame: Frame) -> None:
@@ -81,19 +74,25 @@ class PlotsView(QWidget):
             _draw(pane, plot)
 
 
+class _Axis(pg.AxisItem):  # type: ignore[misc]
+    def logTickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        """Left alone, it labels every tick of a short logarithmic axis, one over the other."""
+        labelled = "1" if abs(self.range[1] - self.range[0]) > 2.5 else "125"
+        return [f"{10**value:.4g}" if f"{10**value:.0e}"[0] in labelled else "" for value in values]
+
+
 def _new_pane() -> pg.PlotWidget:
-    pane = pg.PlotWidget(background="w", enableMenu=False)
-    pane.addLegend(labelTextColor=_INK, verSpacing=-8, brush=(255, 255, 255, 200))
-    for side in ("left", "bottom"):
-        axis = pane.getAxis(side)
-        axis.setTextPen(_INK)
+    axes = {side: _Axis(side) for side in ("left", "bottom")}
+    pane = pg.PlotWidget(enableMenu=False, axisItems=axes)
+    pane.addLegend(verSpacing=-8)
+    for axis in axes.values():
         axis.enableAutoSIPrefix(False)
     return pane
 
 
 def _draw(pane: pg.PlotWidget, plot: Plot) -> None:
     pane.clear()
-    pane.setTitle(plot.title, color=_INK)
+    pane.setTitle(plot.title)
     pane.setLabels(left=plot.y_label, bottom=plot.x_label)
     pane.setLogMode(plot.log_x, plot.log_y)
     for index, series in enumerate(plot.series):
