@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,6 +50,17 @@ def source_files(source: Source) -> list[StrPath | None]:
             source.calibration,
         ]
     return [source]
+
+
+def absolute(source: Source) -> Source:
+    """For a process that works in another folder."""
+    if not isinstance(source, Simulation):
+        return Path(source).resolve()
+    names = ("objects", "validation_objects", "test_objects", "bench", "calibration")
+    paths: dict[str, Any] = {
+        name: Path(path).resolve() for name in names if (path := getattr(source, name)) not in (None, BUILTIN)
+    }
+    return replace(source, **paths)
 
 
 @contextmanager

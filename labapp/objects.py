@@ -55,11 +55,12 @@ def checked_count(count: int | None) -> int | None:
     return count
 
 
-def open_objects(source: StrPath, shape: tuple[int, int], count: int | None = None, seed: int = 0) -> Objects:
+def open_objects(source: StrPath, shape: tuple[int, ...], count: int | None = None, seed: int = 0) -> Objects:
+    """A `shape` of (rows, columns, 3) gives colours."""
     count = checked_count(count)
     if source == BUILTIN:
         names = [f"{BUILTIN} {index}" for index in range(count or BUILTIN_COUNT)]
-        return Objects(names, lambda index: pattern(index, shape, seed))
+        return Objects(names, lambda index: _pattern(index, shape, seed))
     objects = _stored_objects(Path(source), shape)
     if not objects:
         raise LabError(f"{source} holds no PNG, JPEG, TIFF or BMP images.")
@@ -70,7 +71,13 @@ def open_objects(source: StrPath, shape: tuple[int, int], count: int | None = No
     return objects[:count]
 
 
-def _stored_objects(path: Path, shape: tuple[int, int]) -> Objects:
+def _pattern(index: int, shape: tuple[int, ...], seed: int) -> Greys:
+    if len(shape) == 2:
+        return pattern(index, (shape[0], shape[1]), seed)
+    return np.stack([_pattern(3 * index + colour, shape[:2], seed) for colour in range(3)], -1)
+
+
+def _stored_objects(path: Path, shape: tuple[int, ...]) -> Objects:
     if path.is_dir():
         names = image_names(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
         return Objects(names, lambda index: _decoded(path / names[index], str(path / names[index]), shape))
@@ -100,7 +107,7 @@ def image_names(names: Iterable[str]) -> list[str]:
     return natsorted(sorted(wanted), alg=ns.PATH | ns.IGNORECASE)
 
 
-def _zipped_objects(path: Path, names: list[str], shape: tuple[int, int]) -> Objects:
+def _zipped_objects(path: Path, names: list[str], shape: tuple[int, ...]) -> Objects:
     archive = zipfile.ZipFile(path)  # closes when the objects are dropped
 
     def read(index: int) -> Greys:
@@ -115,7 +122,7 @@ def _zipped_objects(path: Path, names: list[str], shape: tuple[int, int]) -> Obj
     return Objects(names, read)
 
 
-def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[int, int]) -> Objects:
+def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[int, ...]) -> Objects:
     if "images.npy" not in members:
         raise LabError(f"{path} has no array called 'images', only {[name[:-4] for name in members]}.")
     if members["images.npy"].file_size > MAX_NPZ_BYTES:
@@ -137,7 +144,7 @@ def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[i
     return Objects([f"{path.name} {index}" for index in range(len(images))], read)
 
 
-def _decoded(file: Path | io.BytesIO, label: str, shape: tuple[int, int]) -> Greys:
+def _decoded(file: Path | io.BytesIO, label: str, shape: tuple[int, ...]) -> Greys:
     try:
         with (
             warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
@@ -168,11 +175,12 @@ def _white_level(values: NDArray[Any], label: str) -> int:
 
 
 def _as_greys(values: NDArray[Any], white: int) -> Greys:
-    return np.rint(values * (255 / white)).astype(np.uint8)
+    return np.asarray(np.rint(values * (255 / white)), np.uint8)
 
 
-def _fitted(image: Image.Image, shape: tuple[int, int]) -> Greys:
-    """Transparent parts become grey 0, and the picture's middle is cropped and scaled to the object's shape."""
+def _fitted(image: Image.Image, shape: tuple[int, ...]) -> Greys:
+    """Transparent parts become grey 0, and the picture's middle is cropped and scaled to the shape."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.asarray(ImageOps.fit(image.convert("L"), shape[::-1], Image.Resampling.BICUBIC))
+    image = image.convert("L" if len(shape) == 2 else "RGB")
+    return np.asarray(ImageOps.fit(image, (shape[1], shape[0]), Image.Resampling.BICUBIC))

@@ -1,21 +1,31 @@
 """Reconstructs a whole dataset into a result file."""
 
+import math
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from labapp.files import StrPath, atomic_output, check_output
 from labapp.parallel import map_in_order
+from labapp.ptychography.datasets import is_ptychographic
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Process, Result, ResultWriter, create_result
 from recon.errors import LabError
 from recon.options import MethodOptions
 from recon.progress import Progress, silent
+from recon.ptychography.options import METHODS as STACK_METHODS
+from recon.ptychography.options import PtychographyOptions
 
 if TYPE_CHECKING:
     from labapp.solving import FrameSolver
+
+_NETWORK_BATCH = 4
+_SIDE_BY_SIDE_PIXELS = 2048**2  # larger frames would take too much memory several at a time
 
 
 def reconstruct(
@@ -27,17 +37,38 @@ def reconstruct(
     iterations: int | None = None,
     absorbing: bool = False,
     smoothing: float = 1.0,
+    published: bool = False,
+    polynomial: bool = False,
+    led_axes: str | None = None,
+    fixed_leds: bool = False,
+    upsampling: int | None = None,
+    tile_px: int = PtychographyOptions.tile_px,
     scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
     """With no `method`: the model's own, or else `unrolled` where it is valid and `poisson-tv` elsewhere.
 
-    A job that was stopped or killed goes on from where it was when it is repeated.
+    A job that was stopped or killed goes on from where it was when it is repeated. `published` to `tile_px`
+    are for ptychography; `PtychographyOptions` describes them and its default method.
     """
-    options = MethodOptions(
-        method and method.lower(), Path(model).resolve() if model else None, iterations, absorbing, smoothing
-    )
+    request = method and method.lower(), Path(model).resolve() if model else None, iterations
+    for_stacks = published, polynomial, led_axes and led_axes.lower(), fixed_leds, upsampling, tile_px
+    if is_ptychographic(dataset):
+        if absorbing:
+            raise LabError("--absorbing is for defocused frames; ptychography always finds the amplitude.")
+        from labapp.ptychography.reconstruction import reconstruct_stacks
+
+        settings = PtychographyOptions(*request, smoothing, *for_stacks)
+        return reconstruct_stacks(
+            dataset, output, settings, scheduler=scheduler, overwrite=overwrite, progress=progress
+        )
+    if (
+        request[0] in STACK_METHODS
+        or PtychographyOptions(None, None, None, 1.0, *for_stacks) != PtychographyOptions()
+    ):
+        raise LabError(f"{dataset} holds defocused frames, and this method or option is for ptychography.")
+    options = MethodOptions(*request, absorbing, smoothing)
     output = Path(output)
     check_output(output, overwrite, (dataset, model))
     with Dataset(dataset) as frames:
@@ -82,17 +113,33 @@ def _fill(
     writer: ResultWriter, dataset: Dataset, solver: "FrameSolver", scheduler: str | None, progress: Progress
 ) -> None:
     stage = f"Reconstructing by {solver.method.name}"
+    batches = _batches(dataset, _NETWORK_BATCH if solver.method.trained_on else 1)
+    # A batch that was cut off is done again whole, so that a resumed result equals an unbroken one.
+    batches = [batch for batch in batches if batch.stop > writer.frames_done]
+    writer.frames_done = batches[0].start if batches else len(dataset)
     pieces = (
         (
-            dataset.frame(index),
-            dataset.photons[index],
-            replace(dataset.reference(index), dark_frames=None, beam_frames=None),
+            np.stack([dataset.frame(index) for index in batch]),
+            dataset.photons[batch.start],
+            replace(dataset.reference(batch.start), dark_frames=None, beam_frames=None),
         )
-        for index in range(writer.frames_done, len(dataset))
+        for batch in batches
     )
+    side_by_side = len(batches) > 2 and math.prod(dataset.geometry.camera_shape) <= _SIDE_BY_SIDE_PIXELS
     progress(stage, writer.frames_done, len(dataset))
-    with closing(map_in_order(solver.solve, pieces, scheduler)) as solutions:
-        for solved in solutions:
+    with closing(map_in_order(solver.solve_batch, pieces, scheduler, side_by_side)) as solutions:
+        for solved in chain.from_iterable(solutions):
+            dataset.reference(writer.frames_done)  # checks this frame's own row
             writer.add(solved, dataset)
             progress(stage, writer.frames_done, len(dataset))
     writer.judge()
+
+
+def _batches(dataset: Dataset, size: int) -> list[range]:
+    """Runs of up to `size` frames that share their light and their camera state."""
+    edges = [0, *(np.flatnonzero(np.diff(dataset.blocks())) + 1).tolist(), len(dataset)]
+    return [
+        range(start, min(start + size, end))
+        for first, end in pairwise(edges)
+        for start in range(first, end, size)
+    ]

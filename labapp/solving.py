@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ from numpy.typing import NDArray
 
 from labapp.storage.reference import Reference
 from recon.conditions import Conditions
+from recon.errors import LabError
 from recon.evidence import Evidence
 from recon.fit import gather_evidence
 from recon.geometry import Geometry
 from recon.grain import guessed_conditions
-from recon.methods.registry import choose_method
+from recon.methods.interface import Estimate
+from recon.methods.registry import ChosenMethod, choose_method
 from recon.modulation import Modulation
 from recon.options import MethodOptions
-from recon.problem import Problem
+from recon.problem import Observation, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +53,35 @@ class FrameSolver:
         levels: tuple[float, ...],
         judged: bool = True,
     ) -> None:
-        self.method = choose_method(options, geometry, modulation, levels)
-        self._geometry, self._modulation, self._judged = geometry, modulation, judged
-        self._request = options, geometry, modulation, levels, judged
+        self._options, self._geometry, self._modulation = options, geometry, modulation
+        self._levels, self._judged = levels, judged
+        self._model_crc32 = self.method.model_crc32
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's worker is sent the request, and reads the model itself."""
-        return FrameSolver, self._request
+    @cached_property
+    def method(self) -> ChosenMethod:
+        return choose_method(self._options, self._geometry, self._modulation, self._levels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker is sent the request alone, and reads the model itself."""
+        return {name: value for name, value in vars(self).items() if name != "method"}
 
     def solve(self, frame: NDArray[Any], photons: float, reference: Reference) -> Solved:
-        problem = Problem(self._geometry, self._modulation, conditions_of(frame, photons, reference))
-        observation = problem.observe(frame[None])
+        return self.solve_batch(frame[None], photons, reference)[0]
+
+    def solve_batch(self, frames: NDArray[Any], photons: float, reference: Reference) -> list[Solved]:
+        if self.method.model_crc32 != self._model_crc32:
+            raise LabError(
+                "A worker has another model than this computer. Give both the same labapp and files."
+            )
+        problem = Problem(self._geometry, self._modulation, conditions_of(frames[0], photons, reference))
+        observation = problem.observe(frames)
         estimate = self.method.solve(problem, observation)
+        return [
+            self._solved(problem, observation.frame(index), estimate.frame(index))
+            for index in range(len(frames))
+        ]
+
+    def _solved(self, problem: Problem, observation: Observation, estimate: Estimate) -> Solved:
         amplitude = None if estimate.amplitude is None else estimate.amplitude[0].cpu().numpy()
         evidence = gather_evidence(problem, observation, estimate) if self._judged else Evidence()
         return Solved(estimate.phase_rad[0].cpu().numpy(), amplitude, evidence)

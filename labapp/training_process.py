@@ -22,7 +22,7 @@ def train_apart(request: Mapping[str, Any], progress: Progress, watch: Watch) ->
     process = context.Process(target=_train, args=(request, theirs), daemon=True)
     process.start()
     theirs.close()
-    last: tuple[str, int, int] = ("Starting", 0, 0)
+    last: Any = ("Starting", 0, 0)
     try:
         while True:
             kind, value = ours.recv() if ours.poll(_POLL_S) else ("progress", last)

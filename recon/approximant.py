@@ -17,4 +17,5 @@ def with_measured_modulus(field: Tensor, observation: Observation) -> Tensor:
 def first_iterate(problem: Problem, observation: Observation) -> Tensor:
     """backpropagate(sqrt(g) exp(i arg U0)), with U0 the bare beam. Its phase is the approximant."""
     beam_field = problem.optics.beam_field
-    return 1 + problem.optics.backpropagate(with_measured_modulus(beam_field, observation) - beam_field)
+    with problem.quick_optics():
+        return 1 + problem.optics.backpropagate(with_measured_modulus(beam_field, observation) - beam_field)

@@ -58,4 +58,4 @@ def simulate_counts(
 ) -> NDArray[np.uint16]:
     """One frame as the camera delivers it."""
     counts = simulate_charge(photons, noise, rng) + offset_counts
-    return np.rint(counts).clip(0, noise.saturation_counts).astype(np.uint16)
+    return np.asarray(np.rint(counts).clip(0, noise.saturation_counts), np.uint16)

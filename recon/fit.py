@@ -23,9 +23,10 @@ def gather_evidence(problem: Problem, observation: Observation, estimate: Estima
     if not problem.conditions.calibrated:
         return Evidence()
     transmittance = problem.transmittance(estimate.phase_rad)
-    field = problem.optics.field(
-        transmittance if estimate.amplitude is None else transmittance * estimate.amplitude
-    )
+    with problem.quick_optics():
+        field = problem.optics.field(
+            transmittance if estimate.amplitude is None else transmittance * estimate.amplitude
+        )
     intensity = squared_modulus(field)
     root_weight = (observation.pixels / problem.linear_likelihood.variance(intensity)).sqrt_()
     residual = (observation.intensity - intensity).mul_(root_weight)

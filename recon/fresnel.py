@@ -15,6 +15,7 @@ from scipy import fft, ndimage
 from torch import Tensor
 
 from recon.geometry import Geometry
+from recon.products import Sandwich
 
 _OVERSAMPLING = 8
 _RINGING_PX = 64  # the cut at Nyquist rings a little past the geometric reach
@@ -77,28 +78,16 @@ class MatrixPropagator:
         self, geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device
     ) -> None:
         rows, columns = (_factorised(axis_matrix(geometry, axis, shape[axis], binning)) for axis in (0, 1))
-        self._forward = self._on(device, rows), self._on(device, [factor.T for factor in columns])
-        self._adjoint = (
-            self._on(device, [factor.mH for factor in reversed(rows)]),
-            self._on(device, [factor.conj() for factor in reversed(columns)]),
+        self._forward = Sandwich(rows, [factor.T for factor in columns], device)
+        self._adjoint = Sandwich(
+            [factor.mH for factor in reversed(rows)], [factor.conj() for factor in reversed(columns)], device
         )
 
-    @staticmethod
-    def _on(device: torch.device, factors: list[Tensor]) -> list[Tensor]:
-        return [factor.resolve_conj().contiguous().to(device) for factor in factors]
-
-    @staticmethod
-    def _apply(array: Tensor, left: list[Tensor], right: list[Tensor]) -> Tensor:
-        for step in range(max(len(left), len(right))):
-            array = left[step] @ array if step < len(left) else array
-            array = array @ right[step] if step < len(right) else array
-        return array
-
     def forward(self, source: Tensor) -> Tensor:
-        return self._apply(source, *self._forward)
+        return self._forward(source)
 
     def adjoint(self, field: Tensor) -> Tensor:
-        return self._apply(field, *self._adjoint)
+        return self._adjoint(field)
 
 
 class FftPropagator:

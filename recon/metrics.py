@@ -23,12 +23,17 @@ def pcc(estimate: Picture, truth: Picture) -> float:
 
 
 def ssim(estimate: Picture, truth: Picture, data_range: float) -> float:
-    """With the Gaussian window of Wang et al. (2004)."""
+    """With the Gaussian window of Wang et al. (2004). A third axis holds colours."""
     from skimage.metrics import structural_similarity
 
     return float(
         structural_similarity(
-            estimate, truth, data_range=data_range, gaussian_weights=True, use_sample_covariance=False
+            estimate,
+            truth,
+            data_range=data_range,
+            gaussian_weights=True,
+            use_sample_covariance=False,
+            channel_axis=-1 if truth.ndim == 3 else None,
         )
     )
 

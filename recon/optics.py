@@ -42,7 +42,7 @@ class Optics:
         return self._placement.adjoint(self._lit(self._propagator.adjoint(field)))
 
     def field(self, transmittance: Tensor) -> Tensor:
-        return self.scatter(transmittance - 1) + self.beam_field
+        return self.scatter(transmittance - 1).add_(self.beam_field)
 
     def intensity(self, transmittance: Tensor) -> Tensor:
         return squared_modulus(self.field(transmittance))

@@ -17,7 +17,7 @@ def pattern(index: int, shape: tuple[int, int], seed: int = 0) -> NDArray[np.uin
     draw = (_cells, _text, _landscape, _target, _pebbles)[index % 5]
     picture = Image.fromarray(draw(np.random.default_rng([seed, index])).astype(np.float32))
     shrunk = np.asarray(picture.resize(shape[::-1], Image.Resampling.BICUBIC))
-    return np.rint(shrunk.clip(0, 1) * 255).astype(np.uint8)
+    return np.asarray(np.rint(shrunk.clip(0, 1) * 255), np.uint8)
 
 
 def _clouds(rng: np.random.Generator, steepness: float) -> Picture:

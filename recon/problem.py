@@ -14,6 +14,9 @@ from recon.geometry import Geometry
 from recon.likelihood import best_likelihood, linear_likelihood
 from recon.modulation import Modulation
 from recon.optics import Optics, squared_modulus, transmittance_of
+from recon.precision import mixed_precision
+
+_QUICK_OPTICS_INFORMATION = 20.0  # per camera pixel; about 40 photons with EM gain
 
 
 def compute_device() -> torch.device:
@@ -72,11 +75,15 @@ class Problem:
         """What the SLM can show. A specimen has no bounds, and its phase is relative."""
         return (0.0, self.modulation.phase_range_rad) if self.geometry.square_pixels else None
 
-    @property
+    @cached_property
     def phase_information(self) -> float:
         """Typical Fisher information on one object pixel's phase, in 1/rad^2, for detail that is recorded."""
         camera_pixels = (self.geometry.object_pitch_m / self.geometry.camera_pitch_m) ** 2
         return 2 * self.likelihood.information * camera_pixels * self.optics.peak_illumination
+
+    def quick_optics(self) -> torch.autocast:
+        """Inside it, light is propagated in bfloat16 if the noise is far above that rounding."""
+        return mixed_precision(self.device, self.likelihood.information < _QUICK_OPTICS_INFORMATION)
 
     def observe(self, frames: NDArray[Any]) -> Observation:
         """From (frames, rows, columns) as measured."""

@@ -1,5 +1,6 @@
 """A safetensors file whose header says what it is, in which format version, and describes it in JSON."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,13 @@ Header = TypeVar("Header", bound=BaseModel)
 def write_tensor_file(path: Path, kind: str, header: BaseModel, tensors: dict[str, Tensor]) -> None:
     metadata = {"labapp": kind, "format_version": str(FORMAT_VERSION), "header": header.model_dump_json()}
     path.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+
+
+def kind_of(path: Path) -> str | None:
+    """None for a file that is not labapp's, or is damaged."""
+    with suppress(SafetensorError), safe_open(path, "pt") as file:
+        return (file.metadata() or {}).get("labapp")
+    return None
 
 
 def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[Header, dict[str, Tensor]]:

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labapp.cli.terminal import BenchFile, CalibrationFile, Output, Overwrite, Seed, progress_bar
+from labapp.cli import ptychography as stacks
+from labapp.cli.terminal import BenchFile, CalibrationFile, Output, Overwrite, Scheduler, Seed, progress_bar
 from labapp.units import parse_levels
 from recon.errors import LabError
+from recon.ptychography.generators.recipe import GeneratorRecipe
 from recon.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -31,9 +33,13 @@ EndToEnd = Annotated[
 
 
 def train(
+    context: typer.Context,
     output: Output,
     dataset: DatasetFile = None,
-    method: Annotated[str, typer.Option(help="plt-phenn or unrolled.")] = Recipe.method,
+    method: Annotated[
+        str | None,
+        typer.Option(help="plt-phenn (the default) or unrolled. Generators: vae, dcgan or progressive-gan."),
+    ] = None,
     loss: Annotated[str, typer.Option(help="For plt-phenn: mse, npcc, reluI_J or poolI.")] = Recipe.loss,
     vgg: Vgg = Recipe.vgg,
     vgg_weights: VggWeights = None,
@@ -41,7 +47,7 @@ def train(
     warm_up: WarmUp = Recipe.warm_up,
     end_to_end: EndToEnd = False,
     steps: Steps = None,
-    batch_size: BatchSize = Recipe.batch_size,
+    batch_size: Annotated[int | None, typer.Option(help="Frames or images in each step.")] = None,
     learning_rate: Annotated[
         float | None, typer.Option(help="Default: 0.002, or 0.0003 with --from.")
     ] = None,
@@ -57,17 +63,43 @@ def train(
     vary_bench: Annotated[
         bool, typer.Option("--vary-bench", help="Simulation: widen the tolerances.")
     ] = False,
+    preset: stacks.GeneratorPreset = None,
+    size: stacks.Size = None,
+    colour: stacks.Colour = None,
+    latents: stacks.Latents = None,
+    count: stacks.Count = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. An interrupted run resumes when the command is repeated."""
+    if kind := stacks.generator_kind(method, dataset):
+        unused = "loss vgg vgg_weights feature_weight warm_up end_to_end validation_objects photons"
+        stacks.refuse(context, "a generator", f"{unused} generated_share vary_bench bench calibration")
+        stacks.refuse(context, "a dataset", "preset size colour count" if dataset else "")
+        from labapp.ptychography.training import train_generator
+
+        with progress_bar() as progress:
+            train_generator(
+                output,
+                GeneratorRecipe(kind, latents, steps, batch_size, learning_rate, degree, seed or 0),
+                objects=objects,
+                count=count,
+                scan=stacks.described_scan(preset or ("digits" if kind == "vae" else "faces"), size, colour),
+                dataset=dataset,
+                start_from=start_from,
+                overwrite=overwrite,
+                progress=progress,
+            )
+        typer.echo(f"{output}: name it with --model. `labapp info` gives its score.", err=True)
+        return
+    stacks.refuse(context, "plt-phenn or unrolled", "preset size colour latents count")
     from labapp import training
 
     recipe = Recipe(
-        method.lower(), loss.lower(), vgg.lower(), feature_weight, warm_up, end_to_end, steps, batch_size,
-        learning_rate, degree, seed or 0,
+        (method or Recipe.method).lower(), loss.lower(), vgg.lower(), feature_weight, warm_up, end_to_end,
+        steps, Recipe.batch_size if batch_size is None else batch_size, learning_rate, degree, seed or 0,
     )  # fmt: skip
     source = _source(
         dataset, objects, validation_objects, None, photons, bench, calibration, generated_share, vary_bench
@@ -105,6 +137,7 @@ def sweep(
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     seed: Seed = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train plt-phenn with each loss at each light level, and report as its paper does.
 
@@ -120,7 +153,13 @@ def sweep(
     )
     with progress_bar() as progress:
         report = sweeping.sweep(
-            source, output, losses.split(","), recipe, vgg_weights=vgg_weights or (), progress=progress
+            source,
+            output,
+            losses.split(","),
+            recipe,
+            vgg_weights=vgg_weights or (),
+            scheduler=scheduler,
+            progress=progress,
         )
     typer.echo(report)
 
@@ -152,7 +191,7 @@ def _source(
             )
         ):
             raise LabError(
-                "A dataset brings its own objects, light levels and bench; leave the simulation's options out."
+                "A dataset brings its own objects, levels and bench; leave the simulation's options out."
             )
         return dataset
     if objects is None:

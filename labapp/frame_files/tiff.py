@@ -58,7 +58,7 @@ def tiff_stack(path: Path, tiff: tifffile.TiffFile, selection: Selection) -> Fra
                     f"{path} calls its {leading[0]} pictures channels. If they are frames, "
                     "pass --frame-axis 0; otherwise choose one with --channel."
                 )
-            numbers = numbers.take(chosen_channel(path, leading[axis], selection), axis)
+            numbers = numbers.take([chosen_channel(path, leading[axis], selection)], axis)
         planes.append(numbers.ravel())
     sample = 0 if "C" in first.axes and samples == 1 else chosen_channel(path, samples, selection)
     starts, values = np.cumsum([0, *map(len, planes)]), math.prod(shape) * samples

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
@@ -115,7 +115,7 @@ class AcquireTab(QWidget):
         session, plan = self._session, self.form.plan
         config, calibration = session.config, session.calibration_path
         try:
-            request = plan.request() | {
+            request: dict[str, Any] = plan.request() | {
                 "sample": plan.sample,
                 "notes": plan.notes,
                 "operator": session.operator,

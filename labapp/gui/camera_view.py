@@ -55,7 +55,7 @@ class CameraView(QWidget):
         self._shot: Shot | None = None
         self._cursor: QPointF | None = None
         self.canvas.scene().sigMouseMoved.connect(self.point_at)
-        self.units.currentIndexChanged.connect(lambda: self._shot and self.show_shot(self._shot))
+        self.units.currentIndexChanged.connect(lambda: self.show_shot(self._shot) if self._shot else None)
         for signal in (
             self.line_tool.toggled,
             self.region_tool.toggled,

@@ -112,7 +112,12 @@ class Latest(QObject):
 
     def ask(self, work: Callable[[], object]) -> None:
         number = self._asked = self._asked + 1
-        self._thread.submit(lambda: number == self._asked and self._answered.emit(number, _outcome(work)))
+
+        def answer() -> None:
+            if number == self._asked:
+                self._answered.emit(number, _outcome(work))
+
+        self._thread.submit(answer)
 
     def _deliver(self, number: int, outcome: object) -> None:
         if number == self._asked:

@@ -19,6 +19,7 @@ from labapp.gui.manual_controls import ManualControls
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.session import Session
 from labapp.gui.theme import AMBER
+from labapp.panels import Panel
 from recon.alignment_patterns import ALIGNMENT_PATTERNS
 from recon.errors import CancelledError, LabError
 from recon.progress import Progress
@@ -75,7 +76,7 @@ class LiveTab(QWidget):
             self.method.currentIndexChanged,
         ):
             signal.connect(self._changed)
-        self.manual.commanded.connect(lambda action: self._control and self._control.command(action))
+        self.manual.commanded.connect(lambda action: self._control.command(action) if self._control else None)
         self.state_read.connect(self._show_state)
         self._refused.connect(self._show_refusal)
         self.controls.stop.clicked.connect(session.operator.cancel)
@@ -140,7 +141,7 @@ class LiveTab(QWidget):
 
     def _show_picture(self, picture: "LivePicture") -> None:
         if not self.by_hand.isChecked():
-            shown = {
+            shown: dict[str, Panel] = {
                 name: picture.panels[name] for name in ("reconstruction", "object") if name in picture.panels
             }
             self.grid.show_panels(shown, bool(picture.frame.origin.simulated_devices))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QShowEvent
@@ -40,8 +41,8 @@ class ReviewTab(QWidget):
         self.slider, self.index = QSlider(Qt.Orientation.Horizontal), whole_number(0, 0, 0, "")
         self.slider.setMaximum(0)
         self.first, self.second = MethodBox(session), MethodBox(session, "approximant")
-        self.absorbing, self.lower = QCheckBox("The specimen absorbs: show amplitude"), QComboBox()
-        self.lower.addItems(["error maps", "spectra"])
+        self.absorbing, self.lower_row = QCheckBox("The specimen absorbs: show amplitude"), QComboBox()
+        self.lower_row.addItems(["error maps", "spectra"])
         self.export = button(
             "Export…", "Save these pictures, a table, or all frames as OME-TIFF", self._export
         )
@@ -55,7 +56,7 @@ class ReviewTab(QWidget):
         form.add("Method", self.first)
         form.add("Compare with", self.second)
         form.add("", self.absorbing, "For approximant, gerchberg-saxton and poisson-tv")
-        form.add("Lower row", self.lower, "Error maps need the true object")
+        form.add("Lower row", self.lower_row, "Error maps need the true object")
         form.add("", self.figures)
         form.add("", self.export)
         self.grid = PanelGrid(_COLUMNS, "Open or drop a dataset, a result, or frames from elsewhere.")
@@ -79,7 +80,7 @@ class ReviewTab(QWidget):
             self.absorbing.toggled,
         ):
             signal.connect(self._refresh)
-        self.lower.currentIndexChanged.connect(lambda: self.shown and self._show(self.shown))
+        self.lower_row.currentIndexChanged.connect(lambda: self.shown and self._show(self.shown))
         self.importer.accepted.connect(self._import)
         self.job.ended.connect(lambda outcome: self._then(outcome))
         session.recorded.connect(self.open)
@@ -148,7 +149,7 @@ class ReviewTab(QWidget):
             widget.setEnabled(found.kind == "dataset")
         estimates, truth = [compared.panel for compared in found.compared], found.truth
         upper = [panel for panel in (truth or found.frame, *estimates) if panel]
-        if truth and self.lower.currentText() == "error maps":
+        if truth and self.lower_row.currentText() == "error maps":
             lower = [
                 found.frame or spectrum_panel(truth),
                 *(error_panel(panel, truth) for panel in estimates),
@@ -186,7 +187,11 @@ class ReviewTab(QWidget):
             self.controls.fail(LabError("Open a dataset first."))
             return
         path, output, options = self.path, self._result_path(), self.first.options
-        request = {"method": options.method, "model": options.model, "absorbing": self.absorbing.isChecked()}
+        request: dict[str, Any] = {
+            "method": options.method,
+            "model": options.model,
+            "absorbing": self.absorbing.isChecked(),
+        }
         self._run(lambda progress: reconstruct(path, output, progress=progress, **request), self._opened)
 
     def _import(self) -> None:

@@ -180,7 +180,7 @@ class TrainTab(QWidget):
             fitted = facts["levels"][level]
             position = np.linspace(-1, 1, 100)
             phase_rad = np.polynomial.polynomial.polyval(position, fitted["polynomial"]["coefficients"])
-            self.fit.setData(np.linspace(*fitted["polynomial"]["raw_range"], 100), phase_rad)
+            self.fit.setData(np.interp(position, (-1, 1), fitted["polynomial"]["raw_range"]), phase_rad)
             self._session.add_model(path)
             scores = "PCC {validation_pcc:.3f} and {validation_psnr_db:.1f} dB at {} photons".format(
                 level, **fitted

@@ -32,14 +32,16 @@ def examples_figure(by_loss: Mapping[str, Findings]) -> Figure:
 def spectra_figure(by_loss: Mapping[str, Findings]) -> Figure:
     spectra = _with_truth(by_loss, "spectrum_db")
     figure = Figure(figsize=(max(2.6 * len(spectra), 12), 7), layout="constrained")
-    upper, lower = figure.subfigures(2)
+    upper, lower = figure.subfigures(2, squeeze=False)[:, 0]
     maps, lines, top_db = upper.subplots(1, len(spectra)), lower.subplots(1, 3), spectra["truth"].max()
     for axes, (title, spectrum_db) in zip(maps, spectra.items(), strict=True):
         shown = axes.imshow(
             np.fft.fftshift(spectrum_db), extent=(-0.5, 0.5, 0.5, -0.5), clim=(top_db - 80, top_db)
         )
         axes.set(title=title, xlabel=_FREQUENCY)
-        for line, (direction, profile) in zip(lines, profiles(spectrum_db).items(), strict=True):
+        for line, (direction, profile) in zip(
+            lines, profiles(spectrum_db.astype(float)).items(), strict=True
+        ):
             line.plot(*profile, label=title, linewidth=1)
             line.set(title=direction, xlabel=_FREQUENCY, ylabel="power (dB)")
     upper.colorbar(shown, ax=maps, label="power (dB)", shrink=0.7)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labapp.examples import Source, open_examples
+from labapp.examples import Source, absolute, open_examples
 from labapp.files import StrPath, atomic_output
+from labapp.parallel import map_in_order
 from recon.errors import LabError
 from recon.progress import Progress, silent
 from recon.training.recipe import Recipe
@@ -29,6 +30,7 @@ def sweep(
     recipe: Recipe | None = None,
     *,
     vgg_weights: Sequence[StrPath] = (),
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Path:
     """Trains one model for each loss and light level, and returns the report. Repeating resumes it."""
@@ -54,11 +56,24 @@ def sweep(
                 "A sweep needs test objects at every level. With --validation-objects, give --test-objects."
             )
         models.mkdir(parents=True, exist_ok=True)
+        if scheduler:
+            pieces = [(absolute(source), trial, models.resolve()) for trial in trials]
+            for done, _ in enumerate(map_in_order(_train_on_worker, pieces, scheduler), start=1):
+                progress("Training on the cluster", done, len(trials))
         findings = {trial: run_trial(trial, examples, models, _named(trial, progress)) for trial in trials}
         probed = {trial.recipe.vgg: trial for trial in trials if trial.recipe.uses_vgg}
         probes = {vgg: _probe(trial, examples, models, progress) for vgg, trial in probed.items()}
         write_report(folder, examples.description, findings, probes)
     return folder / REPORT
+
+
+def _train_on_worker(source: Source, trial: "Trial", models: Path) -> None:
+    from labapp.sweeps.trial import run_trial
+
+    if not models.is_dir():
+        raise LabError(f"A worker cannot see {models}. A sweep needs a disk that all workers share.")
+    with open_examples(source) as examples:
+        run_trial(trial, examples, models, silent)
 
 
 def _named(trial: "Trial", progress: Progress) -> Progress:

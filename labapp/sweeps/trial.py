@@ -52,7 +52,9 @@ def plan_trial(loss: str, photons: float, recipe: Recipe, vgg_weights: Sequence[
         raise LabError(f"Cannot read the weight in {loss!r}. Write it as in relu2_2+0.01.") from error
     if recipe.uses_vgg or vgg:
         check_layer(recipe.vgg, layer)
-    weights = next((Path(path) for path in vgg_weights if recipe.vgg in Path(path).name.lower()), None)
+    weights = next(
+        (Path(path).resolve() for path in vgg_weights if recipe.vgg in Path(path).name.lower()), None
+    )
     return Trial(loss, photons, recipe, weights)
 
 

@@ -15,6 +15,11 @@ class Estimate:
     phase_rad: Tensor
     amplitude: Tensor | None = None
 
+    def frame(self, index: int) -> "Estimate":
+        """One frame, as a batch of one."""
+        part = slice(index, index + 1)
+        return Estimate(self.phase_rad[part], None if self.amplitude is None else self.amplitude[part])
+
 
 class Method(Protocol):
     def __call__(self, problem: Problem, observation: Observation, /) -> Estimate: ...

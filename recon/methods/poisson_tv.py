@@ -35,7 +35,7 @@ class PoissonTv:
     def _solve(self, problem: Problem, observation: Observation) -> Tensor:
         """(1 or 2, rows, columns): the phase and, if absorbing, -log(amplitude)."""
         information, shape = problem.phase_information, problem.geometry.object_shape
-        weight = self.smoothing * _WEIGHT * information**_WEIGHT_POWER
+        weight: float = self.smoothing * _WEIGHT * information**_WEIGHT_POWER
         start = torch.zeros(1 + self.absorbing, *shape, device=problem.device)
         start[0] = sum(problem.phase_bounds_rad or (0,)) / 2
         gains = _preconditioner(problem, weight)[: len(start)]
@@ -103,4 +103,4 @@ def _preconditioner(problem: Problem, weight: float) -> Tensor:
     contrast = (2 * (math.pi * area_px2 * cycles2) ** 2 + _BROAD_FLOOR).clamp_max(1)
     data = problem.phase_information * recorded * torch.stack([contrast, torch.ones_like(contrast)])
     prior = weight / (4 * _CORNER_RAD) * 4 * torch.sin(math.pi * cycles2.sqrt().clamp_max(0.5)) ** 2
-    return (data + prior).rsqrt().to(problem.device)
+    return torch.rsqrt(data + prior).to(problem.device)

@@ -4,8 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recon.approximant import first_iterate
-from recon.networks.precision import mixed_precision
 from recon.networks.unet import ResidualUnet, folded, unfolded
+from recon.precision import mixed_precision
 from recon.problem import Observation, Problem
 
 _CELL_PX = 2  # wider cells would be quicker, but could print a grid of their own at the loss's period of 4

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recon.networks.precision import mixed_precision
 from recon.networks.unet import ResidualUnet, folded, unfolded
+from recon.precision import mixed_precision
 from recon.problem import Observation, Problem
 
 _CELL_PX = 4
@@ -51,7 +51,8 @@ class Unrolled(nn.Module):
             min(stage_count(problem), _TRAINED_STAGES) if self.training else stage_count(problem)
         ):
             with torch.no_grad():
-                step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information
+                with problem.quick_optics():
+                    step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information
                 size = step.square().mean((1, 2), keepdim=True).sqrt_().clamp_min_(1e-4)
                 facts = step.new_zeros(len(step), 2 + _NUMBERED_STAGES)
                 facts[:, 0], facts[:, 1] = math.log(information) / 3 - 1, size.flatten().log() / 1.5 + 1.3

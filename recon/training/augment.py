@@ -17,7 +17,7 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
     def turned() -> NDArray[np.float32]:
         greys = objects[int(rng.integers(len(objects)))]
         greys = greys.T if greys.shape[0] == greys.shape[1] and rng.random() < 0.3 else greys
-        return greys[:: rng.choice([1, 1, -1]), :: rng.choice([1, -1])].astype(np.float32) / 255
+        return greys[:: rng.choice([1, 1, -1]), :: rng.choice([1, -1])].astype(np.float32) / np.float32(255)
 
     picture = turned()
     rows, columns = picture.shape
@@ -28,7 +28,7 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
         picture = 1 - picture
     picture = picture ** np.float32(math.exp(rng.normal(-0.05, 0.22)))
     picture = picture * np.float32(rng.uniform(0.8, 1.15)) + np.float32(rng.uniform(-0.04, 0.08))
-    return picture.clip(0, 1) * np.float32(255)
+    return np.asarray(picture.clip(0, 1) * 255, np.float32)
 
 
 def perturbed(

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recon.networks.precision import mixed_precision
 from recon.networks.vgg import vgg_features
+from recon.precision import mixed_precision
 from recon.training.recipe import Recipe
 
 Loss = Callable[[list[Tensor], Tensor], Tensor]

@@ -8,10 +8,10 @@ import torch
 @cache
 def _has_fast_bfloat16(device_type: str) -> bool:
     if device_type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # Emulated bfloat16 is slower than float32, so only the real instructions count.
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device.type))
+def mixed_precision(device: torch.device, allowed: bool = True) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=allowed and _has_fast_bfloat16(device.type))
