@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from labapp.files import StrPath
+from labapp.ptychography.datasets import StackFile, is_ptychographic
+from labapp.ptychography.results import StackResult, open_stack_file
 from labapp.split import Split
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import FORMAT_VERSION, file_kind, read_text, reading
 from labapp.storage.result import Result
 from recon.errors import LabError
+from recon.ptychography.scan import ApertureScan
 
 
 def info(file: StrPath) -> dict[str, Any]:
@@ -27,13 +30,15 @@ def info(file: StrPath) -> dict[str, Any]:
         return _model(path)
     if start.startswith(b"{"):
         return _calibration(path)
+    if is_ptychographic(path):
+        return _stacks(path)
     kind = file_kind(path)
     return {"kind": kind, "format_version": FORMAT_VERSION} | (
         _dataset(path) if kind == "dataset" else _result(path)
     )
 
 
-def _frames(stored: Dataset | Result) -> dict[str, Any]:
+def _frames(stored: Dataset | Result | StackFile) -> dict[str, Any]:
     known = stored.photons[~np.isnan(stored.photons)]
     return {
         "data": str(stored.origin),
@@ -45,7 +50,7 @@ def _frames(stored: Dataset | Result) -> dict[str, Any]:
         ],
         "photons_range": [round(float(end), 4) for end in (known.min(), known.max())] if len(known) else None,
         "frames_by_split": {part.name.lower(): int((stored.split == part).sum()) for part in Split},
-        "geometry": asdict(stored.geometry),
+        "geometry": _optics(stored) if isinstance(stored, StackFile) else asdict(stored.geometry),
     }
 
 
@@ -79,10 +84,39 @@ def _result(path: Path) -> dict[str, Any]:
         )
 
 
-def _model(path: Path) -> dict[str, Any]:
-    from recon.model import load_model
+def _optics(stored: StackFile) -> dict[str, Any]:
+    facts = asdict(stored.optics) | {"frames_in_a_stack": stored.optics.count}
+    facts.pop("illumination", None)
+    return facts
+
+
+def _stacks(path: Path) -> dict[str, Any]:
+    with open_stack_file(path) as stored, reading(path):
+        facts = {
+            "kind": "result" if isinstance(stored, StackResult) else "dataset",
+            "format_version": FORMAT_VERSION,
+            "layout": "aperture-scan" if isinstance(stored.optics, ApertureScan) else "led-array",
+        }
+        return facts | _frames(stored) | stored.facts()
+
+
+def _generator(path: Path) -> dict[str, Any]:
+    from recon.ptychography.generators.generator import load_generator
     from recon.tensor_file import FORMAT_VERSION
 
+    generator = load_generator(path)
+    parameters = sum(parameter.numel() for parameter in generator.network.parameters())
+    facts = {"kind": "generator", "format_version": FORMAT_VERSION, "parameters": parameters}
+    return facts | generator.card.model_dump(mode="json")
+
+
+def _model(path: Path) -> dict[str, Any]:
+    from recon.model import load_model
+    from recon.ptychography.generators.generator import KIND
+    from recon.tensor_file import FORMAT_VERSION, kind_of
+
+    if kind_of(path) == KIND:
+        return _generator(path)
     model = load_model(path)
     card = model.card.model_dump(mode="json")
     return {

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from labapp.files import StrPath
+from labapp.ptychography.datasets import is_ptychographic
+from labapp.ptychography.results import StackResult
 from labapp.split import Split
 from labapp.storage.nexus import reading
 from labapp.storage.result import Result
@@ -38,10 +40,16 @@ class Evaluation:
     levels: tuple[Scores, ...]
 
 
-def frame_scores(result: Result, index: int) -> dict[str, float]:
+def open_result(path: StrPath) -> Result | StackResult:
+    return StackResult(path) if is_ptychographic(path) else Result(path)
+
+
+def frame_scores(result: Result | StackResult, index: int) -> dict[str, float]:
     """Empty when the truth is not known."""
     if result.objects is None:
         return {}
+    if isinstance(result, StackResult):
+        return scores(result.amplitude(index), result.object(index), 1.0)
     range_rad = result.modulation.phase_range_rad
     return scores(
         result.phase[index], result.objects[index].astype(np.float32) * (range_rad / 255), range_rad
@@ -50,9 +58,12 @@ def frame_scores(result: Result, index: int) -> dict[str, float]:
 
 def evaluate(result: StrPath, *, split: str | None = None, progress: Progress = silent) -> Evaluation:
     """`split` is all, training, validation or test. By default, the objects that the model has not seen."""
-    with Result(result) as stored, reading(stored.path):
+    with open_result(result) as stored, reading(stored.path):
         if stored.objects is None:
-            raise LabError(f"{result} has no true objects to be scored against. `labapp export` shows it.")
+            raise LabError(
+                f"{result} has no true objects to be scored against. `labapp export` shows it, "
+                "and `labapp info` how well it fits."
+            )
         split = (split or ("test" if stored.process.learned_from_dataset else "all")).lower()
         if split != "all" and split.upper() not in Split.__members__:
             raise LabError(f"Unknown split {split!r}; choose all, training, validation or test.")

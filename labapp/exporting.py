@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 
 from labapp.description import info
 from labapp.evaluation import frame_scores
 from labapp.files import StrPath, atomic_output
+from labapp.ome import write_ome
 from labapp.panels import Panel, amplitude_panel, frame_panel, phase_panel, save_panels
+from labapp.ptychography.datasets import StackDataset
+from labapp.ptychography.exporting import PTYLAB_SUFFIXES, export_stacks
+from labapp.ptychography.results import StackResult
 from labapp.split import Split
 from labapp.storage.dataset import Dataset
-from labapp.storage.nexus import require_space
 from labapp.storage.result import Result
+from labapp.verification import open_stored
 from recon.errors import LabError
 from recon.progress import Progress, silent
 
@@ -27,10 +30,14 @@ _SUFFIXES = {"dataset": _FRAME_SUFFIXES, "result": _FRAME_SUFFIXES, "model": (".
 def export(
     file: StrPath, output: StrPath, *, frame: int = 0, overwrite: bool = False, progress: Progress = silent
 ) -> Path:
-    """`.tif`: an OME-TIFF stack. `.png`: a frame's figure, or a model's curves. `.csv`: a row a frame."""
+    """`.tif`: an OME-TIFF stack. `.png`: a frame's figure, or a model's curves. `.csv`: a row a frame.
+
+    `.hdf5`: a ptychographic dataset's stack, as PtyLab reads it.
+    """
     path, output = Path(file), Path(output)
-    kind, suffix = info(path)["kind"], output.suffix.lower()
-    if suffix not in (allowed := _SUFFIXES.get(kind, ())):
+    facts, suffix = info(path), output.suffix.lower()
+    kind, for_ptylab = facts["kind"], facts["kind"] == "dataset" and "layout" in facts
+    if suffix not in (allowed := _SUFFIXES.get(kind, ()) + PTYLAB_SUFFIXES * for_ptylab):
         raise LabError(
             f"A {kind} can be exported as {', '.join(allowed or ['nothing'])}; {output.name} is not that."
         )
@@ -40,10 +47,14 @@ def export(
 
             save_model_figure(path, scratch)
             return output
-        with Dataset(path) if kind == "dataset" else Result(path) as stored:
+        with open_stored(path) as stored:
             if not 0 <= frame < len(stored):
                 raise LabError(f"{path} has {len(stored)} frames, counted from 0; there is no frame {frame}.")
-            if suffix == ".png":
+            if suffix == ".csv":
+                _write_table(scratch, stored, progress)
+            elif isinstance(stored, StackDataset | StackResult):
+                export_stacks(stored, scratch, frame, progress)
+            elif suffix == ".png":
                 flag = (
                     ", FLAGGED: does not explain its frame"
                     if isinstance(stored, Result) and stored.flagged[frame]
@@ -54,8 +65,6 @@ def export(
                     [_panels(stored, frame)],
                     f"{stored.origin}: {path.name}, frame {frame}{flag}",
                 )
-            elif suffix == ".csv":
-                _write_table(scratch, stored, progress)
             else:
                 _write_stack(scratch, stored, progress)
     return output
@@ -81,7 +90,9 @@ def _panels(stored: Dataset | Result, index: int) -> list[Panel]:
     return panels
 
 
-def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> None:
+def _write_table(
+    path: Path, stored: Dataset | Result | StackDataset | StackResult, progress: Progress
+) -> None:
     def row(index: int) -> dict[str, Any]:
         progress("Exporting", index + 1, len(stored))
         facts = {
@@ -91,8 +102,13 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
             "photons_requested": stored.photons_requested[index],
             "photons": stored.photons[index],
         }
-        if isinstance(stored, Result):
-            facts |= {"misfit": stored.misfit[index], "flagged": int(stored.flagged[index])}
+        if isinstance(stored, Result | StackResult):
+            fit = (
+                {"misfit": stored.misfit[index]}
+                if isinstance(stored, Result)
+                else {"residual": stored.residual[index]}
+            )
+            facts |= fit | {"flagged": int(stored.flagged[index])}
             facts |= frame_scores(stored, index)
         return {name: "" if value != value else value for name, value in facts.items()}
 
@@ -118,23 +134,5 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> No
             progress("Exporting", index + 1, len(stored))
             yield from (np.asarray(read(index)) for read in reads)
 
-    first, pitch_um = reads[0](0), pitch_m * 1e6
-    require_space(path, len(stored) * len(reads) * first.nbytes)
-    tifffile.imwrite(
-        path,
-        planes(),
-        shape=(len(stored), len(reads), *first.shape),
-        dtype=first.dtype,
-        ome=True,
-        bigtiff=len(stored) * len(reads) * first.nbytes > 2**32 - 2**27,
-        photometric="minisblack",
-        resolution=(1e4 / pitch_um,) * 2,
-        resolutionunit="CENTIMETER",
-        metadata={
-            "axes": "TCYX",
-            "Name": f"{stored.origin}: {name}",
-            "PhysicalSizeX": pitch_um,
-            "PhysicalSizeY": pitch_um,
-            "Channel": {"Name": [name, "amplitude"][: len(reads)]},
-        },
-    )
+    shape = (len(stored), len(reads), *(first := reads[0](0)).shape)
+    write_ome(path, planes(), shape, first.dtype, [name, "amplitude"][: len(reads)], stored.origin, pitch_m)

@@ -65,9 +65,9 @@ def import_frames(
 
     selection = Selection(dataset, frame_axis, channel)
     with open_stack(Path(file), selection) as whole:
-        stack = _cropped(whole, region)
+        stack = cropped(whole, region)
         dark_counts, background_counts = (
-            _mean_frame(path, whole, region, channel) for path in (dark, background)
+            mean_frame(path, whole, region, channel) for path in (dark, background)
         )
         source: PlaneWave | OnBench
         if wavelength_m is None or distance_m is None:
@@ -99,7 +99,7 @@ def import_frames(
     return output
 
 
-def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
+def cropped(stack: FrameStack, region: Region | None) -> FrameStack:
     if region is None:
         return stack
     top, bottom, left, right = region
@@ -112,7 +112,7 @@ def _cropped(stack: FrameStack, region: Region | None) -> FrameStack:
     )
 
 
-def _mean_frame(
+def mean_frame(
     path: StrPath | None, like: FrameStack, region: Region | None, channel: int | None
 ) -> NDArray[np.float32] | None:
     if path is None:
@@ -120,4 +120,4 @@ def _mean_frame(
     with open_stack(Path(path), Selection(channel=channel)) as stack:
         if stack.shape != like.shape:
             raise LabError(f"{path} has frames of {stack.shape}, but {like.path} has {like.shape}.")
-        return _cropped(stack, region).mean()
+        return cropped(stack, region).mean()

@@ -52,23 +52,27 @@ def reconstruct(
     A job that was stopped or killed goes on from where it was when it is repeated. `published` to `tile_px`
     are for ptychography; `PtychographyOptions` describes them and its default method.
     """
-    request = method and method.lower(), Path(model).resolve() if model else None, iterations
-    for_stacks = published, polynomial, led_axes and led_axes.lower(), fixed_leds, upsampling, tile_px
+    name, path = method and method.lower(), Path(model).resolve() if model else None
+    settings = PtychographyOptions(
+        published=published,
+        polynomial=polynomial,
+        led_axes=led_axes and led_axes.lower(),
+        fixed_leds=fixed_leds,
+        upsampling=upsampling,
+        tile_px=tile_px,
+    )
     if is_ptychographic(dataset):
         if absorbing:
             raise LabError("--absorbing is for defocused frames; ptychography always finds the amplitude.")
         from labapp.ptychography.reconstruction import reconstruct_stacks
 
-        settings = PtychographyOptions(*request, smoothing, *for_stacks)
+        settings = replace(settings, method=name, model=path, iterations=iterations, smoothing=smoothing)
         return reconstruct_stacks(
             dataset, output, settings, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
-    if (
-        request[0] in STACK_METHODS
-        or PtychographyOptions(None, None, None, 1.0, *for_stacks) != PtychographyOptions()
-    ):
+    if name in STACK_METHODS or settings != PtychographyOptions():
         raise LabError(f"{dataset} holds defocused frames, and this method or option is for ptychography.")
-    options = MethodOptions(*request, absorbing, smoothing)
+    options = MethodOptions(name, path, iterations, absorbing, smoothing)
     output = Path(output)
     check_output(output, overwrite, (dataset, model))
     with Dataset(dataset) as frames:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labapp.files import StrPath
+from labapp.ptychography.datasets import StackDataset, is_ptychographic
+from labapp.ptychography.results import StackResult, open_stack_file
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import file_kind
 from labapp.storage.result import Result
@@ -19,10 +21,18 @@ class Verdict:
     damaged: dict[int, list[str]]  # for each damaged frame, counted from 0, the parts that are
 
 
+def open_stored(file: StrPath) -> Dataset | Result | StackDataset | StackResult:
+    if is_ptychographic(file):
+        return open_stack_file(file)
+    return Dataset(file) if file_kind(Path(file)) == "dataset" else Result(file)
+
+
 def verify(file: StrPath, *, progress: Progress = silent) -> Verdict:
     parts: dict[str, Callable[[int], object]]
-    with Dataset(file) if file_kind(Path(file)) == "dataset" else Result(file) as stored:
-        if isinstance(stored, Dataset):
+    with open_stored(file) as stored:
+        if isinstance(stored, StackDataset | StackResult):
+            planned, parts = stored.frames_planned, stored.parts()
+        elif isinstance(stored, Dataset):
             planned, parts = stored.frames_planned, {"frame": stored.frame, "references": stored.reference}
             parts |= {"object": stored.object} if stored.has_objects else {}
         else:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labapp.cli import bench, calibrate, data, learning, running
+from labapp.cli import bench, calibrate, data, learning, ptychography, running
 from recon.errors import CancelledError, LabError, message_of
 
 app = typer.Typer(
@@ -22,9 +22,11 @@ for name, command in {
     "check": bench.check,
     "calibrate": calibrate.calibrate,
     "acquire": running.acquire,
+    "simulate": ptychography.simulate,
     "import": data.import_frames,
     "train": learning.train,
     "sweep": learning.sweep,
+    "compare": ptychography.compare,
     "reconstruct": data.reconstruct,
     "evaluate": data.evaluate,
     "info": data.info,

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from labapp.cli import ptychography as stacks
 from labapp.cli.terminal import (
     AsJson,
     BenchFile,
@@ -25,6 +26,7 @@ File = Annotated[Path, typer.Argument()]
 
 
 def import_frames(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="TIFF, PNG, .npy, MATLAB or HDF5, or a folder of frames.")],
     output: Output,
     wavelength: Annotated[str | None, typer.Option(help="In vacuum, such as 632.8nm.")] = None,
@@ -38,7 +40,13 @@ def import_frames(
     ] = None,
     background: Annotated[Path | None, typer.Option(help="Frames with no specimen, to divide by.")] = None,
     dark: Annotated[Path | None, typer.Option(help="Frames with no light, to subtract.")] = None,
-    units: Annotated[str, typer.Option(help="counts, or photons if dark-corrected and scaled.")] = "counts",
+    units: Annotated[
+        str | None,
+        typer.Option(
+            help="counts (the default), or photons if dark-corrected and scaled. "
+            "LED array: intensities or amplitudes."
+        ),
+    ] = None,
     em_gain: Annotated[
         float | None, typer.Option(help="The bench camera's gain setting. Default: found.")
     ] = None,
@@ -47,17 +55,57 @@ def import_frames(
         int | None, typer.Option(help="The array's axis along which frames run, from 0.")
     ] = None,
     channel: Annotated[int | None, typer.Option(help="Which colour or channel, from 0.")] = None,
+    leds: stacks.LedTable = None,
+    led_grid: stacks.LedGridShape = None,
+    led_pitch: stacks.LedPitch = None,
+    led_order: stacks.LedOrder = None,
+    led_centre: stacks.LedCentre = None,
+    led_height: stacks.LedHeight = None,
+    na: stacks.NumericalAperture = None,
+    magnification: stacks.Magnification = None,
     bench: BenchFile = None,
     calibration: CalibrationFile = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a dataset of frames from elsewhere.
 
-    With --wavelength and --distance they show a specimen in a plane wave. Without, they are the bench's.
+    With --wavelength and --distance they show a specimen in a plane wave. With --leds or --led-grid, or in a
+    PtyLab file, they are an LED-array microscope's stack. Otherwise they are the bench's.
     """
     from labapp import importing
+    from labapp.frame_files.stack import Selection
+    from labapp.ptychography.importing import import_led_stack
+    from labapp.ptychography.ptylab import is_ptylab
     from labapp.storage.dataset import Dataset
 
+    if leds or led_grid or is_ptylab(file):
+        stacks.refuse(
+            context, "an LED-array stack", "distance medium_index background em_gain bench calibration"
+        )
+        with progress_bar() as progress:
+            import_led_stack(
+                file,
+                output,
+                leds=stacks.described_leds(context, leds, led_grid, led_pitch, led_order, led_centre),
+                led_height_m=_length_m(led_height, "--led-height"),
+                wavelength_m=_length_m(wavelength, "--wavelength"),
+                pixel_m=_length_m(pixel, "--pixel"),
+                magnification=magnification,
+                numerical_aperture=na,
+                units=units,
+                dark=dark,
+                region=None if region is None else _region(region),
+                selection=Selection(dataset, frame_axis, channel),
+                overwrite=overwrite,
+                progress=progress,
+            )
+        stacks.report_dataset(output)
+        return
+    stacks.refuse(
+        context,
+        "frames without --leds or --led-grid",
+        "led_pitch led_order led_centre led_height na magnification",
+    )
     distance_m: float | Literal["auto"] | None
     distance_m = "auto" if (distance or "").lower() == "auto" else _length_m(distance, "--distance")
     with progress_bar() as progress:
@@ -71,7 +119,7 @@ def import_frames(
             region=None if region is None else _region(region),
             background=background,
             dark=dark,
-            units=units,
+            units=units or "counts",
             em_gain=em_gain,
             dataset=dataset,
             frame_axis=frame_axis,
@@ -104,19 +152,29 @@ def reconstruct(
     output: Output,
     method: Annotated[
         str | None,
-        typer.Option(help=f"{', '.join(METHODS)}. Default: unrolled where valid, else poisson-tv."),
+        typer.Option(
+            help=f"{', '.join(METHODS)}. Default: unrolled where valid, else poisson-tv. "
+            + stacks.METHOD_HELP
+        ),
     ] = None,
     model: Annotated[
         Path | None, typer.Option(help="A file from `labapp train`. Default: shipped weights.")
     ] = None,
-    iterations: Annotated[int | None, typer.Option(help="For gerchberg-saxton and poisson-tv.")] = None,
+    iterations: Annotated[int | None, typer.Option(help="For the iterative methods.")] = None,
     absorbing: Annotated[bool, typer.Option("--absorbing", help="Solve for the amplitude too.")] = False,
-    smoothing: Annotated[float, typer.Option(help="Scales the prior's weight in poisson-tv.")] = 1.0,
+    smoothing: Annotated[float, typer.Option(help="Scales the weight of total variation.")] = 1.0,
+    published: stacks.Published = False,
+    polynomial: stacks.WithPolynomial = False,
+    led_axes: stacks.LedAxes = None,
+    fixed_leds: stacks.FixedLeds = False,
+    upsampling: stacks.Upsampling = None,
+    tile: stacks.Tile = stacks.TILE_PX,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Recover the phase of every frame. An interrupted job resumes when the command is repeated."""
+    """Reconstruct every frame or stack. An interrupted job resumes when the command is repeated."""
     from labapp import reconstruction
+    from labapp.evaluation import open_result
     from labapp.storage.result import Result
 
     with progress_bar() as progress:
@@ -128,16 +186,23 @@ def reconstruct(
             iterations=iterations,
             absorbing=absorbing,
             smoothing=smoothing,
+            published=published,
+            polynomial=polynomial,
+            led_axes=led_axes,
+            fixed_leds=fixed_leds,
+            upsampling=upsampling,
+            tile_px=tile,
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
         )
-    with Result(output) as result:
+    with open_result(output) as result:
         if result.process.note:
             typer.echo(result.process.note, err=True)
         flagged = f"; {count} do not explain their frames" if (count := result.flagged.sum()) else ""
+        made = "phases" if isinstance(result, Result) else f"images (residual {result.residual.mean():.2g})"
         typer.echo(
-            f"{output}: {len(result)} phases by {result.process.method}, {result.origin}{flagged}", err=True
+            f"{output}: {len(result)} {made} by {result.process.method}, {result.origin}{flagged}", err=True
         )
 
 
@@ -196,10 +261,10 @@ def verify(file: File, as_json: AsJson = False) -> None:
 def export(
     file: File,
     output: Output,
-    frame: Annotated[int, typer.Option(help="Which frame a .png shows, counted from 0.")] = 0,
+    frame: Annotated[int, typer.Option(help="Which frame or stack a .png or .hdf5 takes, from 0.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write OME-TIFF (.tif), a figure (.png), or a table with a row for each frame (.csv)."""
+    """Write OME-TIFF (.tif), a figure (.png), a table (.csv), or a stack for PtyLab (.hdf5)."""
     from labapp import exporting
 
     with progress_bar() as progress:

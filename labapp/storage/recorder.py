@@ -87,9 +87,9 @@ def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
     require_space(path, outline.size_bytes)
     with h5py.File(path, "x") as file:
         entry = create_entry(file, "dataset", "data", outline.title, outline.origin)
-        entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), _storable(outline.notes)
+        entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), storable(outline.notes)
         entry["end_time"] = np.array(b"", "S32")
-        create_group(entry, "sample", "NXsample")["name"] = _storable(outline.sample)
+        create_group(entry, "sample", "NXsample")["name"] = storable(outline.sample)
         instrument = create_group(entry, "instrument", "NXinstrument")
         write_json(instrument, "geometry", geometry)
         write_json(instrument, "modulation", outline.modulation)
@@ -110,7 +110,7 @@ def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
     reserve_space(path)
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     return text.replace("\0", "").encode(errors="backslashreplace").decode()
 
 
@@ -128,7 +128,7 @@ def _create_columns(data: h5py.Group, outline: Outline) -> None:
 
 
 def _store_objects(data: h5py.Group, outline: Outline, objects: Objects, progress: Progress) -> None:
-    data.create_dataset("object_names", data=list(map(_storable, objects.names)), dtype=h5py.string_dtype())
+    data.create_dataset("object_names", data=list(map(storable, objects.names)), dtype=h5py.string_dtype())
     shape = (outline.frame_count, *outline.geometry.object_shape)
     allocate_checked(data, "objects", shape, np.uint8, interpretation="image")
     stored, per_level = CheckedStack(data, "objects"), outline.object_count * outline.repeats

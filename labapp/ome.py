@@ -1,0 +1,40 @@
+"""Writes OME-TIFF, one plane at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from labapp.storage.nexus import Origin, require_space
+
+
+def write_ome(
+    path: Path,
+    planes: Iterator[NDArray[Any]],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    channels: Sequence[str],
+    origin: Origin,
+    pitch_m: float | None,
+) -> None:
+    """`shape` is (times, channels, rows, columns). With no `pitch_m` the image has no physical size."""
+    size_bytes = math.prod(shape) * dtype.itemsize
+    require_space(path, size_bytes)
+    sizes = {} if pitch_m is None else dict.fromkeys(("PhysicalSizeX", "PhysicalSizeY"), pitch_m * 1e6)
+    tifffile.imwrite(
+        path,
+        planes,
+        shape=shape,
+        dtype=dtype,
+        ome=True,
+        bigtiff=size_bytes > 2**32 - 2**27,
+        photometric="minisblack",
+        resolution=None if pitch_m is None else (0.01 / pitch_m,) * 2,
+        resolutionunit=None if pitch_m is None else "CENTIMETER",
+        metadata={"axes": "TCYX", "Name": f"{origin}: {channels[0]}", "Channel": {"Name": list(channels)}}
+        | sizes,
+    )

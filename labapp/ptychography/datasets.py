@@ -1,0 +1,240 @@
+"""Ptychographic datasets: one stack of frames for each object, from an aperture scan or an LED array."""
+
+import math
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from labapp.files import StrPath
+from labapp.objects import Objects
+from labapp.split import USUAL_SHARES, split_objects
+from labapp.storage.nexus import (
+    Origin,
+    create_entry,
+    create_group,
+    file_kind,
+    open_file,
+    read_json,
+    read_text,
+    reading,
+    require_space,
+    write_json,
+)
+from labapp.storage.recorder import MAX_FRAMES, storable
+from recon.errors import LabError
+from recon.progress import Progress
+from recon.ptychography.microscope.geometry import Microscope
+from recon.ptychography.scan import ApertureScan
+
+DATASET, RESULT = "ptychography dataset", "ptychography result"
+AMPLITUDES, INTENSITIES = "amplitudes", "intensities"
+_CHUNK_PX = 128
+
+Optics = ApertureScan | Microscope
+Floats = NDArray[np.float32]
+
+
+def is_ptychographic(path: StrPath) -> bool:
+    return file_kind(Path(path)) in (DATASET, RESULT)
+
+
+@dataclass(frozen=True)
+class StackOutline:
+    """All that is fixed before the first stack. The stacks run through the levels for each object in turn."""
+
+    origin: Origin
+    title: str
+    optics: Optics
+    units: str
+    object_count: int = 1
+    objects: Objects | None = None
+    levels: Sequence[float] = (math.nan,)
+    dtype: DTypeLike = np.float32
+    kept_share: float = 1.0  # below 1, the frames are mostly zeros and are compressed
+    held_back: tuple[float, float] = USUAL_SHARES
+    notes: str = ""
+    instrument: Mapping[str, str] = field(default_factory=dict)  # texts for /entry/instrument
+
+    @property
+    def count(self) -> int:
+        return self.object_count * len(self.levels)
+
+
+def create_stacks(path: Path, outline: StackOutline, progress: Progress) -> h5py.File:
+    """Lays the file out, and leaves it open. HDF5 keeps checksums of frames, mask and objects."""
+    optics, count, shape = outline.optics, outline.count, outline.optics.stack_shape
+    if count > MAX_FRAMES:
+        raise LabError(f"{count:,} stacks are more than the {MAX_FRAMES:,} that a dataset may hold.")
+    sample_bytes = np.dtype(outline.dtype).itemsize * min(2 * outline.kept_share + 0.02, 1)
+    require_space(path, round(count * math.prod(shape) * sample_bytes))
+    file = h5py.File(path, "x")
+    try:
+        entry = create_entry(file, DATASET, "data", outline.title, outline.origin)
+        entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), storable(outline.notes)
+        instrument = create_group(entry, "instrument", "NXinstrument")
+        write_json(instrument, "microscope" if isinstance(optics, Microscope) else "scan", optics)
+        instrument.update(outline.instrument)
+        _create_data(create_group(entry, "data", "NXdata", signal="frames"), outline, shape, progress)
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+def _create_data(data: h5py.Group, outline: StackOutline, shape: tuple[int, ...], progress: Progress) -> None:
+    count, optics, levels = outline.count, outline.optics, len(outline.levels)
+    object_index, level_index = np.indices((outline.object_count, levels)).reshape(2, -1)
+    data["frames_done"], data["object_index"] = 0, object_index
+    data["photons_requested"] = np.array(outline.levels, float)[level_index]
+    data["photons"], data["photons_errors"] = np.full((2, count), np.nan)
+    data["split"] = split_objects(outline.object_count, outline.held_back)[object_index]
+    data["split"].attrs["meaning"] = "0 training, 1 validation, 2 test"
+    # A microscope's frames are read a tile at a time, and a scan's a stack at a time.
+    tile = (1, *(min(side, _CHUNK_PX) for side in shape[1:]))
+    layout = {"shape": (count, *shape), "chunks": (1, *(tile if isinstance(optics, Microscope) else shape))}
+    packed = {"compression": "gzip", "compression_opts": 1} if outline.kept_share < 1 else {}
+    frames = data.create_dataset("frames", dtype=outline.dtype, fletcher32=True, **layout, **packed)
+    frames.attrs["units"] = outline.units
+    data.create_dataset("mask", dtype=np.bool_, fillvalue=True, fletcher32=True, **layout, **packed)
+    if outline.objects is not None and isinstance(optics, ApertureScan):
+        data.create_dataset(
+            "object_names", data=list(map(storable, outline.objects.names)), dtype=h5py.string_dtype()
+        )
+        objects = create_images(data, "objects", count, optics.image_shape)
+        for index, greys in enumerate(outline.objects):
+            progress("Reading objects", index + 1, outline.object_count)
+            objects[index * levels : (index + 1) * levels] = np.repeat(
+                greys[None] / np.float32(255), levels, 0
+            )
+
+
+def create_images(group: h5py.Group, name: str, count: int, shape: tuple[int, ...]) -> h5py.Dataset:
+    chunks = (1, *(min(side, 4 * _CHUNK_PX) for side in shape))
+    images = group.create_dataset(name, (count, *shape), np.float32, chunks=chunks, fletcher32=True)
+    images.attrs["interpretation"] = "image" if len(shape) == 2 else "rgb-image"
+    return images
+
+
+class StackFile:
+    """What datasets and results share. Use it in a `with` block."""
+
+    def __init__(self, path: StrPath, kind: str, counted_in: str) -> None:
+        self.path = Path(path)
+        if (found := file_kind(self.path)) == DATASET != kind:
+            raise LabError(f"{path} is a {found}, not a result. Run `labapp reconstruct` on it first.")
+        self.file = open_file(self.path, kind)
+        try:
+            with reading(self.path):
+                self._read_outline(self.file["entry"], int(self.file[counted_in]["frames_done"][()]))
+        except LabError:
+            self.file.close()
+            raise
+
+    def _read_outline(self, entry: h5py.Group, done: int) -> None:
+        self.origin, self.data, instrument = (
+            read_json(entry, "origin", Origin),
+            entry["data"],
+            entry["instrument"],
+        )
+        self.optics: Optics = (
+            read_json(instrument, "microscope", Microscope)
+            if "microscope" in instrument
+            else read_json(instrument, "scan", ApertureScan)
+        )
+        self.frames_planned = len(self.data["split"])
+        if not 0 <= done <= self.frames_planned <= MAX_FRAMES:
+            raise ValueError("its count of stacks is impossible")
+        self.photons: NDArray[np.float64] = self.data["photons"][:done]
+        self.photons_requested: NDArray[np.float64] = self.data["photons_requested"][:done]
+        self.split: NDArray[np.uint8] = self.data["split"][:done]
+        self.objects: h5py.Dataset | None = self.data.get("objects")
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    def object(self, index: int) -> Floats:
+        """The truth, 0 to 1."""
+        if self.objects is None:
+            raise LabError(f"{self.path} does not hold the true objects.")
+        return self._read(self.objects, index)
+
+    def _read(self, array: h5py.Dataset, index: int, *within: int | slice) -> NDArray[Any]:
+        index = range(len(self))[index]
+        with reading(self.path):
+            return np.asarray(array[(index, *within)])
+
+    def close(self) -> None:
+        self.file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()
+
+
+class StackDataset(StackFile):
+    """Shows only the stacks that were safely written."""
+
+    def __init__(self, path: StrPath) -> None:
+        super().__init__(path, DATASET, "entry/data")
+
+    def _read_outline(self, entry: h5py.Group, done: int) -> None:
+        super()._read_outline(entry, done)
+        self.identifier, self.frames = read_text(entry, "entry_identifier"), self.data["frames"]
+        self.units = str(self.frames.attrs["units"])
+        if self.frames.shape != (self.frames_planned, *self.optics.stack_shape):
+            raise ValueError("its frames do not match its optics")
+
+    def stack(self, index: int) -> Iterator[NDArray[Any]]:
+        """Its frames, as measured."""
+        if isinstance(self.optics, Microscope):
+            return (self._read(self.frames, index, led) for led in range(self.optics.count))
+        return iter(self._read(self.frames, index))
+
+    def parts(self) -> dict[str, Callable[[int], object]]:
+        """What reads each stack's parts, for finding damage."""
+        parts: dict[str, Callable[[int], object]] = {
+            "frames": lambda index: sum(1 for _ in self.stack(index))
+        }
+        parts |= {"samples": self.scanned} if isinstance(self.optics, ApertureScan) else {}
+        return parts | ({} if self.objects is None else {"object": self.object})
+
+    def facts(self) -> dict[str, Any]:
+        facts = {
+            "frames_planned": self.frames_planned,
+            "complete": len(self) == self.frames_planned,
+            "has_objects": self.objects is not None,
+            "units": self.units,
+            "notes": read_text(self.file, "entry/notes"),
+        }
+        if len(self) and "noise" in self.data:
+            _, mask, noise = self.scanned(0)
+            facts |= {"fraction_kept": float(f"{mask.mean():.4g}"), "noise": float(f"{noise.max():.4g}")}
+        return facts
+
+    def scanned(self, index: int) -> tuple[Floats, NDArray[np.bool_], Floats]:
+        """An aperture scan's amplitudes and mask on the object's grid, and each aperture's noise."""
+        return (
+            self._read(self.frames, index),
+            self._read(self.data["mask"], index),
+            self._read(self.data["noise"], index),
+        )
+
+    def lit(self, region: tuple[slice, slice], leds: slice = slice(None)) -> Floats:
+        """A microscope's amplitudes as (LEDs, rows, columns), dark-corrected and at one exposure."""
+        values = self._read(self.frames, 0, leds, *region).astype(np.float32, copy=False)
+        with reading(self.path):
+            values -= self.data["dark"][region] if "dark" in self.data else 0
+            exposures = self.data["relative_exposure"][leds].astype(np.float32)[:, None, None]
+        np.maximum(values, 0, out=values)
+        if self.units == INTENSITIES:
+            np.sqrt(values, out=values)
+        values /= np.sqrt(exposures)
+        return values

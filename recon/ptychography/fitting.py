@@ -1,0 +1,141 @@
+"""Deep Ptych, Deep Ptych+ and the fit with no generator, as most probable images.
+
+    Deep Ptych    min over z     sum (y - |A G(z)|)^2 / 2 sigma^2  +  |z|^2 / 2
+    Deep Ptych+   min over x, z  sum (y - |A x|)^2 / 2 sigma^2  +  |z|^2 / 2  +  |x - G(z)|^2 / 2 S
+
+x lies within [0, 1]. S is the generator's measured residual power, so the paper's lambda is sigma^2 / S
+at each frequency.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import fft, optimize
+
+from recon.methods.poisson_tv import total_variation
+from recon.ptychography.forward import Floats
+from recon.ptychography.generators.generator import Generator
+from recon.ptychography.measurement import Measurement
+
+# Tuned on validation images.
+LATENT_ITERATIONS, IMAGE_ITERATIONS = 40, 60
+_FIRST_DOUBT, _LAST_DOUBT, _DOUBT_STEP = 0.01, 1e-4, 4.0
+_LATENT_STEP = 0.1
+_BOUND_STIFFNESS = 1.0
+_VARIATION_WEIGHT, _LOOSENED = 3.0, 2.0
+_SMOOTH_POWER, _SMOOTH_SLOPE = 2e-4, 1.5
+
+Vector = NDArray[np.float64]
+
+
+def _minimised(cost: Callable[[Vector], tuple[float, Vector]], start: Vector, iterations: int) -> Vector:
+    options = {"maxiter": iterations, "maxcor": 10, "ftol": 1e-7, "gtol": 0}
+    return np.asarray(optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def fit_latents(
+    measurement: Measurement, generator: Generator, iterations: int = LATENT_ITERATIONS
+) -> Vector:
+    # What the generator cannot draw counts as noise.
+    undrawn = float((generator.residual_power * measurement.coverage()).mean())
+    weights = (1 / (measurement.noise**2 + np.float32(undrawn)))[measurement.model.apertures]
+
+    def cost(latents: Vector) -> tuple[float, Vector]:
+        image, adjoint = generator.with_adjoint(latents)
+        misfit, gradient = measurement.misfit(image, weights)
+        return misfit + float(latents @ latents) / 2, adjoint(gradient) + latents
+
+    return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations)
+
+
+def deep_ptych(measurement: Measurement, generator: Generator, iterations: int | None = None) -> Floats:
+    return generator.with_adjoint(fit_latents(measurement, generator, iterations or LATENT_ITERATIONS))[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Prior:
+    """A stationary Gaussian field around G(z), or around a flat image if there is no generator."""
+
+    colours: Floats
+    power: Floats
+    generator: Generator | None = None
+    variation_weight: float = 0.0
+
+    def filtered(self, image: Floats, gains: Floats) -> Floats:
+        components = (self.colours @ image.reshape(len(image), -1)).reshape(image.shape)
+        components = fft.irfft2(fft.rfft2(components) * gains, image.shape[1:])
+        return np.asarray((self.colours.T @ components.reshape(len(image), -1)).reshape(image.shape))
+
+    def cost(self, image: Floats, latents: Vector) -> tuple[float, Floats, Vector]:
+        """Its value, and its gradients in the image and in the latents."""
+        centre, adjoint = self.generator.with_adjoint(latents) if self.generator else (np.float32(0), None)
+        pull = self.filtered(image - centre, np.reciprocal(self.power))
+        value = float(((image - centre) * pull).sum(dtype=np.float64) + latents @ latents) / 2
+        latent_gradient = latents - adjoint(pull) if adjoint else latents
+        if self.variation_weight:
+            variation, gradient = total_variation(torch.from_numpy(image))
+            value, pull = (
+                value + self.variation_weight * variation,
+                pull + self.variation_weight * gradient.numpy(),
+            )
+        return value, pull, latent_gradient
+
+
+def deep_ptych_plus(
+    measurement: Measurement, generator: Generator, iterations: int | None = None, smoothing: float = 0.0
+) -> Floats:
+    """`smoothing` scales the total variation, to which the residual's prior then cedes some of its work."""
+    latents = fit_latents(measurement, generator)
+    power = generator.residual_power * np.float32(_LOOSENED if smoothing else 1)
+    prior = _Prior(generator.colours, power, generator, smoothing * _VARIATION_WEIGHT)
+    return _fit_image(measurement, prior, generator.with_adjoint(latents)[0], latents, iterations)
+
+
+def masked_fit(measurement: Measurement, iterations: int | None = None) -> Floats:
+    """Knows only that images lie within [0, 1] and have less power at finer scales."""
+    side, channels = measurement.scan.side_px, measurement.scan.channels
+    cycles2 = fft.fftfreq(side)[:, None] ** 2 + fft.rfftfreq(side) ** 2
+    power = _SMOOTH_POWER * (cycles2 + 1 / side**2) ** -_SMOOTH_SLOPE
+    power[0, 0] = side**2
+    prior = _Prior(np.eye(channels, dtype=np.float32), power.astype(np.float32))
+    return _fit_image(measurement, prior, measurement.mean_frame(), np.zeros(0), iterations)
+
+
+def _fit_image(
+    measurement: Measurement, prior: _Prior, image: Floats, latents: Vector, iterations: int | None
+) -> Floats:
+    """Clean data is at first doubted, then trusted step by step, so that the prior fills its gaps."""
+    least = max(float(np.median(measurement.noise)), _LAST_DOUBT)
+    stages = max(math.ceil(math.log(_FIRST_DOUBT / least, _DOUBT_STEP)), 0)
+    for doubt in (*np.geomspace(_FIRST_DOUBT, least, stages, endpoint=False), _LAST_DOUBT):
+        weights = 1 / np.maximum(measurement.noise, np.float32(doubt)) ** 2
+        image, latents = _refined(measurement, prior, weights, image, latents, iterations or IMAGE_ITERATIONS)
+    return image.clip(0, 1)
+
+
+def _refined(
+    measurement: Measurement, prior: _Prior, weights: Floats, start: Floats, latents: Vector, iterations: int
+) -> tuple[Floats, Vector]:
+    """L-BFGS on the change of the image, scaled at each frequency by the cost's curvature."""
+    curvature, sample_weights = measurement.coverage(weights), weights[measurement.model.apertures]
+    stiffness = np.float32(_BOUND_STIFFNESS * (np.median(curvature) + np.median(1 / prior.power)))
+    gains = np.asarray(1 / np.sqrt(curvature + 1 / prior.power + stiffness / 2), np.float32)
+
+    def unpacked(change: Vector) -> tuple[Floats, Vector]:
+        image_change = change[: start.size].astype(np.float32).reshape(start.shape)
+        return start + prior.filtered(image_change, gains), latents + _LATENT_STEP * change[start.size :]
+
+    def cost(change: Vector) -> tuple[float, Vector]:
+        image, moved = unpacked(change)
+        misfit, gradient = measurement.misfit(image, sample_weights)
+        improbability, pull, latent_gradient = prior.cost(image, moved)
+        excess = image - image.clip(0, 1)
+        gradient = prior.filtered(gradient + pull + stiffness * excess, gains)
+        value = misfit + improbability + float(stiffness * np.vdot(excess, excess)) / 2
+        return value, np.concatenate([gradient.ravel(), _LATENT_STEP * latent_gradient])
+
+    return unpacked(_minimised(cost, np.zeros(start.size + len(latents)), iterations))
