@@ -1,8 +1,14 @@
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
+import h5py
 import numpy as np
 from scipy import ndimage
+
+from labapp.storage.nexus import read_json, write_json
+from recon.geometry import Geometry
 
 LABAPP = [sys.executable, "-m", "labapp"]
 
@@ -28,8 +34,6 @@ def run_labapp(*arguments, **options):
 
 def flip_byte(path, name, index):
     """Damages one item of an array behind HDF5's back."""
-    import h5py
-
     with h5py.File(path) as file:
         array = file[name]
         offset = array.id.get_offset() + index * (array.nbytes // len(array)) + 3
@@ -38,3 +42,14 @@ def flip_byte(path, name, index):
         flipped = bytes([raw.read(1)[0] ^ 0x10])
         raw.seek(offset)
         raw.write(flipped)
+
+
+def with_distance_error(dataset, factor):
+    """The same frames, in a file that misstates the distance."""
+    path = shutil.copy(dataset, dataset.with_stem(f"distance-x{factor}".replace(".", "_")))
+    with h5py.File(path, "r+") as file:
+        instrument = file["entry/instrument"]
+        geometry = read_json(instrument, "geometry", Geometry)
+        del instrument["geometry"]
+        write_json(instrument, "geometry", replace(geometry, distance_m=geometry.distance_m * factor))
+    return path

@@ -11,7 +11,7 @@ from recon.optics import squared_modulus, transmittance_of
 from recon.problem import Observation, Problem
 
 # Tuned on the validation photographs.
-_WEIGHT, _WEIGHT_POWER = 1.3, 0.3
+_WEIGHT, _WEIGHT_POWER = 0.7, 0.38
 _CORNER_RAD = 0.02  # total variation is rounded off below this step
 _BOUND_STIFFNESS = 2.0
 _BROAD_FLOOR = 0.01

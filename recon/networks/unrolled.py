@@ -19,7 +19,7 @@ _BOOST_FLOORS = (0.1, 0.01, 0.001)
 
 def stage_count(problem: Problem) -> int:
     """Bright frames hold more than a few steps can draw out."""
-    return round(min(max(2.2 * problem.phase_information**0.3, 4), 24))
+    return round(min(max(1.2 + 2.2 * problem.phase_information**0.3, 4), 24))
 
 
 class Unrolled(nn.Module):

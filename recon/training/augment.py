@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from recon.geometry import Geometry
 from recon.modulation import Modulation
 
 
 def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) -> NDArray[np.float32]:
-    """One object's greys, turned and toned; now and then a mosaic of four, for finer detail."""
+    """One object's greys, turned and toned; now and then sharpened, framed, or a mosaic of four."""
 
     def turned() -> NDArray[np.float32]:
         greys = objects[int(rng.integers(len(objects)))]
@@ -21,14 +22,30 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
 
     picture = turned()
     rows, columns = picture.shape
-    if rng.random() < 0.12:
+    if rng.random() < 0.18:
         mosaic = np.block([[picture, turned()], [turned(), turned()]])
         picture = mosaic.reshape(rows, 2, columns, 2).mean((1, 3))
     if rng.random() < 0.08:
         picture = 1 - picture
+    if rng.random() < 0.25:
+        picture = (
+            picture + (picture - ndimage.gaussian_filter(picture, 1.2)) * np.float32(rng.uniform(0.2, 1.2))
+        ).clip(0, 1)
     picture = picture ** np.float32(math.exp(rng.normal(-0.05, 0.22)))
     picture = picture * np.float32(rng.uniform(0.8, 1.15)) + np.float32(rng.uniform(-0.04, 0.08))
+    if rng.random() < 0.08:
+        _draw_borders(picture, rng)
     return np.asarray(picture.clip(0, 1) * 255, np.float32)
+
+
+def _draw_borders(picture: NDArray[np.floating], rng: np.random.Generator) -> None:
+    """Frames and bars. A white one is half a wave from its surround, a step whose sign a frame hides."""
+    sides = [(picture,), (picture.T,), (picture, picture.T)][int(rng.integers(3))]
+    widths = np.exp(rng.uniform(-4.8, -1.7, int(rng.integers(1, 4)))) * min(picture.shape)
+    for width in sorted(np.ceil(widths).astype(int), reverse=True):
+        grey = rng.choice([1, 1, 0, rng.random()])
+        for side in sides:
+            side[:width] = side[-width:] = grey
 
 
 def perturbed(

@@ -1,0 +1,90 @@
+"""The photo benchmark. Frames come from the simulated bench through `acquire`; nothing is tuned on them."""
+
+import shutil
+
+import pytest
+
+import labapp
+from labapp.bench_file import preset_text
+from tests.support import with_distance_error
+
+pytestmark = pytest.mark.benchmark
+
+LEVELS = (0.25, 1.1, 10, 100, 1000)
+FAINT_LEVELS = (0.1, 0.11, 0.125, 0.15)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("photos")
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="module")
+def run(test_data, folder):
+    return labapp.acquire(folder / "run.h5", objects=test_data / "photos/test.zip", photons=LEVELS, seed=0)
+
+
+def scored(dataset, method):
+    result = dataset.with_suffix(f".{method}.h5")
+    if not result.exists():
+        labapp.reconstruct(dataset, result, method=method)
+    levels = {row.photons: row for row in labapp.evaluate(result).levels}
+    for row in levels.values():
+        print(
+            f"\n{dataset.stem} {method} p={row.photons:g}: {row.psnr_db:.2f} ± {row.psnr_db_std:.2f} dB, "
+            f"PCC {row.pcc:.3f} ± {row.pcc_std:.3f}, SSIM {row.ssim:.3f} ± {row.ssim_std:.3f}, "
+            f"{row.flagged} of {row.frames} flagged",
+            end="",
+        )
+    return levels
+
+
+def test_unrolled_beats_the_paper(run):
+    phenn, unrolled = scored(run, "plt-phenn")[1.1], scored(run, "unrolled")[1.1]
+    assert phenn.pcc >= 0.90
+    assert unrolled.psnr_db >= max(25.5, phenn.psnr_db + 3)
+
+
+def test_unrolled_needs_a_seventh_of_the_light(run, test_data, folder):
+    faint = labapp.acquire(
+        folder / "faint.h5", objects=test_data / "photos/test.zip", photons=FAINT_LEVELS, seed=1
+    )
+    assert scored(faint, "unrolled")[0.15].psnr_db >= scored(run, "plt-phenn")[1.1].psnr_db
+
+
+def test_unrolled_is_no_worse_than_poisson_tv(run):
+    unrolled, untrained = scored(run, "unrolled"), scored(run, "poisson-tv")
+    assert all(unrolled[level].psnr_db >= untrained[level].psnr_db for level in LEVELS)
+
+
+def test_iterating_improves_on_the_approximant(run):
+    assert scored(run, "gerchberg-saxton")[1000].pcc > scored(run, "approximant")[1000].pcc
+
+
+@pytest.mark.parametrize("seed", [201, 202, 203])
+def test_a_calibrated_misaligned_bench_needs_no_training(run, test_data, folder, seed):
+    bench = folder / f"misaligned{seed}.toml"
+    bench.write_text(preset_text("misaligned", seed), "utf-8")
+    labapp.calibrate(bench.with_suffix(".json"), bench=bench, seed=seed)
+    request = {
+        "bench": bench,
+        "calibration": bench.with_suffix(".json"),
+        "objects": test_data / "photos/test.zip",
+    }
+    crooked = scored(labapp.acquire(bench.with_suffix(".h5"), photons=1.1, seed=seed, **request), "unrolled")[
+        1.1
+    ]
+    assert crooked.pcc >= scored(run, "unrolled")[1.1].pcc - 0.02
+
+
+def test_a_wrong_distance_is_flagged_and_a_right_one_is_not(run):
+    def flagged_share(dataset):
+        rows = [row for level, row in scored(dataset, "unrolled").items() if level >= 1.1]
+        return sum(row.flagged for row in rows) / sum(row.frames for row in rows)
+
+    good, near, far = (
+        flagged_share(path) for path in (run, *(with_distance_error(run, x) for x in (0.95, 1.05)))
+    )
+    assert good < 0.01 and min(near, far) >= 0.9
