@@ -17,6 +17,7 @@ from recon.camera_noise import NEVER_SATURATES, CameraNoise
 from recon.errors import LabError
 from recon.geometry import Geometry
 from recon.grain import grain_variance, mean_signal
+from recon.illumination import broad_illumination
 from recon.modulation import Modulation
 
 Map = NDArray[np.float32]
@@ -40,9 +41,7 @@ class PlaneWave:
     ) -> None:
         offset, flat, noise = 0.0 if dark is None else dark, None, None
         if background is not None:
-            flat = np.maximum(
-                (background - offset) / mean_signal(background - offset), np.float32(_DIMMEST_BACKGROUND)
-            )
+            flat = _floored((background - offset) / mean_signal(background - offset))
         first = stack.frame(0).astype(np.float32) - offset
         mean_signal(first)  # refuses a frame with no light
         if units == "photons":
@@ -54,6 +53,10 @@ class PlaneWave:
         if distance_m == 0:
             raise LabError("At a distance of 0 a phase object leaves no trace; give the defocus distance.")
         self.geometry = replace(geometry, distance_m=distance_m)
+        if flat is None:
+            surface = broad_illumination(np.nan_to_num(first, nan=mean_signal(first)), self.geometry)
+            flat = None if surface is None else _floored(surface)
+        self.with_flat = flat is not None
         self._reference = Reference(
             noise,
             offset,
@@ -69,6 +72,8 @@ class PlaneWave:
 
 class OnBench:
     """Frames of a calibrated bench. Each frame's light level is estimated from its mean."""
+
+    with_flat = False
 
     def __init__(
         self, stack: FrameStack, calibration: Calibration, units: str, dark: Map | None, em_gain: float | None
@@ -131,6 +136,10 @@ class OnBench:
                 noise, offset, bad_pixels_of(self._calibration), em_gain_setting=setting
             )
         return photons, self._references[noise]
+
+
+def _floored(flat: NDArray[np.floating]) -> Map:
+    return np.maximum(flat, _DIMMEST_BACKGROUND, dtype=np.float32)
 
 
 def _shot_noise(photons: Map) -> CameraNoise:

@@ -86,7 +86,7 @@ def import_frames(
             stack.count,
             dtype=stack.dtype.newbyteorder("="),
             units=units,
-            with_flat=background is not None,
+            with_flat=source.with_flat,
         )
         with atomic_output(output, overwrite) as scratch:
             create_dataset(scratch, outline, progress)

@@ -29,9 +29,11 @@ class Solved:
     evidence: Evidence
 
 
-def conditions_of(frame: NDArray[Any], photons: float, reference: Reference) -> Conditions:
+def conditions_of(
+    frame: NDArray[Any], photons: float, reference: Reference, absorbing: bool = False
+) -> Conditions:
     if reference.noise is None or math.isnan(photons):
-        return guessed_conditions(frame, reference.offset_counts, reference.flat)
+        return guessed_conditions(frame, reference.offset_counts, reference.flat, absorbing)
     # Rounded far inside its uncertainty, so that frames share their likelihood's tables.
     return Conditions(
         float(f"{photons:.3g}"),
@@ -73,7 +75,11 @@ class FrameSolver:
             raise LabError(
                 "A worker has another model than this computer. Give both the same labapp and files."
             )
-        problem = Problem(self._geometry, self._modulation, conditions_of(frames[0], photons, reference))
+        problem = Problem(
+            self._geometry,
+            self._modulation,
+            conditions_of(frames[0], photons, reference, self._options.absorbing),
+        )
         observation = problem.observe(frames)
         estimate = self.method.solve(problem, observation)
         return [

@@ -1,5 +1,6 @@
 """One inverse problem: optics, SLM and camera conditions, ready to meet frames."""
 
+import cmath
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -117,6 +118,14 @@ class Problem:
 
     def transmittance(self, phase_rad: Tensor) -> Tensor:
         return transmittance_of(phase_rad, self.modulation)[0]
+
+    def phase_of(self, transmittance: Tensor) -> Tensor:
+        """Wrapped about the middle of what the SLM can show, and kept within it."""
+        if self.phase_bounds_rad is None:
+            return transmittance.angle()
+        middle_rad = sum(self.phase_bounds_rad) / 2
+        turned = transmittance * cmath.exp(-1j * middle_rad)
+        return (turned.angle() + middle_rad).clamp(*self.phase_bounds_rad)
 
     def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
         """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""

@@ -15,6 +15,8 @@ _WEIGHT, _WEIGHT_POWER = 0.7, 0.38
 _CORNER_RAD = 0.02  # total variation is rounded off below this step
 _BOUND_STIFFNESS = 2.0
 _BROAD_FLOOR = 0.01
+_ABSORBING_WEIGHT = 6.0  # one frame must then give two images
+_SPARSITY = 0.5  # the share of the weight that draws an absorbing specimen towards empty space
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,20 @@ class PoissonTv:
         solved = torch.stack(
             [self._solve(problem, observation.frame(index)) for index in range(len(observation.statistic))]
         )
-        phase_rad = (
-            solved[:, 0].clamp(*problem.phase_bounds_rad) if problem.phase_bounds_rad else solved[:, 0]
-        )
-        return Estimate(phase_rad, (-solved[:, 1].clamp_min(0)).exp() if self.absorbing else None)
+        if self.absorbing:
+            transmittance = torch.complex(1 - solved[:, 1], solved[:, 0])
+            return Estimate(problem.phase_of(transmittance), transmittance.abs().clamp_max(1))
+        return Estimate(solved[:, 0].clamp(*problem.phase_bounds_rad or (-math.inf, math.inf)))
 
     def _solve(self, problem: Problem, observation: Observation) -> Tensor:
-        """(1 or 2, rows, columns): the phase and, if absorbing, -log(amplitude)."""
+        """(1, rows, columns), the phase; or for an absorbing transmittance t, Im t and 1 - Re t."""
         information, shape = problem.phase_information, problem.geometry.object_shape
         weight: float = self.smoothing * _WEIGHT * information**_WEIGHT_POWER
         start = torch.zeros(1 + self.absorbing, *shape, device=problem.device)
-        start[0] = sum(problem.phase_bounds_rad or (0,)) / 2
+        if self.absorbing:
+            weight *= _ABSORBING_WEIGHT
+        else:
+            start += sum(problem.phase_bounds_rad or (0,)) / 2
         gains = _preconditioner(problem, weight)[: len(start)]
         variable = torch.zeros_like(start)
 
@@ -48,6 +53,10 @@ class PoissonTv:
             unknowns = start + filtered(variable)
             misfit, misfit_gradient = _misfit(problem, observation, unknowns)
             variation, variation_gradient = total_variation(unknowns)
+            if self.absorbing:
+                size = unknowns.square().sum(0).add_(_CORNER_RAD**2).sqrt_()
+                variation += _SPARSITY * float(size.sum(-1).double().sum())
+                variation_gradient += _SPARSITY * unknowns / size
             excess = _excess(unknowns, problem.phase_bounds_rad)
             stiffness = _BOUND_STIFFNESS * (information + 10)
             variable.grad = filtered(misfit_gradient + weight * variation_gradient + stiffness * excess)
@@ -61,11 +70,11 @@ class PoissonTv:
 
 
 def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:
-    transmittance, derivative = transmittance_of(unknowns[:1], problem.modulation)
-    if len(unknowns) == 2:
-        amplitude = (-unknowns[1:].clamp_min(-3)).exp()
-        transmittance = transmittance * amplitude
-        derivative = torch.cat([derivative * amplitude, -transmittance])
+    if len(unknowns) == 1:
+        transmittance, derivative = transmittance_of(unknowns, problem.modulation)
+    else:
+        transmittance = torch.complex(1 - unknowns[1:], unknowns[:1])
+        derivative = transmittance.new_tensor([1j, -1])[:, None, None]
     field = problem.optics.field(transmittance)
     intensity = squared_modulus(field)
     cost = problem.likelihood.cost(intensity, observation.statistic).mul_(observation.pixels)
@@ -74,22 +83,23 @@ def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tup
 
 
 def total_variation(images: Tensor) -> tuple[float, Tensor]:
-    """Its value and its gradient."""
+    """Its value and its gradient. The images share their edges."""
     down, across = (
         images.diff(dim=-2, append=images[..., -1:, :]),
         images.diff(dim=-1, append=images[..., -1:]),
     )
-    length = (down * down).addcmul_(across, across).add_(_CORNER_RAD**2).sqrt_()
+    length = (down * down).addcmul_(across, across).sum(0).add_(_CORNER_RAD**2).sqrt_()
     down, across = down.div_(length), across.div_(length)
     gradient = down.roll(1, -2).sub_(down).add_(across.roll(1, -1)).sub_(across)
     return float(length.sum(-1).double().sum()), gradient
 
 
 def _excess(unknowns: Tensor, phase_bounds_rad: tuple[float, float] | None) -> Tensor:
-    """How far the phase lies outside the SLM's range, and the absorption below zero."""
-    excess = unknowns.clamp_max(0)
-    excess[0] = 0 if phase_bounds_rad is None else unknowns[0] - unknowns[0].clamp(*phase_bounds_rad)
-    return excess
+    """How far the phase lies outside the SLM's range, or a transmittance outside the unit circle."""
+    if len(unknowns) == 1:
+        return unknowns - unknowns.clamp(*phase_bounds_rad or (-math.inf, math.inf))
+    from_opaque = unknowns - unknowns.new_tensor([0, 1])[:, None, None]
+    return from_opaque * (1 - 1 / torch.hypot(*from_opaque).clamp_min(1))
 
 
 def _preconditioner(problem: Problem, weight: float) -> Tensor:

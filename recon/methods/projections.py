@@ -1,13 +1,15 @@
 """Gerchberg-Saxton, and its first iterate, the approximant."""
 
-import math
 from dataclasses import dataclass
 
 import torch
+from torch.nn import functional
 
 from recon.approximant import first_iterate, with_measured_modulus
 from recon.methods.interface import Estimate
 from recon.problem import Observation, Problem
+
+_FILLED = 0.1  # where less of the amplitude than this is absorbed, the phase is not trusted in full
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,10 @@ class Approximant:
 
 @dataclass(frozen=True)
 class GerchbergSaxton:
-    """Alternates between the measured modulus and a transmittance of modulus 1, or at most 1 if absorbing."""
+    """Alternates between the measured modulus and a transmittance of modulus 1, or of at most 1.
+
+    For an absorbing specimen, what hardly absorbs is taken for empty, which wears the twin image away.
+    """
 
     iterations: int = 100
     absorbing: bool = False
@@ -34,20 +39,14 @@ class GerchbergSaxton:
             field = optics.field(transmittance)
             transmittance += optics.backpropagate(with_measured_modulus(field, observation) - field)
         amplitude = transmittance.abs().clamp_max(1) if self.absorbing else None
-        return Estimate(self._phase(problem, transmittance), amplitude)
+        return Estimate(problem.phase_of(transmittance), amplitude)
 
     def _constrained(self, problem: Problem, transmittance: torch.Tensor) -> torch.Tensor:
         if self.absorbing:
-            return transmittance / transmittance.abs().clamp_min(1)
+            amplitude = transmittance.abs()
+            nearby = functional.avg_pool2d(amplitude, 5, 1, 2, count_include_pad=False)
+            filled = ((1 - nearby) / _FILLED).clamp(0, 1)
+            return 1 + filled * (transmittance / amplitude.clamp_min(1) - 1)
         if problem.phase_bounds_rad is None:
             return transmittance.sgn()
-        return problem.transmittance(self._phase(problem, transmittance))
-
-    @staticmethod
-    def _phase(problem: Problem, transmittance: torch.Tensor) -> torch.Tensor:
-        """Wrapped about the middle of what the SLM can show, and kept within it."""
-        if problem.phase_bounds_rad is None:
-            return transmittance.angle()
-        middle_rad = sum(problem.phase_bounds_rad) / 2
-        turned = transmittance * complex(math.cos(middle_rad), -math.sin(middle_rad))
-        return (turned.angle() + middle_rad).clamp(*problem.phase_bounds_rad)
+        return problem.transmittance(problem.phase_of(transmittance))

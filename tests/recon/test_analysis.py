@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from recon.analysis.spectra import find_grid, mean_spectrum_db
 from recon.autofocus import find_distance_m
 from recon.errors import LabError
+from recon.geometry import plane_wave_geometry
+from recon.illumination import broad_illumination
 from recon.metrics import pcc, psnr_db
 from recon.polynomial import fit_polynomial
 from tests.support import smooth_objects
@@ -50,3 +52,14 @@ def test_autofocus_finds_the_distance_of_a_frame_made_by_plain_fft(distance_m, k
 def test_autofocus_invents_no_distance_for_noise(seed):
     with pytest.raises(LabError, match="no diffraction rings"):
         find_distance_m(np.random.default_rng(seed).poisson(50, (256, 256)).astype(float), 532e-9, 4e-6)
+
+
+def test_uneven_illumination_is_found_and_a_specimens_own_contrast_is_left():
+    geometry, (down, across) = (
+        plane_wave_geometry(532e-9, 4e-6, 0.005, (128, 160)),
+        np.indices((128, 160)) / 128,
+    )
+    shadow = 1 - 0.7 * (np.hypot(down - 0.3, across - 0.8) < 0.08)
+    light = 1 + 0.3 * down - 0.4 * (across - 0.5) ** 2
+    assert broad_illumination(900 * light * shadow, geometry) == pytest.approx(light / light.mean(), abs=0.01)
+    assert broad_illumination(900 * shadow, geometry) is None
