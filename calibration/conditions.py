@@ -25,6 +25,7 @@ def identify(bench: Bench, wavelength_m: float) -> BenchIdentity:
     settings = described["camera"]["settings"]
     modes = {label: str(settings[key]) for key, label in _MODES.items() if settings.get(key) is not None}
     modes |= {key: str(value) for key, value in settings.items() if key.startswith("property ")}
+    modes |= {"layout": "aperture-scan"} if bench.layout.relay else {}
     return BenchIdentity(
         devices={role: device_name(device) for role, device in described.items()},
         modes=modes | {"filter densities": _labels(bench.filters)},

@@ -108,6 +108,11 @@ def response_plot(points: Sequence[SlmPoint]) -> Plot:
     return _plot("SLM response", "drive level", "phase (rad), amplitude", dots)
 
 
+def transmission_plot(points: Sequence[SlmPoint]) -> Plot:
+    dots: dict[str, Points] = {"measured": [(point.drive, point.amplitude**2) for point in points]}
+    return _plot("SLM transmission", "drive level", "share of the light", dots, log="y")
+
+
 def settling_plot(points: Points) -> Plot:
     dots: dict[str, Points] = {"measured": [(wait_s * 1e3, share) for wait_s, share in points]}
     return _plot("SLM settling", "wait (ms)", "share of the step left", dots, log="y")
@@ -129,12 +134,17 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
     if step == "meter" and (meter := record.meter):
         return [meter_plot(meter.points, meter.floor_w)]
     if step == "geometry" and (found := record.alignment):
+        if found.relay:
+            return [profile_plot("Test aperture", found.pattern_profile)]
         return [
             profile_plot("Bare beam", found.beam_profile),
             profile_plot("Test pattern", found.pattern_profile),
         ]
     if step == "slm" and (slm := record.slm):
-        return [response_plot(slm.points), settling_plot(slm.settling_points)]
+        return [
+            (transmission_plot if slm.extinction else response_plot)(slm.points),
+            settling_plot(slm.settling_points),
+        ]
     if step == "photons" and (photons := record.photons):
         dots: dict[str, Points] = {}
         for origin in dict.fromkeys(point.origin for point in photons.curve):

@@ -31,6 +31,10 @@ class BenchIdentity(Strict):
     wavelength_m: Positive
     simulated_roles: tuple[str, ...]
 
+    @property
+    def scanning(self) -> bool:
+        return self.modes.get("layout") == "aperture-scan"
+
     def require_same(self, now: "BenchIdentity") -> None:
         """Refuse a bench that this calibration does not describe. Meter and shutter may be exchanged."""
         pairs = {

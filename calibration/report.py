@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from calibration.plots import Plot, plots_of
 from calibration.record import VERSION, Calibration
-from calibration.steps.catalogue import STEPS
+from calibration.steps.catalogue import steps_for
 from calibration.summary import Facts, bench_facts, findings, reach_facts, uncertainty_budget
 
 _STYLE = """
@@ -34,7 +34,7 @@ def report_html(record: Calibration) -> str:
         _table(bench_facts(record) | reach_facts(record)),
         "<p>Uncertainties are one standard deviation.</p>",
     ]
-    for step in STEPS:
+    for step in steps_for(record.bench.scanning):
         parts.append(f"<section><h2>{escape(step.title)}</h2>")
         if verdict := record.verdicts.get(step.name):
             parts.append(

@@ -12,6 +12,7 @@ from calibration.values import Estimate, NotNegative, PixelMap, Positive, Positi
 from recon.errors import LabError
 from recon.geometry import Geometry
 from recon.modulation import Modulation
+from recon.ptychography.relay import Relay
 
 Drive = Annotated[int, Field(ge=0, le=255)]
 PixelIndex = Annotated[int, Field(ge=0)]  # row x columns + column
@@ -110,6 +111,7 @@ class GeometryResult(Strict):
     spots_px: tuple[tuple[float, float], ...] = ()
     beam_profile: tuple[tuple[float, float, float], ...] = ()  # pixel, measured, model
     pattern_profile: tuple[tuple[float, float, float], ...] = ()
+    relay: Relay | None = None  # of an aperture-scan bench, whose `geometry` is only the bench file's
 
 
 class SlmPoint(Strict):
@@ -122,7 +124,8 @@ class SlmPoint(Strict):
 class SlmResult(Strict):
     modulation: Modulation
     look_up_table: tuple[Drive, ...] = Field(min_length=256, max_length=256)
-    phase_depth_rad: Positive
+    phase_depth_rad: Positive | None = None
+    extinction: Positive | None = None  # in place of a phase, on an aperture-scan bench: grey 255 is closed
     settling_s: NotNegative
     points: tuple[SlmPoint, ...] = ()
     settling_points: tuple[tuple[float, float], ...] = ()  # wait in seconds, share of the step still to go

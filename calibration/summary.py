@@ -15,6 +15,7 @@ from calibration.results import (
     SlmResult,
 )
 from calibration.values import Estimate
+from recon.ptychography.relay import Relay
 
 Facts = dict[str, str]
 
@@ -27,7 +28,7 @@ def findings(step: StepName, record: Calibration) -> Facts:
     if step == "meter" and record.meter:
         return _meter(record.meter)
     if step == "geometry" and record.alignment:
-        return _geometry(record.alignment)
+        return _relay(record.alignment.relay) if record.alignment.relay else _geometry(record.alignment)
     if step == "slm" and record.slm:
         return _slm(record.slm)
     if step == "photons" and record.photons:
@@ -150,15 +151,33 @@ def _geometry(found: GeometryResult) -> Facts:
     return facts
 
 
+def _relay(relay: Relay) -> Facts:
+    (a, b), (c, d) = relay.cycles_per_slm_px
+    mirrored = ", mirrored" * (a * d < b * c)
+    return {
+        "Zero order": "SLM row {:.1f}, column {:.1f}".format(*relay.zero_order_px),
+        "Frequency scale": f"{1 / math.sqrt(abs(a * d - b * c)) / relay.window_side_px:.3f} SLM px a cycle",
+        "SLM against the camera": f"turned {math.degrees(math.atan2(c, a)):.2f}°{mirrored}",
+        "Window's centre": "camera row {:.2f}, column {:.2f}".format(*relay.window_centre_px),
+        "Window": f"{relay.window_side_px:.2f} pixels wide, turned {relay.window_turn_deg:.2f}°",
+        "Leak": f"{relay.leak**2:.2%} of the light, at a phase of {relay.leak_phase_rad:.2f} rad",
+    }
+
+
 def _slm(slm: SlmResult) -> Facts:
+    settling = {"Settling time": f"{slm.settling_s * 1e3:.0f} ms"}
+    if slm.phase_depth_rad is None:
+        return {
+            "Closed at drive": str(slm.look_up_table[-1]),
+            "Extinction": f"{slm.extinction:.0f}:1",
+        } | settling
     return {
         "Usable phase depth": f"{slm.phase_depth_rad / math.pi:.2f} π",
         "Greys 0 to 255 span": f"{slm.modulation.phase_range_rad / math.pi:.2f} π",
         "Amplitude over that span": (
             f"{min(slm.modulation.amplitudes):.3f} to {max(slm.modulation.amplitudes):.3f}"
         ),
-        "Settling time": f"{slm.settling_s * 1e3:.0f} ms",
-    }
+    } | settling
 
 
 def _photons(photons: PhotonResult) -> Facts:

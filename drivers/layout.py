@@ -7,6 +7,7 @@ from typing import Any
 from drivers.filters import FilterSeries
 from drivers.guard import Guard
 from drivers.options import CameraOptions, DeviceOptions, MeterOptions, SlmOptions
+from recon.ptychography.relay import Relay
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Layout:
     filters: FilterSeries
     devices: Mapping[str, DeviceOptions]
     sharpest_focus_px: float = 0.0  # that any pattern can make on the camera; 0 if unknown
+    relay: Relay | None = None  # of an aperture-scan bench, before it is measured
 
     @property
     def simulated_roles(self) -> tuple[str, ...]:

@@ -7,8 +7,11 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from calibration.record import Calibration
 from calibration.references import KEPT_FRAMES
+from drivers.bench import Bench
 from drivers.operator import Operator
 from labapp.bench_file import BenchConfig, load_bench
 from labapp.benches import open_bench, simulator_of, true_photons
@@ -16,9 +19,12 @@ from labapp.calibrating import calibration_for
 from labapp.exposing import Exposer, Shot
 from labapp.files import StrPath, atomic_output, check_output, sole_writer, unused_path
 from labapp.objects import BUILTIN, checked_count, open_objects
+from labapp.ptychography.datasets import COUNTS, StackOutline
+from labapp.ptychography.exposing import ScanExposer
+from labapp.ptychography.recording import calibrated_scan, create_scan_dataset, record_scans
 from labapp.split import USUAL_SHARES, check_shares
-from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import Origin, require_space
+from labapp.storage.opening import open_dataset
 from labapp.storage.recorder import Outline, Recorder, create_dataset
 from labapp.units import checked_levels
 from recon.progress import Progress, silent
@@ -58,10 +64,9 @@ def acquire(
     with sole_writer(output):
         progress("Connecting", 0, 1)
         with open_bench(config, seed, operator) as devices:
-            exposer = Exposer(devices, config, record)
-            exposer.control.check_reachable(level for level in outline.levels if not math.isnan(level))
+            exposer = exposer_for(devices, config, record)
             facts = {
-                "geometry_check": exposer.control.check_geometry(),
+                "geometry_check": exposer.check(outline.levels),
                 "devices": devices.describe(),
                 "seed": seed,
                 "stand_ins": [name for name, options in config.devices.items() if options.simulated],
@@ -76,6 +81,14 @@ def acquire(
     return output
 
 
+def exposer_for(bench: Bench, config: BenchConfig, calibration: Calibration | None) -> Exposer | ScanExposer:
+    return (
+        ScanExposer(bench, config, calibration)
+        if config.scan and calibration
+        else Exposer(bench, config, calibration)
+    )
+
+
 def plan_run(
     config: BenchConfig,
     calibration: Calibration | None,
@@ -85,20 +98,26 @@ def plan_run(
     repeats: int,
     held_back: tuple[float, float],
     seed: int | None,
-) -> Outline:
+) -> Outline | StackOutline:
     """Checks a request without touching the bench."""
     check_shares(held_back)
     levels = (DEFAULT_PHOTONS if calibration else math.nan,) if photons is None else checked_levels(photons)
     known = calibration or config
-    shown = (
-        None if objects == SPECIMEN else open_objects(objects, known.geometry.object_shape, count, seed or 0)
-    )
+    shown = None if objects == SPECIMEN else open_objects(objects, config.object_shape, count, seed or 0)
+    origin, title = Origin("acquired", tuple(config.simulated_roles)), Path(objects).name
+    object_count = (checked_count(count) or 1) if shown is None else len(shown)
+    if config.scan:
+        scan, frame_shape = calibrated_scan(config, calibration), config.layout.camera.frame_shape
+        return StackOutline(
+            origin, title, scan, COUNTS, object_count, shown, levels, repeats, held_back,
+            frame_shape, np.uint16
+        )  # fmt: skip
     return Outline(
-        Origin("acquired", tuple(config.simulated_roles)),
-        title=Path(objects).name,
+        origin,
+        title=title,
         geometry=known.geometry,
         modulation=known.modulation,
-        object_count=(checked_count(count) or 1) if shown is None else len(shown),
+        object_count=object_count,
         levels=levels,
         objects=shown,
         repeats=repeats,
@@ -108,23 +127,29 @@ def plan_run(
 
 
 @contextmanager
-def _new_dataset(output: Path, outline: Outline, overwrite: bool, progress: Progress) -> Iterator[None]:
+def _new_dataset(
+    output: Path, outline: Outline | StackOutline, overwrite: bool, progress: Progress
+) -> Iterator[None]:
     """A file that is overwritten stays beside the new one until that is complete.
 
     A run that fails before its first frame leaves everything as it was.
     """
     replaced = None
     with atomic_output(output, overwrite) as scratch:
-        create_dataset(scratch, outline, progress)
+        if isinstance(outline, StackOutline):
+            create_scan_dataset(scratch, outline, progress)
+        else:
+            create_dataset(scratch, outline, progress)
         if overwrite and output.exists():
             replaced = output.rename(unused_path(output.with_stem(f"{output.stem}.replaced")))
     try:
         yield
     except BaseException as error:
-        with Dataset(output) as dataset:
+        with open_dataset(output) as dataset:
             frames_done = len(dataset)
         if frames_done:
-            error.add_note(f"{output} holds {frames_done} frames. Resume it to record the rest (--resume).")
+            things = "stacks" if isinstance(outline, StackOutline) else "frames"
+            error.add_note(f"{output} holds {frames_done} {things}. Resume it to record the rest (--resume).")
             if replaced:
                 error.add_note(f"The file that it was to replace is now {replaced}.")
         elif replaced:
@@ -137,9 +162,19 @@ def _new_dataset(output: Path, outline: Outline, overwrite: bool, progress: Prog
 
 
 def record_frames(
-    exposer: Exposer, output: Path, seed: int | None, progress: Progress, on_frame: OnFrame | None
+    exposer: Exposer | ScanExposer,
+    output: Path,
+    seed: int | None,
+    progress: Progress,
+    on_frame: OnFrame | None,
 ) -> None:
-    """Fills the dataset from where it stands. `on_frame` sees each frame once it is safe in the file."""
+    """Fills the dataset from where it stands. `on_frame` sees each frame once it is safe in the file.
+
+    A scan's frames are seen as they come, and are safe once their stack is whole.
+    """
+    if isinstance(exposer, ScanExposer):
+        record_scans(exposer, output, seed, progress, on_frame)
+        return
     simulator = simulator_of(exposer.bench)
 
     def restart_noise(*key: int) -> None:

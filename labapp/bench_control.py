@@ -11,9 +11,11 @@ from calibration.record import Calibration
 from drivers.bench import Bench
 from drivers.errors import DeviceError
 from drivers.operator import Operator
+from labapp.acquisition import exposer_for
 from labapp.bench_file import BenchConfig
 from labapp.benches import open_bench
 from labapp.exposing import Exposer, Greys, Shot
+from labapp.ptychography.exposing import ScanExposer
 from labapp.storage.reference import Reference
 from recon.alignment_patterns import alignment_pattern
 from recon.errors import CancelledError, LabError
@@ -66,7 +68,7 @@ class BenchControl:
         """Until `progress` cancels it or a device fails."""
         progress("Connecting", 0, 1)
         with open_bench(config, operator=operator) as bench:
-            exposer, read_s, last_view = Exposer(bench, config, calibration), -math.inf, None
+            exposer, read_s, last_view = exposer_for(bench, config, calibration), -math.inf, None
             while True:
                 view, started_s = self.view, time.monotonic()
                 progress("Connected", 0, 0)
@@ -100,7 +102,7 @@ class BenchControl:
             self._on_refusal(str(error))
         return True
 
-    def _shot(self, exposer: Exposer, view: View, opening: bool) -> Shot:
+    def _shot(self, exposer: Exposer | ScanExposer, view: View, opening: bool) -> Shot:
         bench, shape = exposer.bench, exposer.geometry.object_shape
         key = view.pattern, int(time.monotonic() / _SLIDE_S) if view.pattern == SLIDES else 0
         changed = self._shown is None or self._shown[0] != key

@@ -29,12 +29,14 @@ from labapp.files import StrPath
 from recon.errors import LabError
 from recon.geometry import Beam, Geometry
 from recon.modulation import Modulation
+from recon.ptychography.relay import Relay
+from recon.ptychography.scan import ApertureScan
 
 FORMAT_VERSION = 1
-PRESETS = ("standard", "misaligned", "hardware")
+PRESETS = ("standard", "misaligned", "aperture-scan", "hardware")
 MAX_FILE_BYTES = 1_000_000
 MAX_FILTERS = 4
-_SECTIONS = ("format", "optics", "camera", "slm", "filter", "shutter", "meter", "simulation")
+_SECTIONS = ("format", "optics", "scan", "camera", "slm", "filter", "shutter", "meter", "simulation")
 
 
 class OpticsTable(Table):
@@ -47,6 +49,22 @@ class OpticsTable(Table):
     """At the SLM."""
     fixed_filters: tuple[Density, ...] = ()
     """Optical densities of filters that never move."""
+
+
+class ScanTable(Table):
+    """Its presence makes the layout aperture-scan."""
+
+    focal_length_mm: Positive  # of the lens between the SLM and the camera
+    window_mm: Positive  # the side of the sample holder's window, as imaged on the camera
+    side: int = 56
+    aperture: float = 15.0
+    overlap: float = 0.65
+    grid: int = 9
+    reverse_phase: bool = False  # no frame tells which way round the SLM lies in the spectrum
+
+    @property
+    def apertures(self) -> ApertureScan:
+        return ApertureScan(self.side, self.aperture, self.overlap, self.grid)
 
 
 class SimulationTable(Table):
@@ -63,6 +81,7 @@ class BenchConfig:
     optics: OpticsTable
     simulation: SimulationTable
     devices: Mapping[str, DeviceOptions]  # camera, slm, filter, filter2, ..., shutter, meter
+    scan: ScanTable | None = None
 
     @property
     def layout(self) -> Layout:
@@ -73,7 +92,21 @@ class BenchConfig:
             options.scale for options in self.devices.values() if isinstance(options, FilterOptions)
         )
         filters = FilterSeries(scales, sum(self.optics.fixed_filters))
+        if self.scan:
+            return Layout(
+                camera, slm, meter, filters, self.devices, relay=self._relay(self.scan, camera, slm)
+            )
         return Layout(camera, slm, meter, filters, self.devices, self._sharpest_focus_px(camera, slm))
+
+    def _relay(self, scan: ScanTable, camera: CameraOptions, slm: SlmOptions) -> Relay:
+        """With the zero order in the middle of the panel, and the window in the middle of the frame."""
+        pixel_um = camera.pixel_um * camera.binning
+        cycles = slm.pixel_um * pixel_um / (self.optics.wavelength_nm * scan.focal_length_mm)
+        cycles *= -1 if scan.reverse_phase else 1
+        zero_order, centre = (
+            ((rows - 1) / 2, (columns - 1) / 2) for rows, columns in (slm.shape, camera.frame_shape)
+        )
+        return Relay(zero_order, ((cycles, 0.0), (0.0, cycles)), centre, scan.window_mm * 1e3 / pixel_um)
 
     def _sharpest_focus_px(self, camera: CameraOptions, slm: SlmOptions) -> float:
         """lambda z / D, for a lens as wide as the lit part of the panel."""
@@ -103,6 +136,10 @@ class BenchConfig:
         )
 
     @property
+    def object_shape(self) -> tuple[int, ...]:
+        return self.scan.apertures.image_shape if self.scan else self.layout.slm.object_shape
+
+    @property
     def modulation(self) -> Modulation:
         return Modulation(math.pi * self.layout.slm.phase_range_pi)
 
@@ -118,7 +155,7 @@ class BenchConfig:
     @property
     def is_ideal(self) -> bool:
         """Wholly simulated and exactly as the file says, so that it needs no calibration."""
-        return self.is_simulated and self.simulation.preset == "standard"
+        return self.is_simulated and self.simulation.preset == "standard" and self.scan is None
 
     def with_simulated(self, names: str | Iterable[str]) -> "BenchConfig":
         """The same bench with stand-ins for these devices: names, or `camera,meter`, or `all`."""
@@ -180,6 +217,7 @@ def parse_bench(text: str, source: Path | None = None) -> BenchConfig:
     reader.problems += [unknown(key, _SECTIONS) for key in document if key not in _SECTIONS]
     optics = reader.table("optics", document.get("optics"), OpticsTable)
     simulation = reader.table("simulation", document.get("simulation", {}), SimulationTable)
+    scan = reader.table("scan", document["scan"], ScanTable) if "scan" in document else None
     devices = {
         name: options
         for name, table in _device_tables(document, reader)
@@ -192,7 +230,22 @@ def parse_bench(text: str, source: Path | None = None) -> BenchConfig:
             driver="manual", simulated=devices["camera"].simulated
         )
         devices["shutter"] = card
-    return BenchConfig(text, source, optics, simulation, devices)
+    config = BenchConfig(text, source, optics, simulation, devices, scan)
+    if scan:
+        try:
+            _check_scan(scan, config.layout)
+        except LabError as error:
+            raise LabError(f"{where} has mistakes:\n  [scan] {error}") from error
+    return config
+
+
+def _check_scan(scan: ScanTable, layout: Layout) -> None:
+    assert layout.relay is not None
+    if layout.slm.object_corner is not None:
+        raise LabError("The apertures are placed by the calibration; leave out object_corner under [slm].")
+    if layout.relay.window_side_px > 0.9 * min(layout.camera.frame_shape):
+        raise LabError("The window must leave a dark margin on the camera: at most 90 % of the frame's side.")
+    layout.relay.require_room(scan.apertures, layout.slm.shape)
 
 
 def _device_tables(document: Mapping[str, Any], reader: TableReader) -> list[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from drivers.operator import Nobody, Operator
 from drivers.registry import Context, find_driver, role_of
 from drivers.shutdown import safe_at_exit
 from drivers.simulated.operator import SimulatedOperator
+from drivers.simulated.scan_path import with_scan
 from drivers.simulated.scene import Scene
 from drivers.simulated.stand_ins import Simulator
 from drivers.simulated.truth import Truth, misaligned_truth, standard_truth
@@ -31,6 +32,8 @@ def true_bench(config: BenchConfig) -> Truth:
     )
     if simulation.preset == "misaligned":
         truth = misaligned_truth(truth, simulation.seed)
+    if relay := config.layout.relay:
+        truth = with_scan(truth, relay, misaligned=simulation.preset == "misaligned")
     if simulation.slm_time_constant_ms is not None:
         truth = replace(truth, slm=replace(truth.slm, time_constant_s=simulation.slm_time_constant_ms / 1e3))
     return replace(truth, camera=replace(truth.camera, stale_frames=simulation.stale_frames))

@@ -17,7 +17,7 @@ from calibration.results import (
     PhotonResult,
     SlmResult,
 )
-from calibration.steps.catalogue import STEPS, run_step, starting_record, step_named
+from calibration.steps.catalogue import run_step, starting_record, step_named, steps_for
 from calibration.steps.session import Choices, Session
 from calibration.sweep import is_graded, sweep_densities
 from calibration.values import Estimate, PositiveEstimate
@@ -59,6 +59,8 @@ def calibrate(
     config = bench if isinstance(bench, BenchConfig) else load_bench(bench)
     if camera_side not in (None, "before", "after"):
         raise LabError(f"The camera stands 'before' or 'after' the focus, not {camera_side!r}.")
+    if camera_side and config.scan:
+        raise LabError("--camera-side does not apply to an aperture scan, whose camera is in focus.")
     wanted = {step_named(name).name for name in steps}
     if wanted and start_from is None:
         raise LabError("To repeat a step alone, name the calibration to start from with --from.")
@@ -81,7 +83,7 @@ def calibrate(
         progress("Connecting", 1, 1)
         session = Session(devices, config.geometry, choices, progress)
         record = starting_record(session, earlier)
-        for step in STEPS:
+        for step in steps_for(config.scan is not None):
             if step.name in wanted or step.name not in record.verdicts:
                 try:
                     record = run_step(session, record, step)
@@ -126,6 +128,10 @@ def fitted_to(config: BenchConfig, record: Calibration, source: str = "The calib
         )
     if record.origin == "standard bench" and not config.is_ideal:
         raise LabError(f"{source} describes the simulated standard bench, and this is another.")
+    if record.bench.scanning != (config.scan is not None):
+        raise LabError(
+            f"{source} was made for the other layout: one has [scan] in its bench file, and one not."
+        )
     nominal = config.geometry
     known = {"wavelength_m": nominal.wavelength_m, "camera_shape": nominal.camera_shape}
     record.bench.require_same(record.bench.model_copy(update=known))

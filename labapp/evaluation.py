@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from labapp.files import StrPath
-from labapp.ptychography.datasets import is_ptychographic
 from labapp.ptychography.results import StackResult
 from labapp.split import Split
 from labapp.storage.nexus import reading
+from labapp.storage.opening import open_result
 from labapp.storage.result import Result
 from recon.errors import LabError
 from recon.metrics import scores
@@ -38,10 +38,6 @@ class Evaluation:
     split: str
     overall: Scores
     levels: tuple[Scores, ...]
-
-
-def open_result(path: StrPath) -> Result | StackResult:
-    return StackResult(path) if is_ptychographic(path) else Result(path)
 
 
 def frame_scores(result: Result | StackResult, index: int) -> dict[str, float]:

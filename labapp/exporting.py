@@ -1,7 +1,7 @@
 """Writes datasets, results and models in forms that other programs and people read."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,8 @@ from labapp.ptychography.exporting import PTYLAB_SUFFIXES, export_stacks
 from labapp.ptychography.results import StackResult
 from labapp.split import Split
 from labapp.storage.dataset import Dataset
+from labapp.storage.opening import open_stored
 from labapp.storage.result import Result
-from labapp.verification import open_stored
 from recon.errors import LabError
 from recon.progress import Progress, silent
 
@@ -119,6 +119,7 @@ def _write_table(
 
 
 def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> None:
+    reads: list[Callable[[int], NDArray[Any]]]
     if isinstance(stored, Dataset):
         pitch_m, name, reads = stored.geometry.camera_pitch_m, "frames", [stored.frame]
     else:

@@ -1,6 +1,7 @@
 """Takes frames of patterns at a light level that is set, verified and followed."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,11 @@ class Exposer:
         self.origin = Origin("acquired", tuple(config.simulated_roles))
         self.geometry, self.modulation = (calibration or config).geometry, (calibration or config).modulation
         self._held: tuple[float | None, Level, Reference] | None = None
+
+    def check(self, levels: Iterable[float]) -> dict[str, float]:
+        """Refuses a level out of reach, and a bench that has moved. Returns by how little it has."""
+        self.control.check_reachable(level for level in levels if not math.isnan(level))
+        return self.control.check_geometry()
 
     def forget_level(self) -> None:
         """The next frame gets fresh references."""

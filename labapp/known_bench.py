@@ -10,7 +10,10 @@ from recon.errors import LabError
 
 
 def require_calibration(bench: StrPath | None, calibration: StrPath | None) -> Calibration:
-    record = calibration_for(load_bench(Path(bench) if bench else None), calibration)
+    config = load_bench(Path(bench) if bench else None)
+    if config.scan:
+        raise LabError(f"{bench} is an aperture-scan bench, and this job is for the defocus layout.")
+    record = calibration_for(config, calibration)
     if record is None:
         raise LabError(
             f"This needs the calibration of {bench}. Run `labapp calibrate`, and pass --calibration."

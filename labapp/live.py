@@ -12,17 +12,21 @@ import torch
 
 from labapp.exposing import Shot
 from labapp.panels import Panel, frame_panel, phase_panel
+from labapp.ptychography.exposing import ScanShot
+from labapp.ptychography.pictures import image_panel, mosaic_panel
 from labapp.solving import FrameSolver
 from recon.errors import message_of
 from recon.evidence import FitJudge
 from recon.metrics import pcc
 from recon.options import MethodOptions
+from recon.ptychography.methods import choose_scan_method
+from recon.ptychography.options import PtychographyOptions
 
 
 @dataclass(frozen=True, eq=False)
 class LivePicture:
     frame: Shot
-    panels: dict[str, Panel]  # object (if known), frame, approximant, reconstruction
+    panels: dict[str, Panel]  # object (if known), frame, approximant or stack, reconstruction
     method: str
     note: str
     misfit: float  # above 1, the reconstruction does not explain its frame
@@ -35,7 +39,7 @@ class LiveReconstruction:
 
     def __init__(
         self,
-        options: MethodOptions,
+        options: MethodOptions | PtychographyOptions,
         on_picture: Callable[[LivePicture], None],
         on_error: Callable[[str], None],
     ) -> None:
@@ -80,7 +84,31 @@ class LiveReconstruction:
                 self._on_error(message_of(error))
 
 
-def picture_of(frame: Shot, options: MethodOptions, judge: FitJudge) -> LivePicture:
+def _scan_picture(shot: ScanShot, options: PtychographyOptions) -> LivePicture:
+    """From the apertures so far."""
+    method, started_s = choose_scan_method(options, shot.reader.scan), time.perf_counter()
+    solved = method.solve(shot.reader.scan, *shot.stack)
+    solve_s, image = time.perf_counter() - started_s, np.abs(solved.image)
+    truth = None if shot.greys is None else shot.greys / np.float32(255)
+    title = f"{method.name}, {shot.stack[1].any((1, 2)).sum()} of {shot.reader.scan.count} apertures"
+    panels = {} if truth is None else {"object": image_panel("Object", truth)}
+    panels |= {
+        "frame": frame_panel(shot.counts, shot.reference, shot.geometry),
+        "stack": mosaic_panel(shot.stack[0]),
+        "reconstruction": image_panel(title, image),
+    }
+    return LivePicture(
+        shot, panels, method.name, "", solved.misfit, None if truth is None else pcc(image, truth), solve_s
+    )
+
+
+def picture_of(frame: Shot, options: MethodOptions | PtychographyOptions, judge: FitJudge) -> LivePicture:
+    """A resumed run may be of the other layout than `options`; it then gets its own default method."""
+    if isinstance(frame, ScanShot):
+        return _scan_picture(
+            frame, options if isinstance(options, PtychographyOptions) else PtychographyOptions()
+        )
+    options = options if isinstance(options, MethodOptions) else MethodOptions()
     geometry, range_rad = frame.geometry, frame.modulation.phase_range_rad
     bench, measured = (
         (geometry, frame.modulation, (frame.photons,)),

@@ -9,16 +9,17 @@ import numpy as np
 
 from calibration.record import Calibration
 from drivers.operator import Operator
-from labapp.acquisition import SPECIMEN, OnFrame, record_frames
+from labapp.acquisition import SPECIMEN, OnFrame, exposer_for, record_frames
 from labapp.bench_file import BenchConfig, load_bench, parse_bench
 from labapp.benches import open_bench
 from labapp.calibrating import calibration_for
-from labapp.exposing import Exposer
 from labapp.files import StrPath, sole_writer
 from labapp.objects import open_objects
+from labapp.ptychography.datasets import StackDataset, as_greys
 from labapp.storage.checked import checksum
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import read_text, reading
+from labapp.storage.opening import open_dataset
 from labapp.units import checked_levels
 from recon.errors import LabError
 from recon.progress import Progress, silent
@@ -45,7 +46,7 @@ def resume(
     if not output.is_file():
         raise LabError(f"There is no dataset {output} to resume.")
     with sole_writer(output):
-        with Dataset(output) as dataset, reading(output):
+        with open_dataset(output) as dataset, reading(output):
             instrument = dataset.file["entry/instrument"]
             if "bench_file" not in instrument:
                 raise LabError(f"{output} was not acquired on a bench, so it cannot be resumed.")
@@ -64,8 +65,8 @@ def resume(
                 return output
         with open_bench(config, first_seed, operator) as devices:
             _check_identities(json.loads(texts["devices"]), devices.describe(), output)
-            exposer = Exposer(devices, config, record)
-            exposer.control.check_geometry()
+            exposer = exposer_for(devices, config, record)
+            exposer.check(())
             record_frames(exposer, output, first_seed, progress, on_frame)
     return output
 
@@ -76,7 +77,7 @@ def _require_same(name: str, first: object, given: object, output: Path) -> None
 
 
 def _check_plan(
-    dataset: Dataset,
+    dataset: Dataset | StackDataset,
     objects: StrPath | None,
     photons: float | Sequence[float] | None,
     count: int | None,
@@ -93,15 +94,19 @@ def _check_plan(
     _require_same("the count of repeats", first_repeats, repeats, dataset.path)
     if objects is None:
         return
-    stored = data["objects_crc32"][()][object_starts].tolist() if dataset.has_objects else []
-    shape = dataset.geometry.object_shape
+    stored: list[int] = []
+    shape = data["objects"].shape[1:] if "objects" in data else (16, 16)
+    if isinstance(dataset, Dataset):
+        stored = data["objects_crc32"][()][object_starts].tolist() if dataset.has_objects else []
+    elif dataset.objects is not None:
+        stored = [checksum(as_greys(dataset.objects[start])) for start in object_starts]
     given = () if objects == SPECIMEN else open_objects(objects, shape, len(object_starts), seed or 0)
     if list(map(checksum, given)) != stored:
         raise LabError(f"{dataset.path} was started with other objects than {objects}.")
 
 
 def _same_bench(
-    dataset: Dataset, texts: Mapping[str, str], bench: StrPath | BenchConfig | None
+    dataset: Dataset | StackDataset, texts: Mapping[str, str], bench: StrPath | BenchConfig | None
 ) -> BenchConfig:
     """The bench file as it is now, if it is still there; otherwise the dataset's copy."""
     path = Path(texts["bench_path"]) if texts["bench_path"] else None
@@ -118,10 +123,11 @@ def _same_bench(
 
 
 def _settings(config: BenchConfig) -> dict[str, Any]:
-    tables = {"optics": config.optics, "simulation": config.simulation, **config.devices}
+    tables = {"optics": config.optics, "scan": config.scan, "simulation": config.simulation, **config.devices}
     return {
         f"[{name}] {key}": str(value)
         for name, table in tables.items()
+        if table
         for key, value in table.model_dump(exclude=_FREE_TO_CHANGE).items()
     }
 

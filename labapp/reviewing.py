@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.panels import Panel, amplitude_panel, frame_panel, phase_panel
+from labapp.ptychography.datasets import is_ptychographic
+from labapp.ptychography.pictures import frames_panel, image_panel, result_panels
+from labapp.ptychography.results import StackResult, open_stack_file
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import Origin, file_kind
 from labapp.storage.result import Result
@@ -17,6 +20,8 @@ from recon.errors import LabError, message_of
 from recon.evidence import FitJudge
 from recon.metrics import scores
 from recon.options import MethodOptions
+from recon.ptychography.options import PtychographyOptions
+from recon.ptychography.scan import ApertureScan
 
 _SPECTRUM_RANGE_DB = 80
 
@@ -53,18 +58,23 @@ def is_labapp_file(path: Path) -> bool:
         return True
 
 
-def review(path: Path, index: int, requests: Sequence[MethodOptions]) -> Review:
+def review(path: Path, index: int, requests: Sequence[MethodOptions | PtychographyOptions]) -> Review:
     """A dataset is reconstructed by each request. A result shows what it holds. The file is not kept open."""
+    if is_ptychographic(path):
+        return _review_stacks(
+            path, index, [each for each in requests if isinstance(each, PtychographyOptions)]
+        )
     kind = file_kind(path)
     with Dataset(path) if kind == "dataset" else Result(path) as stored:
         if not len(stored):
             raise LabError(f"{path} holds no frames.")
-        geometry, range_rad, notes = stored.geometry, stored.modulation.phase_range_rad, []
+        geometry, range_rad = stored.geometry, stored.modulation.phase_range_rad
+        notes: list[str] = []
         if isinstance(stored, Dataset):
             frame = frame_panel(stored.frame(index), stored.reference(index), geometry)
             greys = stored.object(index) if stored.has_objects else None
             found = []
-            for options in requests:
+            for options in (each for each in requests if isinstance(each, MethodOptions)):
                 try:
                     found.append(_solved(stored, index, options, notes))
                 except LabError as error:
@@ -95,6 +105,47 @@ def review(path: Path, index: int, requests: Sequence[MethodOptions]) -> Review:
         )
 
 
+def _review_stacks(path: Path, index: int, requests: Sequence[PtychographyOptions]) -> Review:
+    with open_stack_file(path) as stored:
+        if not len(stored):
+            raise LabError(f"{path} holds no stacks.")
+        truth = None if stored.objects is None else image_panel("Object", stored.object(index))
+        found: list[tuple[str, Panel, float]] = []
+        if isinstance(stored, StackResult):
+            kind, frame, notes = "result", None, list(filter(None, [stored.process.note]))
+            misfit = 2.0 if stored.flagged[index] else 0.0
+            found = [(stored.process.method, panel, misfit) for panel in result_panels(stored, index)]
+        else:
+            kind, frame, notes = "dataset", frames_panel(stored, index), []
+            if isinstance(scan := stored.optics, ApertureScan):
+                from recon.ptychography.methods import choose_scan_method
+
+                for options in requests:
+                    try:
+                        solved = (method := choose_scan_method(options, scan)).solve(
+                            scan, *stored.scanned(index)
+                        )
+                        found.append(
+                            (method.name, image_panel(method.name, np.abs(solved.image)), solved.misfit)
+                        )
+                    except LabError as error:
+                        notes.append(message_of(error))
+            else:
+                notes.append("An LED array's field is reconstructed whole: press Reconstruct all.")
+        compared = [
+            Compared(
+                name,
+                panel,
+                {"misfit": misfit}
+                | (scores(panel.image, truth.image, 1.0) if truth and panel.units == truth.units else {}),
+            )
+            for name, panel, misfit in found
+        ]
+        return Review(
+            stored.origin, kind, len(stored), float(stored.photons[index]), frame, truth, compared, notes
+        )
+
+
 def _solved(dataset: Dataset, index: int, options: MethodOptions, notes: list[str]) -> Found:
     from labapp.solving import FrameSolver
 
@@ -107,12 +158,18 @@ def _solved(dataset: Dataset, index: int, options: MethodOptions, notes: list[st
 
 def error_panel(estimate: Panel, truth: Panel) -> Panel:
     limit = (truth.levels[1] - truth.levels[0]) / 4
-    error = estimate.image - truth.image
-    return Panel(f"Error of {estimate.title}", error, truth.units, (-limit, limit), truth.pitch_m, "berlin")
+    if estimate.units != truth.units:  # a phase beside a true amplitude
+        return spectrum_panel(estimate)
+    error, title = _grey(estimate) - _grey(truth), f"Error of {estimate.title}"
+    return replace(truth, title=title, image=error, levels=(-limit, limit), colour_map="berlin")
+
+
+def _grey(picture: Panel) -> NDArray[np.float32]:
+    return np.asarray(np.atleast_3d(picture.image).mean(2), np.float32)
 
 
 def spectrum_panel(picture: Panel) -> Panel:
-    spectrum_db = np.fft.fftshift(mean_spectrum_db(picture.image[None]))
+    spectrum_db = np.fft.fftshift(mean_spectrum_db(_grey(picture)[None]))
     levels = float(spectrum_db.max()) - _SPECTRUM_RANGE_DB, float(spectrum_db.max())
     title = f"Spectrum of {picture.title}, to Nyquist"
     return replace(

@@ -19,6 +19,7 @@ _MAX_FILE_BYTES = 1_000_000
 _SIMULATED_S_PER_PIXEL = 1e-7
 _READ_OUT_S = 0.05
 _REFERENCE_FRAMES = 30
+_SCAN_SNAPS = 25
 
 
 class RunPlan(BaseModel):
@@ -89,9 +90,13 @@ def cost_of(
     )
     if config.is_simulated:
         snap_s, settle_s = _SIMULATED_S_PER_PIXEL * math.prod(camera.frame_shape), 0
-    references_s = len(exposures_s) * _REFERENCE_FRAMES * snap_s
+    if config.scan:  # a probe, a longer frame, and the interlock's steps up to each one's gain
+        snap_s, settle_s, pause_s = (
+            config.scan.apertures.count * part for part in (_SCAN_SNAPS * snap_s, settle_s, pause_s)
+        )
+    references_s = 0 if config.scan else len(exposures_s) * _REFERENCE_FRAMES * snap_s
     return (
-        outline.frame_count,
+        outline.frame_count * (config.scan.apertures.count if config.scan else 1),
         outline.size_bytes,
         outline.frame_count * (snap_s + settle_s + pause_s) + references_s,
     )

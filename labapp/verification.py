@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from labapp.files import StrPath
-from labapp.ptychography.datasets import StackDataset, is_ptychographic
-from labapp.ptychography.results import StackResult, open_stack_file
+from labapp.ptychography.datasets import StackDataset
+from labapp.ptychography.results import StackResult
 from labapp.storage.dataset import Dataset
-from labapp.storage.nexus import file_kind
-from labapp.storage.result import Result
+from labapp.storage.opening import open_stored
 from recon.errors import LabError
 from recon.progress import Progress, silent
 
@@ -19,12 +17,6 @@ class Verdict:
     frames: int
     frames_planned: int
     damaged: dict[int, list[str]]  # for each damaged frame, counted from 0, the parts that are
-
-
-def open_stored(file: StrPath) -> Dataset | Result | StackDataset | StackResult:
-    if is_ptychographic(file):
-        return open_stack_file(file)
-    return Dataset(file) if file_kind(Path(file)) == "dataset" else Result(file)
 
 
 def verify(file: StrPath, *, progress: Progress = silent) -> Verdict:

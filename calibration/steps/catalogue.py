@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from calibration.conditions import identify, require_cold
 from calibration.record import Calibration, StepName, Verdict
+from calibration.steps.aperture_scan import measure_extinction, measure_relay
 from calibration.steps.camera import measure_camera
 from calibration.steps.dark import measure_dark
 from calibration.steps.geometry import measure_geometry
@@ -96,8 +97,40 @@ STEPS = (
 )
 
 
-def step_named(name: str) -> Step:
-    for step in STEPS:
+_SCAN_STEPS = (
+    replace(
+        STEPS[0],
+        instructions=f"{STEPS[0].instructions} Take the sample holder out, and turn the "
+        "polarisers so that the blank SLM passes the most light.",
+    ),
+    *STEPS[1:3],
+    Step(
+        "slm",
+        "slm",
+        "SLM",
+        "Take the meter and the sample holder out of the beam. Leave the polarisers as they will be during a "
+        "run: this step finds the drive that closes the SLM, and how much still leaks.",
+        measure_extinction,
+        spoils=lambda old, new: ("geometry",),
+    ),
+    Step(
+        "geometry",
+        "alignment",
+        "Apertures",
+        "When asked, put the empty sample holder in. Its square window must be in focus, with darkness all "
+        "around it on the camera. This step finds where the sample's spectrum lies on the SLM.",
+        measure_relay,
+    ),
+    replace(STEPS[5], instructions=f"Take the sample holder out. {STEPS[5].instructions}"),
+)
+
+
+def steps_for(scanning: bool) -> tuple[Step, ...]:
+    return _SCAN_STEPS if scanning else STEPS
+
+
+def step_named(name: str, scanning: bool = False) -> Step:
+    for step in steps_for(scanning):
         if step.name == name.strip().lower():
             return step
     raise LabError(f"There is no step {name!r}; choose from {', '.join(step.name for step in STEPS)}.")

@@ -1,5 +1,7 @@
 """Pictures of patterns on the SLM, ready for the fits: without offset, smear or bad pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -18,14 +20,18 @@ _MOST_FRAMES = 8
 
 
 class PatternCamera:
-    def __init__(self, session: Session, record: Calibration, exposure_s: float) -> None:
+    def __init__(self, session: Session, record: Calibration, exposure_s: float, fill: float = _FILL) -> None:
         camera = needed(record.camera, "camera")
-        self._session, self._light = session, find_light(session, exposure_s, _FILL)
+        self._session, self._light = session, find_light(session, exposure_s, fill)
         self._smear_fraction = camera.frame_transfer_s.value / self._light.exposure_s
         self._limit_counts = camera.gains[0].offset_counts + camera.linear_limit_counts
         self._bad = bad_pixels_of(record)
         self._frames = min(_MOST_FRAMES, max(1, _LEAST_PIXELS // self._bad.size))
         self.settle_s = max(1.0, session.bench.settle_s)  # generous, until it has been measured
+
+    def renew_dark(self) -> None:
+        """Later pictures then share no noise with earlier ones."""
+        self._light = replace(self._light, dark=mean_frame(self._session.dark(self._frames)))
 
     def show(self, drive: NDArray[np.integer], settle_s: float | None = None) -> None:
         self._session.bench.show_drive(drive, self.settle_s if settle_s is None else settle_s)

@@ -1,8 +1,13 @@
 """The simulated operator, who works the simulated devices and leaves the real ones to a person."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from drivers.operator import Action, Operator, Request
 from drivers.registry import role_of
 from drivers.simulated.scene import Scene
+
+_EMPTY_WINDOW = np.ones((2, 2))
 
 
 def filter_index(scene: Scene, name: str) -> int:
@@ -14,6 +19,7 @@ class SimulatedOperator:
         self._scene, self._person = scene, person
         self._zero_w = 0.0
         self.overlooks: set[Action] = set()  # confirmed but not done, to rehearse a mistake
+        self.next_sample: NDArray[np.inexact] = _EMPTY_WINDOW
 
     def confirm(self, request: Request) -> None:
         scene, action = self._scene, request.action
@@ -26,6 +32,10 @@ class SimulatedOperator:
                 scene.move_filter(filter_index(scene, request.device), request.value)
             elif action in (Action.COVER_CAMERA, Action.UNCOVER_CAMERA):
                 scene.set_camera_covered(action is Action.COVER_CAMERA)
+            elif action in (Action.PLACE_HOLDER, Action.PLACE_SAMPLE):
+                scene.place_sample(self.next_sample if action is Action.PLACE_SAMPLE else _EMPTY_WINDOW)
+            elif action is Action.REMOVE_HOLDER:
+                scene.place_sample(None)
             elif action is Action.ZERO_METER:
                 self._zero_w = scene.meter_zero_w()
         if action in (Action.INSERT_METER, Action.REMOVE_METER) and action not in self.overlooks:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from drivers.clock import Clock
 from drivers.layout import Layout
 from drivers.protocols import Frame, Greys
 from drivers.simulated.faults import Faults
 from drivers.simulated.light_path import Image, LightPath, beam_share_ratio
+from drivers.simulated.scan_path import ScanPath
 from drivers.simulated.truth import Truth
 from recon.camera_noise import simulate_counts
 
@@ -35,7 +37,11 @@ class Scene:
         self.worst_overexposure = 0.0  # the largest peak ever met with EM gain on, over the camera's range
 
         self._filter_positions = list(self.filter_drives)  # where the glass is
-        self._light_path = LightPath(truth.geometry, truth.slm, layout.slm)
+        self._light_path = (
+            ScanPath(truth, truth.relay, layout.slm)
+            if truth.relay
+            else LightPath(truth.geometry, truth.slm, layout.slm)
+        )
         self._camera_rng, self._meter_rng, rng = np.random.default_rng(seed).spawn(3)
         self._laser_phase_rad, self._offset_phase_rad = rng.uniform(0, 2 * math.pi, 2)
         self._warmth = (0.0, 0.0)  # kelvin above the set point, and when
@@ -52,6 +58,12 @@ class Scene:
 
     def set_camera_covered(self, covered: bool) -> None:
         self.camera_covered = covered
+        self._watch()
+
+    def place_sample(self, sample: NDArray[np.inexact] | None) -> None:
+        """In an aperture scan's holder. None takes the holder out."""
+        assert isinstance(self._light_path, ScanPath)
+        self._light_path.place(sample)
         self._watch()
 
     def set_em_gain(self, setting: float) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recon.camera_noise import CameraNoise
 from recon.geometry import Geometry
+from recon.ptychography.relay import Relay
 
 LASER_PHOTONS_PER_S = 5e6  # detected per pixel with no filter at all: 10,000 in 2 ms
 
@@ -54,6 +55,7 @@ class SlmTruth:
     bow: float = 0.0
     amplitude_loss: float = 0.0
     time_constant_s: float = 0.0
+    closed_drive: float = 255.0  # between polarisers, in an aperture scan
 
     def phase_rad(self, drive: NDArray[np.float32]) -> NDArray[np.float32]:
         x = drive / 255
@@ -99,6 +101,7 @@ class Truth:
     laser_drift: float = 0.0  # relative amplitude
     drift_period_s: float = 1800.0
     seed: int = 0  # places the sensor's blemishes
+    relay: Relay | None = None  # makes the layout aperture-scan
 
 
 def standard_truth(geometry: Geometry, quantum_efficiency: float, phase_range_rad: float) -> Truth:

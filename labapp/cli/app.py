@@ -1,6 +1,7 @@
 """The `labapp` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -15,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "gui": running.gui,
     "selftest": running.selftest,
     "init": bench.init,
@@ -32,7 +33,8 @@ for name, command in {
     "info": data.info,
     "verify": data.verify,
     "export": data.export,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 
 

@@ -22,7 +22,7 @@ Simulate = Annotated[
 def init(
     path: Annotated[Path, typer.Argument(metavar="BENCH.toml", help="The bench file to write.")],
     preset: Annotated[
-        str, typer.Option(help="standard or misaligned (both simulated), or hardware.")
+        str, typer.Option(help="standard, misaligned or aperture-scan (all simulated), or hardware.")
     ] = "standard",
     seed: Seed = None,
     overwrite: Overwrite = False,

@@ -174,7 +174,7 @@ def reconstruct(
 ) -> None:
     """Reconstruct every frame or stack. An interrupted job resumes when the command is repeated."""
     from labapp import reconstruction
-    from labapp.evaluation import open_result
+    from labapp.storage.opening import open_result
     from labapp.storage.result import Result
 
     with progress_bar() as progress:

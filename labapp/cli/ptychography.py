@@ -11,12 +11,11 @@ from labapp.cli.terminal import AsJson, Output, Overwrite, Seed, print_facts, pr
 from labapp.units import parse_quantity
 from recon.errors import LabError
 from recon.ptychography.generators.recipe import GENERATORS
-from recon.ptychography.microscope.geometry import LED_AXES
-from recon.ptychography.options import BASELINES, DEEP_METHODS, METHODS, PtychographyOptions
-from recon.ptychography.scan import ApertureScan, preset_scan
+from recon.ptychography.options import BASELINES, DEEP_METHODS, LED_AXES, METHODS, PtychographyOptions
 
 if TYPE_CHECKING:
     from labapp.ptychography.led_table import LedGrid
+    from recon.ptychography.scan import ApertureScan
 
 METHOD_HELP = f"Ptychography: {', '.join(METHODS)}. Default: epry for an LED array, else masked-fit."
 TILE_PX = PtychographyOptions.tile_px
@@ -155,7 +154,9 @@ def described_scan(
     aperture: float | None = None,
     overlap: float | None = None,
     grid: int | None = None,
-) -> ApertureScan:
+) -> "ApertureScan":
+    from recon.ptychography.scan import preset_scan
+
     scan = preset_scan(preset)
     side_px = scan.side_px if size is None else size
     return replace(

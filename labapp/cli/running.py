@@ -111,6 +111,7 @@ def acquire(
     from labapp.cli.operator import TerminalOperator
     from labapp.objects import BUILTIN
     from labapp.storage.dataset import Dataset
+    from labapp.storage.opening import open_dataset
 
     with progress_bar() as progress:
         request: dict[str, Any] = {
@@ -135,5 +136,6 @@ def acquire(
                 overwrite=overwrite,
                 **request,
             )
-    with Dataset(output) as dataset:
-        typer.echo(f"{output}: {len(dataset)} frames, {dataset.origin}", err=True)
+    with open_dataset(output) as dataset:
+        things = "frames" if isinstance(dataset, Dataset) else "stacks"
+        typer.echo(f"{output}: {len(dataset)} {things}, {dataset.origin}", err=True)

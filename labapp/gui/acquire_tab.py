@@ -28,7 +28,7 @@ from recon.progress import Progress
 if TYPE_CHECKING:
     from labapp.live import LivePicture, LiveReconstruction
 
-_SIMULATED_PAUSE_S = 0.7  # long enough to take each picture in
+_SIMULATED_PAUSE_S = (0.7, 0.1)  # long enough to take in each picture, and each aperture of a scan
 
 
 class AcquireTab(QWidget):
@@ -44,7 +44,7 @@ class AcquireTab(QWidget):
         self.form.add("Live method", self.method)
         self.form.add("", self.estimate)
         self.form.add("", self.resume)
-        self.grid = PanelGrid(2, "Press Start to record, and to watch the phase emerge.")
+        self.grid = PanelGrid(2, "Press Start to record, and to watch the image emerge.")
         self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons", "bottom": "frame"})
         self.levels.setFixedHeight(110)
         self.levels.getAxis("left").enableAutoSIPrefix(False)
@@ -61,14 +61,14 @@ class AcquireTab(QWidget):
         self.levels.setMaximumWidth(340)
         self.dataset: Path | None = None
         self._unfinished: Path | None = None
-        self._photons: list[float] = []
+        self.photons_seen: list[float] = []
         self._live: LiveReconstruction | None = None
         self._costing = Latest(self._show_cost, self)
         self._pictures = Mailbox(self._show_picture, self)
         self._problems = Mailbox(
             lambda text: say(self.status, f"Recording goes on, with no picture: {text}", AMBER), self
         )
-        self._level_seen.connect(self._photons.append)
+        self._level_seen.connect(self.photons_seen.append)
         for signal in (self.form.changed, self.rest.valueChanged):
             signal.connect(self._plan_changed)
         self.form.failed.connect(self.controls.fail)
@@ -79,7 +79,9 @@ class AcquireTab(QWidget):
         self._bench_changed()
 
     def _bench_changed(self) -> None:
-        self.rest.setValue(_SIMULATED_PAUSE_S if self._session.config.is_simulated else 0)
+        config = self._session.config
+        self.rest.setValue(_SIMULATED_PAUSE_S[config.scan is not None] if config.is_simulated else 0)
+        self.method.suit(ptychography=config.scan is not None)
         self.form.suit(calibrated=self._session.calibration is not None)
         self._plan_changed()
 
@@ -159,7 +161,7 @@ class AcquireTab(QWidget):
 
         def begin() -> None:
             self.dataset = path
-            self._photons.clear()
+            self.photons_seen.clear()
             self.resume.setEnabled(False)
             self.controls.show_command(command)
             self.job.start(work)
@@ -169,7 +171,7 @@ class AcquireTab(QWidget):
     def _show_picture(self, picture: "LivePicture") -> None:
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
         report_picture(self.status, picture)
-        self.level_curve.setData(self._photons, connect="finite")
+        self.level_curve.setData(self.photons_seen, connect="finite")
         if self.job.running:
             gain = picture.frame.reference.em_gain_setting
             self._session.interlock_changed.emit(
@@ -179,7 +181,9 @@ class AcquireTab(QWidget):
     def _ended(self, outcome: object) -> None:
         assert self.dataset is not None
         self._live, kept = None, self.dataset.exists()
-        self._unfinished = self.dataset if kept and self._photons and isinstance(outcome, Exception) else None
+        self._unfinished = (
+            self.dataset if kept and self.photons_seen and isinstance(outcome, Exception) else None
+        )
         self.resume.setText("Resume this run" if self._unfinished else "Resume a run…")
         self.resume.setEnabled(True)
         if not isinstance(outcome, Exception):

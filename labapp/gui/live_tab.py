@@ -89,11 +89,13 @@ class LiveTab(QWidget):
         self.by_hand.setChecked(not calibrated)
         self.by_hand.setEnabled(calibrated)
         self.manual.suit(self._session.config)
+        self.method.suit(ptychography=self._session.config.scan is not None)
         self._changed()
 
     def _changed(self) -> None:
         by_hand = self.by_hand.isChecked()
         self.photons.setEnabled(not by_hand)
+        self.pattern.setEnabled(by_hand or self._session.config.scan is None)  # a scan shows its apertures
         self.manual.setEnabled(by_hand and self.job.running)
         if by_hand:
             self.grid.show_panels({}, False)

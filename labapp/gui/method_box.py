@@ -1,46 +1,65 @@
 """Chooses a method or a trained model, and reports on live pictures."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from PyQt6.QtCore import QSignalBlocker
 from PyQt6.QtWidgets import QComboBox, QLabel
 
 from labapp.gui.fields import choose_file, say
 from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, RED
 from recon.options import METHODS, MethodOptions
+from recon.ptychography.options import METHODS as STACK_METHODS
+from recon.ptychography.options import PtychographyOptions
 
 if TYPE_CHECKING:
     from labapp.live import LivePicture
 
-_OTHER = "A model file…"
+_AUTOMATIC, _OTHER = "automatic", "A model file…"
 
 
 class MethodBox(QComboBox):
-    def __init__(self, session: Session, first: str | None = None) -> None:
+    """Lists one layout's methods. `first` is the choice to begin with, for defocus and for ptychography."""
+
+    def __init__(self, session: Session, first: tuple[str, str] = (_AUTOMATIC, _AUTOMATIC)) -> None:
         super().__init__()
-        self._session = session
-        self.setToolTip("Automatic is unrolled where that is valid, and poisson-tv elsewhere")
+        self._session, self._first = session, first
+        self._kind: type[MethodOptions | PtychographyOptions] | None = None
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.addItem("automatic", MethodOptions())
-        for method in METHODS:
-            self.addItem(method, MethodOptions(method))
-        self.addItem(_OTHER, MethodOptions())
-        self._add_models()
-        self.setCurrentText(first or "automatic")
+        self.suit(ptychography=False)
         session.models_changed.connect(self._add_models)
         self.textActivated.connect(self._activated)
 
     @property
-    def options(self) -> MethodOptions:
-        options: MethodOptions = self.currentData()
+    def options(self) -> MethodOptions | PtychographyOptions:
+        options: MethodOptions | PtychographyOptions = self.currentData()
         return options
+
+    def suit(self, ptychography: bool) -> None:
+        if (kind := PtychographyOptions if ptychography else MethodOptions) is self._kind:
+            return
+        self._kind = kind
+        self.setToolTip(
+            "Automatic is epry for an LED array, and masked-fit, which assumes nothing, for a scan"
+            if ptychography
+            else "Automatic is unrolled where that is valid, and poisson-tv elsewhere"
+        )
+        with QSignalBlocker(self):
+            self.clear()
+            self.addItem(_AUTOMATIC, kind())
+            for method in STACK_METHODS if ptychography else METHODS:
+                self.addItem(method, kind(method))
+            self.addItem(_OTHER, kind())
+            self._add_models()
+            self.setCurrentText(self._first[ptychography])
 
     def _add_models(self) -> None:
         known = [self.itemData(index).model for index in range(self.count())]
         for path in self._session.remembered("models"):
             if path not in known:
-                self.insertItem(self.count() - 1, path.name, MethodOptions(model=path))
+                self.insertItem(self.count() - 1, path.name, replace(self.itemData(0), model=path))
 
     def _activated(self, text: str) -> None:
         if text == _OTHER:
@@ -49,7 +68,7 @@ class MethodBox(QComboBox):
             )
             if path:
                 self._session.add_model(path)
-            self.setCurrentText(path.name if path else "automatic")
+            self.setCurrentText(path.name if path else _AUTOMATIC)
 
 
 def report_picture(label: QLabel, picture: "LivePicture") -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,13 @@ from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.importing import import_frames
 from labapp.panels import Panel, save_panels
+from labapp.ptychography.datasets import is_ptychographic
+from labapp.ptychography.importing import import_led_stack
+from labapp.ptychography.ptylab import is_ptylab
 from labapp.reconstruction import reconstruct
 from labapp.reviewing import Review, error_panel, is_labapp_file, review, spectrum_panel
 from recon.errors import LabError, message_of
+from recon.options import MethodOptions
 from recon.progress import Progress
 
 _COLUMNS = 3
@@ -37,10 +42,11 @@ class ReviewTab(QWidget):
         self._session, self.job = session, Job(self)
         self.path: Path | None = None
         self.shown: Review | None = None
+        self._stacks = False
         self.about, self.figures, self.importer = plain_label(), plain_label(), ImportDialog(self)
         self.slider, self.index = QSlider(Qt.Orientation.Horizontal), whole_number(0, 0, 0, "")
         self.slider.setMaximum(0)
-        self.first, self.second = MethodBox(session), MethodBox(session, "approximant")
+        self.first, self.second = MethodBox(session), MethodBox(session, ("approximant", "iera"))
         self.absorbing, self.lower_row = QCheckBox("The specimen absorbs: show amplitude"), QComboBox()
         self.lower_row.addItems(["error maps", "spectra"])
         self.export = button(
@@ -80,7 +86,7 @@ class ReviewTab(QWidget):
             self.absorbing.toggled,
         ):
             signal.connect(self._refresh)
-        self.lower_row.currentIndexChanged.connect(lambda: self.shown and self._show(self.shown))
+        self.lower_row.currentIndexChanged.connect(lambda: self._show(self.shown) if self.shown else None)
         self.importer.accepted.connect(self._import)
         self.job.ended.connect(lambda outcome: self._then(outcome))
         session.recorded.connect(self.open)
@@ -92,12 +98,39 @@ class ReviewTab(QWidget):
 
     def open(self, path: Path) -> None:
         if not is_labapp_file(path):
-            self.importer.ask(path)
+            self._bring_in(path)
             return
+        with suppress(LabError):  # the review says what is wrong with the file
+            self._stacks = is_ptychographic(path)
+        for box in (self.first, self.second):
+            box.suit(ptychography=self._stacks)
+        self.absorbing.setVisible(not self._stacks)
         self.path, self.shown = path, None
         self._session.remember("recent", path)
         self.index.setValue(0)
         self._refresh()
+
+    def _bring_in(self, file: Path) -> None:
+        """A PtyLab file states all that is needed. Other frames need the operator's word."""
+        with suppress(LabError):
+            if is_ptylab(file):
+                output = self._import_path(file)
+                self._run(
+                    lambda progress: import_led_stack(file, output, progress=progress),
+                    self._opened,
+                    command_line("import", file, output=output),
+                )
+                return
+        self.importer.ask(file)
+
+    def _import_path(self, file: Path) -> Path:
+        with suppress(OSError):  # the import says what is wrong with the folder
+            self._session.folder.mkdir(parents=True, exist_ok=True)
+        return unused_path(self._session.folder / f"{file.stem}.h5")
+
+    @property
+    def _absorbing(self) -> bool:
+        return self.absorbing.isChecked() and not self._stacks
 
     def showEvent(self, event: QShowEvent | None) -> None:
         if self.shown is None:
@@ -115,11 +148,18 @@ class ReviewTab(QWidget):
         index, chosen, absorbing = (
             self.index.value(),
             (self.first.options, self.second.options),
-            self.absorbing.isChecked(),
+            self._absorbing,
         )
         say(self.figures, "Working…")
         self.loading.ask(
-            lambda: review(path, index, [replace(options, absorbing=absorbing) for options in chosen])
+            lambda: review(
+                path,
+                index,
+                [
+                    replace(each, absorbing=absorbing) if isinstance(each, MethodOptions) else each
+                    for each in chosen
+                ],
+            )
         )
         if not self.job.running:
             options = {"method": chosen[0].method, "model": chosen[0].model, "absorbing": absorbing}
@@ -135,12 +175,13 @@ class ReviewTab(QWidget):
             return
         assert self.path is not None
         self.shown, simulated = found, bool(found.origin.simulated_devices)
+        things = "stacks" if self._stacks else "frames"
         light = (
             "light level unknown" if math.isnan(found.photons) else f"{found.photons:.3g} photons per pixel"
         )
         say(
             self.about,
-            f"{self.path.name}\n{found.origin}\n{found.frames} frames; {light}",
+            f"{self.path.name}\n{found.origin}\n{found.frames} {things}; {light}",
             AMBER if simulated else None,
         )
         self.slider.setMaximum(found.frames - 1)
@@ -190,7 +231,7 @@ class ReviewTab(QWidget):
         request: dict[str, Any] = {
             "method": options.method,
             "model": options.model,
-            "absorbing": self.absorbing.isChecked(),
+            "absorbing": self._absorbing,
         }
         self._run(lambda progress: reconstruct(path, output, progress=progress, **request), self._opened)
 
@@ -200,10 +241,9 @@ class ReviewTab(QWidget):
         if self.importer.on_bench.isChecked():
             for options in (request, typed):
                 options |= {"bench": session.config.source, "calibration": session.calibration_path}
-        output = unused_path(session.folder / f"{file.stem}.h5")
+        output = self._import_path(file)
 
         def work(progress: Progress) -> Path:
-            output.parent.mkdir(parents=True, exist_ok=True)
             return import_frames(file, output, progress=progress, **request)
 
         def then(outcome: Path | Exception) -> None:

@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from labapp.files import StrPath
 from labapp.objects import Objects
-from labapp.split import USUAL_SHARES, split_objects
+from labapp.split import USUAL_SHARES
+from labapp.storage.checked import CheckedStack, allocate_checked
 from labapp.storage.nexus import (
     Origin,
     create_entry,
@@ -26,14 +27,14 @@ from labapp.storage.nexus import (
     require_space,
     write_json,
 )
-from labapp.storage.recorder import MAX_FRAMES, storable
+from labapp.storage.recorder import MAX_FRAMES, storable, write_plan
 from recon.errors import LabError
 from recon.progress import Progress
 from recon.ptychography.microscope.geometry import Microscope
 from recon.ptychography.scan import ApertureScan
 
 DATASET, RESULT = "ptychography dataset", "ptychography result"
-AMPLITUDES, INTENSITIES = "amplitudes", "intensities"
+AMPLITUDES, INTENSITIES, COUNTS = "amplitudes", "intensities", "counts"
 _CHUNK_PX = 128
 
 Optics = ApertureScan | Microscope
@@ -55,63 +56,96 @@ class StackOutline:
     object_count: int = 1
     objects: Objects | None = None
     levels: Sequence[float] = (math.nan,)
+    repeats: int = 1
+    held_back: tuple[float, float] = USUAL_SHARES
+    camera_shape: tuple[int, int] | None = (
+        None  # given, the frames are a bench's, and not on the object's grid
+    )
     dtype: DTypeLike = np.float32
     kept_share: float = 1.0  # below 1, the frames are mostly zeros and are compressed
-    held_back: tuple[float, float] = USUAL_SHARES
+    sample: str = ""
     notes: str = ""
     instrument: Mapping[str, str] = field(default_factory=dict)  # texts for /entry/instrument
 
+    def __post_init__(self) -> None:
+        if not 1 <= self.frame_count <= MAX_FRAMES:
+            raise LabError(f"A dataset holds 1 to {MAX_FRAMES:,} stacks, not {self.frame_count:,}.")
+
     @property
-    def count(self) -> int:
-        return self.object_count * len(self.levels)
+    def frame_count(self) -> int:
+        """Of stacks, as `frames_done` counts them."""
+        return self.object_count * len(self.levels) * self.repeats
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frame_count, self.optics.count, *(self.camera_shape or self.optics.stack_shape[1:])
+
+    @property
+    def size_bytes(self) -> int:
+        return round(
+            math.prod(self.shape) * np.dtype(self.dtype).itemsize * min(2 * self.kept_share + 0.02, 1)
+        )
+
+
+def as_greys(image: Floats) -> NDArray[np.uint8]:
+    return np.rint(image * 255).astype(np.uint8)
 
 
 def create_stacks(path: Path, outline: StackOutline, progress: Progress) -> h5py.File:
-    """Lays the file out, and leaves it open. HDF5 keeps checksums of frames, mask and objects."""
-    optics, count, shape = outline.optics, outline.count, outline.optics.stack_shape
-    if count > MAX_FRAMES:
-        raise LabError(f"{count:,} stacks are more than the {MAX_FRAMES:,} that a dataset may hold.")
-    sample_bytes = np.dtype(outline.dtype).itemsize * min(2 * outline.kept_share + 0.02, 1)
-    require_space(path, round(count * math.prod(shape) * sample_bytes))
+    """Lays the file out, and leaves it open."""
+    require_space(path, outline.size_bytes)
     file = h5py.File(path, "x")
     try:
         entry = create_entry(file, DATASET, "data", outline.title, outline.origin)
         entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), storable(outline.notes)
+        create_group(entry, "sample", "NXsample")["name"] = storable(outline.sample)
         instrument = create_group(entry, "instrument", "NXinstrument")
-        write_json(instrument, "microscope" if isinstance(optics, Microscope) else "scan", optics)
+        write_json(
+            instrument, "microscope" if isinstance(outline.optics, Microscope) else "scan", outline.optics
+        )
         instrument.update(outline.instrument)
-        _create_data(create_group(entry, "data", "NXdata", signal="frames"), outline, shape, progress)
+        data = create_group(entry, "data", "NXdata", signal="frames")
+        _create_columns(data, outline, progress)
+        _create_frames(data, outline)
     except BaseException:
         file.close()
         raise
     return file
 
 
-def _create_data(data: h5py.Group, outline: StackOutline, shape: tuple[int, ...], progress: Progress) -> None:
-    count, optics, levels = outline.count, outline.optics, len(outline.levels)
-    object_index, level_index = np.indices((outline.object_count, levels)).reshape(2, -1)
-    data["frames_done"], data["object_index"] = 0, object_index
-    data["photons_requested"] = np.array(outline.levels, float)[level_index]
-    data["photons"], data["photons_errors"] = np.full((2, count), np.nan)
-    data["split"] = split_objects(outline.object_count, outline.held_back)[object_index]
-    data["split"].attrs["meaning"] = "0 training, 1 validation, 2 test"
-    # A microscope's frames are read a tile at a time, and a scan's a stack at a time.
-    tile = (1, *(min(side, _CHUNK_PX) for side in shape[1:]))
-    layout = {"shape": (count, *shape), "chunks": (1, *(tile if isinstance(optics, Microscope) else shape))}
-    packed = {"compression": "gzip", "compression_opts": 1} if outline.kept_share < 1 else {}
-    frames = data.create_dataset("frames", dtype=outline.dtype, fletcher32=True, **layout, **packed)
-    frames.attrs["units"] = outline.units
-    data.create_dataset("mask", dtype=np.bool_, fillvalue=True, fletcher32=True, **layout, **packed)
-    if outline.objects is not None and isinstance(optics, ApertureScan):
+def _create_columns(data: h5py.Group, outline: StackOutline, progress: Progress) -> None:
+    count, each = outline.frame_count, len(outline.levels) * outline.repeats
+    object_index, level_index, _ = np.indices(
+        (outline.object_count, len(outline.levels), outline.repeats)
+    ).reshape(3, -1)
+    write_plan(data, object_index, level_index, outline.levels, outline.held_back)
+    if outline.objects is not None:
         data.create_dataset(
             "object_names", data=list(map(storable, outline.objects.names)), dtype=h5py.string_dtype()
         )
-        objects = create_images(data, "objects", count, optics.image_shape)
+        objects = create_images(data, "objects", count, outline.optics.stack_shape[1:])
         for index, greys in enumerate(outline.objects):
             progress("Reading objects", index + 1, outline.object_count)
-            objects[index * levels : (index + 1) * levels] = np.repeat(
-                greys[None] / np.float32(255), levels, 0
-            )
+            objects[index * each : (index + 1) * each] = np.repeat(greys[None] / np.float32(255), each, 0)
+
+
+def _create_frames(data: h5py.Group, outline: StackOutline) -> None:
+    """A bench's frames get a fixed place, so that recording changes no structure. HDF5 checks others."""
+    stack = outline.shape[1:]
+    # A microscope's frames are read a tile at a time, and a scan's a stack at a time.
+    piece = (
+        (1, *(min(side, _CHUNK_PX) for side in stack[1:]))
+        if isinstance(outline.optics, Microscope)
+        else stack
+    )
+    layout = {"shape": outline.shape, "chunks": (1, *piece), "fletcher32": True}
+    layout |= {"compression": "gzip", "compression_opts": 1} if outline.kept_share < 1 else {}
+    data.create_dataset("mask", dtype=np.bool_, fillvalue=True, **layout)
+    if outline.camera_shape:
+        allocate_checked(data, "frames", outline.shape, outline.dtype)
+    else:
+        data.create_dataset("frames", dtype=outline.dtype, **layout)
+    data["frames"].attrs["units"] = outline.units
 
 
 def create_images(group: h5py.Group, name: str, count: int, shape: tuple[int, ...]) -> h5py.Dataset:
@@ -189,14 +223,28 @@ class StackDataset(StackFile):
         super()._read_outline(entry, done)
         self.identifier, self.frames = read_text(entry, "entry_identifier"), self.data["frames"]
         self.units = str(self.frames.attrs["units"])
-        if self.frames.shape != (self.frames_planned, *self.optics.stack_shape):
+        self._reader, shape = None, self.optics.stack_shape
+        if self.units == COUNTS and isinstance(self.optics, ApertureScan):
+            from calibration.record import Calibration
+            from labapp.ptychography.bench_frames import FrameReader
+
+            calibration = Calibration.from_json(read_text(entry, "instrument/calibration"), str(self.path))
+            self._reader, shape = (
+                FrameReader(calibration, self.optics),
+                (self.optics.count, *calibration.bench.camera_shape),
+            )
+        if self.frames.shape != (self.frames_planned, *shape):
             raise ValueError("its frames do not match its optics")
 
     def stack(self, index: int) -> Iterator[NDArray[Any]]:
         """Its frames, as measured."""
         if isinstance(self.optics, Microscope):
             return (self._read(self.frames, index, led) for led in range(self.optics.count))
-        return iter(self._read(self.frames, index))
+        return iter(self._checked("frames", index) if self._reader else self._read(self.frames, index))
+
+    def _checked(self, name: str, index: int) -> NDArray[Any]:
+        with reading(self.path):
+            return CheckedStack(self.data, name, len(self))[index]
 
     def parts(self) -> dict[str, Callable[[int], object]]:
         """What reads each stack's parts, for finding damage."""
@@ -212,6 +260,7 @@ class StackDataset(StackFile):
             "complete": len(self) == self.frames_planned,
             "has_objects": self.objects is not None,
             "units": self.units,
+            "sample": read_text(self.file, "entry/sample/name"),
             "notes": read_text(self.file, "entry/notes"),
         }
         if len(self) and "noise" in self.data:
@@ -221,6 +270,8 @@ class StackDataset(StackFile):
 
     def scanned(self, index: int) -> tuple[Floats, NDArray[np.bool_], Floats]:
         """An aperture scan's amplitudes and mask on the object's grid, and each aperture's noise."""
+        if self._reader:
+            return self._reader.stack(self._checked("frames", index), self._checked("camera_state", index))
         return (
             self._read(self.frames, index),
             self._read(self.data["mask"], index),

@@ -20,10 +20,8 @@ from recon.errors import LabError
 from recon.progress import Progress, silent
 from recon.ptychography.microscope.field import FieldSolver
 from recon.ptychography.microscope.geometry import Microscope
-from recon.ptychography.options import PtychographyOptions
+from recon.ptychography.options import WORST_RESIDUAL, PtychographyOptions
 from recon.ptychography.scan import ApertureScan
-
-WORST_RESIDUAL = 0.05  # beyond what the noise accounts for
 
 
 def reconstruct_stacks(
@@ -86,7 +84,7 @@ def _reconstruct_scans(
                 group["amplitude"][index], group["residual"][index] = np.abs(solved.image), solved.residual
                 if "phase" in group:
                     group["phase"][index] = np.angle(solved.image)
-                group["flagged"][index] = solved.residual - solved.residual_of_noise > WORST_RESIDUAL
+                group["flagged"][index] = solved.misfit > 1
                 file.flush()
                 group["frames_done"][()] = index + 1
                 progress(stage, index + 1, len(stacks))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from labapp.files import StrPath, atomic_output, check_output, sole_writer
 from labapp.objects import open_objects
-from labapp.ptychography.datasets import StackDataset
+from labapp.ptychography.datasets import StackDataset, as_greys
 from labapp.split import Split, split_objects
 from labapp.training import SHIPPED, checkpoint_path
 from recon.errors import LabError
@@ -125,7 +125,7 @@ def _from_dataset(
     else:
         images = _room_for(len(stacks), scan, recipe)
         for index in range(len(stacks)):
-            images[index] = np.rint(colours_first(stacks.object(index), scan) * 255)
+            images[index] = as_greys(colours_first(stacks.object(index), scan))
         generator = _trained(images, stacks.split, recipe, stacks.path.name, output, progress)
     truth, polynomials = np.stack([stacks.object(index) for index in held_back]), {}
     for done, name in enumerate(DEEP_METHODS):

@@ -115,16 +115,26 @@ def storable(text: str) -> str:
 
 
 def _create_columns(data: h5py.Group, outline: Outline) -> None:
-    count, levels = outline.frame_count, len(outline.levels)
-    level_index, object_index, _ = np.indices((levels, outline.object_count, outline.repeats)).reshape(3, -1)
+    shape = len(outline.levels), outline.object_count, outline.repeats
+    level_index, object_index, _ = np.indices(shape).reshape(3, -1)
+    write_plan(data, object_index, level_index, outline.levels, outline.held_back)
+    allocate_checked(data, "camera_state", (outline.frame_count,), STATE)
+
+
+def write_plan(
+    data: h5py.Group,
+    object_index: NDArray[np.int64],
+    level_index: NDArray[np.int64],
+    levels: Sequence[float],
+    held_back: tuple[float, float],
+) -> None:
     data["frames_done"] = 0
     data["level_index"], data["object_index"] = level_index, object_index
-    data["photons_requested"] = np.array(outline.levels, float)[level_index]
-    data["split"] = split_objects(outline.object_count, outline.held_back)[object_index]
+    data["photons_requested"] = np.array(levels, float)[level_index]
+    data["split"] = split_objects(int(object_index.max()) + 1, held_back)[object_index]
     data["split"].attrs["meaning"] = "0 training, 1 validation, 2 test"
     for name, units in (("photons", "photons/pixel"), ("photons_errors", "photons/pixel"), ("time", "s")):
-        data.create_dataset(name, data=np.full(count, np.nan)).attrs["units"] = units
-    allocate_checked(data, "camera_state", (count,), STATE)
+        data.create_dataset(name, data=np.full(len(object_index), np.nan)).attrs["units"] = units
 
 
 def _store_objects(data: h5py.Group, outline: Outline, objects: Objects, progress: Progress) -> None:

@@ -10,15 +10,14 @@ from recon.ptychography.measurement import Measurement
 
 # Tuned on validation images.
 IERA_ITERATIONS, COPRAM_ROUNDS = 300, 30
-_IERA_FLOOR = 0.3
-_NOISE_SHARE = 1.0
-_SPARSE_SHARE = 0.25
-_GRADIENT_STEPS = 8
+_IERA_FLOOR, _STALLED = 0.3, 0.995
+_PIXEL_SHARE, _COSINE_SHARE = 0.25, 0.1  # of the coefficients, that may be other than zero
+_GRADIENT_STEPS = 6
 
 
 def _explained(measurement: Measurement, misfit: float) -> bool:
     """Fitting the samples more closely than their noise would only draw the noise."""
-    return 2 * misfit <= _NOISE_SHARE * measurement.noise_energy
+    return 2 * misfit <= measurement.noise_energy
 
 
 def iera(measurement: Measurement, iterations: int | None = None) -> Floats:
@@ -32,10 +31,13 @@ def iera(measurement: Measurement, iterations: int | None = None) -> Floats:
     overlaps = 2 * measurement.coverage() / kept
     gains = 1 / (largest_curvature * (overlaps + np.float32(_IERA_FLOOR * overlaps.max())))
     image = ahead = measurement.mean_frame()
+    before = math.inf
     for step in range(iterations or IERA_ITERATIONS):
         misfit, gradient = measurement.misfit(ahead, weights)
-        if _explained(measurement, misfit):
+        # A bench's noise is only estimated, so coming near it and stalling counts too.
+        if _explained(measurement, misfit / 1.5 if misfit > _STALLED * before else misfit):
             break
+        before = misfit
         previous, image = image, (ahead - fft.irfft2(fft.rfft2(gradient) * gains, image.shape[1:])).clip(0, 1)
         ahead = image + np.float32(step / (step + 3)) * (image - previous)
     return image
@@ -48,6 +50,7 @@ def copram(measurement: Measurement, iterations: int | None = None) -> Floats:
     """
     model, image = measurement.model, measurement.mean_frame()
     in_pixels = np.median(image) < image.max() / 5
+    sparse_share = _PIXEL_SHARE if in_pixels else _COSINE_SHARE
 
     def analysed(planes: Floats) -> Floats:
         return planes if in_pixels else fft.dctn(planes, axes=(1, 2), norm="ortho")
@@ -65,7 +68,7 @@ def copram(measurement: Measurement, iterations: int | None = None) -> Floats:
         if _explained(measurement, float(np.vdot(errors, errors).real) / 2):
             break
         descent = analysed(model.adjoint(errors).real)
-        support = np.maximum(largest(descent, 2 * _SPARSE_SHARE), coefficients != 0)
+        support = np.maximum(largest(descent, 2 * sparse_share), coefficients != 0)
         direction = descent = descent * support
         for _ in range(_GRADIENT_STEPS):  # least squares on the support, by conjugate gradients
             change, slope = model.fields(drawn(direction)), float(np.vdot(descent, descent))
@@ -76,5 +79,5 @@ def copram(measurement: Measurement, iterations: int | None = None) -> Floats:
             descent = analysed(model.adjoint(errors).real) * support
             direction = descent + float(np.vdot(descent, descent)) / slope * direction
         coefficients = analysed(drawn(coefficients).clip(0, 1))
-        coefficients = coefficients * largest(coefficients, _SPARSE_SHARE)
+        coefficients = coefficients * largest(coefficients, sparse_share)
     return drawn(coefficients).clip(0, 1)

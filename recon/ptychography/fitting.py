@@ -1,10 +1,10 @@
 """Deep Ptych, Deep Ptych+ and the fit with no generator, as most probable images.
 
     Deep Ptych    min over z     sum (y - |A G(z)|)^2 / 2 sigma^2  +  |z|^2 / 2
-    Deep Ptych+   min over x, z  sum (y - |A x|)^2 / 2 sigma^2  +  |z|^2 / 2  +  |x - G(z)|^2 / 2 S
+    Deep Ptych+   min over x, z  sum (y - |A x|)^2 / 2 sigma^2  +  |z|^2 / 2  +  |x - H G(z)|^2 / 2 S
 
-x lies within [0, 1]. S is the generator's measured residual power, so the paper's lambda is sigma^2 / S
-at each frequency.
+x lies within [0, 1]. H and S are the generator's measured fidelity and residual power at each
+frequency, so the paper's lambda is sigma^2 / S.
 """
 
 import math
@@ -22,12 +22,13 @@ from recon.ptychography.generators.generator import Generator
 from recon.ptychography.measurement import Measurement
 
 # Tuned on validation images.
-LATENT_ITERATIONS, IMAGE_ITERATIONS = 40, 60
-_FIRST_DOUBT, _LAST_DOUBT, _DOUBT_STEP = 0.01, 1e-4, 4.0
-_LATENT_STEP = 0.1
+LATENT_ITERATIONS, IMAGE_ITERATIONS, MASKED_ITERATIONS = 40, 60, 150
+_FIRST_DOUBT, _LAST_DOUBT, _DOUBT_STEP = 0.025, 1e-4, 4.0
+_LATENT_STEP = 0.2
+_PROBES = 6
 _BOUND_STIFFNESS = 1.0
 _VARIATION_WEIGHT, _LOOSENED = 3.0, 2.0
-_SMOOTH_POWER, _SMOOTH_SLOPE = 2e-4, 1.5
+_SMOOTH_POWER, _SMOOTH_SLOPE = 2e-5, 2.1
 
 Vector = NDArray[np.float64]
 
@@ -70,12 +71,30 @@ class _Prior:
         components = fft.irfft2(fft.rfft2(components) * gains, image.shape[1:])
         return np.asarray((self.colours.T @ components.reshape(len(image), -1)).reshape(image.shape))
 
+    def latent_steps(self, latents: Vector) -> Vector:
+        """1 / sqrt(the cost's curvature in a latent), from its response to typical residuals."""
+        if (generator := self.generator) is None:
+            return latents
+        side, gains = (
+            generator.card.blueprint.side_px,
+            np.asarray(generator.fidelity / np.sqrt(self.power), np.float32),
+        )
+        probes = np.random.default_rng(0).standard_normal(
+            (_PROBES, len(self.colours), side, side), np.float32
+        )
+        pulls = [generator.with_adjoint(latents)[1](self.filtered(probe, gains)) for probe in probes]
+        return np.full(len(latents), _LATENT_STEP / math.sqrt(1 + np.mean(np.square(pulls))))
+
     def cost(self, image: Floats, latents: Vector) -> tuple[float, Floats, Vector]:
         """Its value, and its gradients in the image and in the latents."""
-        centre, adjoint = self.generator.with_adjoint(latents) if self.generator else (np.float32(0), None)
-        pull = self.filtered(image - centre, np.reciprocal(self.power))
-        value = float(((image - centre) * pull).sum(dtype=np.float64) + latents @ latents) / 2
-        latent_gradient = latents - adjoint(pull) if adjoint else latents
+        residual, latent_gradient = image, latents
+        if generator := self.generator:
+            drawn, adjoint = generator.with_adjoint(latents)
+            residual = image - self.filtered(drawn, generator.fidelity)
+        pull = self.filtered(residual, np.reciprocal(self.power))
+        value = float((residual * pull).sum(dtype=np.float64) + latents @ latents) / 2
+        if generator:
+            latent_gradient = latents - adjoint(self.filtered(pull, generator.fidelity))
         if self.variation_weight:
             variation, gradient = total_variation(torch.from_numpy(image))
             value, pull = (
@@ -92,7 +111,8 @@ def deep_ptych_plus(
     latents = fit_latents(measurement, generator)
     power = generator.residual_power * np.float32(_LOOSENED if smoothing else 1)
     prior = _Prior(generator.colours, power, generator, smoothing * _VARIATION_WEIGHT)
-    return _fit_image(measurement, prior, generator.with_adjoint(latents)[0], latents, iterations)
+    start = prior.filtered(generator.with_adjoint(latents)[0], generator.fidelity)
+    return _fit_image(measurement, prior, start, latents, iterations)
 
 
 def masked_fit(measurement: Measurement, iterations: int | None = None) -> Floats:
@@ -102,7 +122,9 @@ def masked_fit(measurement: Measurement, iterations: int | None = None) -> Float
     power = _SMOOTH_POWER * (cycles2 + 1 / side**2) ** -_SMOOTH_SLOPE
     power[0, 0] = side**2
     prior = _Prior(np.eye(channels, dtype=np.float32), power.astype(np.float32))
-    return _fit_image(measurement, prior, measurement.mean_frame(), np.zeros(0), iterations)
+    return _fit_image(
+        measurement, prior, measurement.mean_frame(), np.zeros(0), iterations or MASKED_ITERATIONS
+    )
 
 
 def _fit_image(
@@ -124,10 +146,11 @@ def _refined(
     curvature, sample_weights = measurement.coverage(weights), weights[measurement.model.apertures]
     stiffness = np.float32(_BOUND_STIFFNESS * (np.median(curvature) + np.median(1 / prior.power)))
     gains = np.asarray(1 / np.sqrt(curvature + 1 / prior.power + stiffness / 2), np.float32)
+    latent_steps = prior.latent_steps(latents)
 
     def unpacked(change: Vector) -> tuple[Floats, Vector]:
         image_change = change[: start.size].astype(np.float32).reshape(start.shape)
-        return start + prior.filtered(image_change, gains), latents + _LATENT_STEP * change[start.size :]
+        return start + prior.filtered(image_change, gains), latents + latent_steps * change[start.size :]
 
     def cost(change: Vector) -> tuple[float, Vector]:
         image, moved = unpacked(change)
@@ -136,6 +159,6 @@ def _refined(
         excess = image - image.clip(0, 1)
         gradient = prior.filtered(gradient + pull + stiffness * excess, gains)
         value = misfit + improbability + float(stiffness * np.vdot(excess, excess)) / 2
-        return value, np.concatenate([gradient.ravel(), _LATENT_STEP * latent_gradient])
+        return value, np.concatenate([gradient.ravel(), latent_steps * latent_gradient])
 
     return unpacked(_minimised(cost, np.zeros(start.size + len(latents)), iterations))

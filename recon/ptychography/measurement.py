@@ -61,6 +61,7 @@ class Measurement:
         bright = self._pupil_power[:, 0, 0] >= self._pupil_power[:, 0, 0].max() / 2
         kept = self.mask[:, bright]
         total, count = np.where(kept, self.stack[:, bright], 0).sum(1), kept.sum(1, np.float32)
+        mean = total.sum() / max(count.sum(), 1)  # where no sample is near
         width_px = 0.7 / math.sqrt(max(float(count.mean()), 1e-3))
         total, count = (ndimage.gaussian_filter(part, (0, width_px, width_px)) for part in (total, count))
-        return np.asarray((total / (count + 1e-6)).clip(1e-3, 1), np.float32)
+        return np.asarray(((total + 1e-6 * mean) / (count + 1e-6)).clip(1e-3, 1), np.float32)

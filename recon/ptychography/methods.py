@@ -13,7 +13,7 @@ from recon.ptychography.fitting import deep_ptych, deep_ptych_plus, masked_fit
 from recon.ptychography.forward import Fields, Floats, Mask, as_stored
 from recon.ptychography.generators.generator import SHIPPED_PATH, Generator, load_generator
 from recon.ptychography.measurement import Measurement
-from recon.ptychography.options import DEEP_METHODS, PtychographyOptions
+from recon.ptychography.options import DEEP_METHODS, WORST_RESIDUAL, PtychographyOptions
 from recon.ptychography.published import published_fit
 from recon.ptychography.scan import ApertureScan
 
@@ -29,7 +29,7 @@ _UNTRAINED: dict[str, Callable[[Measurement, int | None], Floats | Fields]] = {
 class Solved:
     image: Floats | Fields  # as stored; complex only from `epry`
     residual: float
-    residual_of_noise: float  # what the truth itself would leave
+    misfit: float  # above 1, the image does not explain its frames
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,11 @@ class ScanMethod:
     def solve(self, scan: ApertureScan, amplitudes: Floats, mask: Mask, noise: ArrayLike = 0.0) -> Solved:
         measurement = Measurement(scan, amplitudes, mask, noise)
         image = self._image(measurement)
+        residual = measurement.residual(image)
         return Solved(
-            as_stored(image), measurement.residual(image), measurement.noise_energy / measurement.energy
+            as_stored(image),
+            residual,
+            (residual - measurement.noise_energy / measurement.energy) / WORST_RESIDUAL,
         )
 
     def _image(self, measurement: Measurement) -> Floats | Fields:

@@ -1,4 +1,4 @@
-"""The ptychographic methods' names and settings. Imports no torch."""
+"""The ptychographic methods' names and settings. Imports nothing heavy."""
 
 import math
 from dataclasses import dataclass
@@ -6,12 +6,25 @@ from pathlib import Path
 
 from recon.errors import LabError
 from recon.options import MAX_ITERATIONS
-from recon.ptychography.microscope.geometry import LED_AXES, MAX_UPSAMPLING
 
 DEEP_METHODS = ("deep-ptych", "deep-ptych-plus", "deep-ptych-plus-tv")
 BASELINES = ("iera", "copram", "masked-fit")
 METHODS = (*BASELINES, "epry", *DEEP_METHODS)
 MIN_TILE_PX, MAX_TILE_PX = 64, 1024
+WORST_RESIDUAL = 0.05  # beyond what the noise accounts for; a result with more is flagged
+MAX_UPSAMPLING = 16
+
+# What each does to a (row, column) pair. Each couple differs only in the phase's sign.
+LED_AXES = {
+    "as-given": ((1, 0), (0, 1)),
+    "flip-both": ((-1, 0), (0, -1)),
+    "flip-rows": ((-1, 0), (0, 1)),
+    "flip-columns": ((1, 0), (0, -1)),
+    "swap": ((0, 1), (1, 0)),
+    "swap-flip-both": ((0, -1), (-1, 0)),
+    "swap-flip-rows": ((0, -1), (1, 0)),
+    "swap-flip-columns": ((0, 1), (-1, 0)),
+}
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recon.ptychography.microscope.field import FieldSolver
-from recon.ptychography.microscope.geometry import LED_AXES
 from recon.ptychography.microscope.tiles import OVERLAP_PX, spans, stitched
-from recon.ptychography.options import PtychographyOptions
+from recon.ptychography.options import LED_AXES, PtychographyOptions
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,

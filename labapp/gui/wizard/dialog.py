@@ -20,7 +20,7 @@ from PyQt6.QtWidgets import (
 
 from calibration.plots import Plot
 from calibration.record import Calibration
-from calibration.steps.catalogue import STEPS
+from calibration.steps.catalogue import steps_for
 from drivers.errors import ConnectError, DeviceError
 from drivers.protocols import Frame
 from labapp.bench_file import BenchConfig
@@ -57,7 +57,11 @@ class CalibrationWizard(QDialog):
         self.operator = DialogOperator(self)
         self.worker = Worker(self.operator, self)
         self._bench_page = BenchPage()
-        self.pages: list[Page] = [self._bench_page, *(step_page(s, config) for s in STEPS), SummaryPage()]
+        self.pages: list[Page] = [
+            self._bench_page,
+            *(step_page(s, config) for s in steps_for(config.scan is not None)),
+            SummaryPage(),
+        ]
         self._lay_out()
         self._wire()
         self.start_from(None)

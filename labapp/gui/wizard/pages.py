@@ -122,4 +122,6 @@ class SummaryPage(Page):
 
 def step_page(step: Step, config: BenchConfig) -> StepPage:
     """Only a step that asks the operator to choose something needs a page of its own kind."""
-    return {"meter": MeterPage, "geometry": GeometryPage}.get(step.name, StepPage)(step, config)
+    return {"meter": MeterPage, "geometry": StepPage if config.scan else GeometryPage}.get(
+        step.name, StepPage
+    )(step, config)

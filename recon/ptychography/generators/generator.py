@@ -21,6 +21,7 @@ from recon.tensor_file import read_tensor_file, write_tensor_file
 
 KIND = "generator"
 SHIPPED_PATH = shipped_path("digits-vae")
+_STATISTICS = ("colours", "fidelity", "residual_power")
 _NETWORKS = {"vae": Decoder, "dcgan": Dcgan, "progressive-gan": ProgressiveGan}
 
 Floats = NDArray[np.float32]
@@ -37,15 +38,16 @@ class GeneratorCard(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Generator:
-    """An image differs from its closest G(z) by a residual, which is modelled as a stationary Gaussian field.
+    """An image is modelled as its closest G(z), filtered by `fidelity`, plus a stationary Gaussian residual.
 
-    The rows of `colours` are the residual's principal colours. `residual_power` is the variance of each
-    at each frequency of a unitary `rfft2`.
+    The rows of `colours` are the principal colours. `fidelity` and `residual_power`, the variance, are
+    given for each at each frequency of a unitary `rfft2`. Fidelity is low for invented detail.
     """
 
     card: GeneratorCard
     network: nn.Module
     colours: Floats
+    fidelity: Floats
     residual_power: Floats
 
     def with_adjoint(self, latents: NDArray[np.floating]) -> tuple[Floats, Callable[[Floats], Floats]]:
@@ -61,7 +63,7 @@ class Generator:
     def save(self, path: Path) -> None:
         weights = self.network.state_dict()
         tensors = {name: value.half() if value.ndim > 1 else value for name, value in weights.items()}
-        tensors |= {name: torch.from_numpy(getattr(self, name)) for name in ("colours", "residual_power")}
+        tensors |= {name: torch.from_numpy(getattr(self, name)) for name in _STATISTICS}
         write_tensor_file(path, KIND, self.card, tensors)
 
 
@@ -78,12 +80,16 @@ def load_generator(path: Path) -> Generator:
     finite = all(tensor.isfinite().all() for tensor in tensors.values())
     damaged = LabError(f"{path} is damaged: its weights are not numbers, or do not fit its blueprint.")
     try:
-        colours, power = (tensors.pop(name).float().numpy() for name in ("colours", "residual_power"))
+        colours, fidelity, power = (tensors.pop(name).float().numpy() for name in _STATISTICS)
         network.load_state_dict(tensors)
     except (RuntimeError, KeyError) as error:
         raise damaged from error
     channels, side_px = blueprint.channels, blueprint.side_px
-    shapes = (channels, channels), (channels, side_px, side_px // 2 + 1)
-    if not finite or (colours.shape, power.shape) != shapes or power.min() <= 0:
+    fitting = colours.shape == (channels, channels) and fidelity.shape == power.shape == (
+        channels,
+        side_px,
+        side_px // 2 + 1,
+    )
+    if not (finite and fitting and power.min() > 0):
         raise damaged
-    return Generator(card, for_inference(network), colours, power)
+    return Generator(card, for_inference(network), colours, fidelity, power)

@@ -67,7 +67,7 @@ def learn_generator(
     closest = _closest(network, blueprint, torch.from_numpy(truth), progress)
     score_db = float(np.mean([psnr_db(*pair, 1.0) for pair in zip(closest, truth, strict=True)]))
     card = GeneratorCard(blueprint=blueprint, recipe=recipe, images=description, validation_psnr_db=score_db)
-    return Generator(card, network, *_residual_statistics(truth - closest))
+    return Generator(card, network, *_statistics(truth, closest))
 
 
 def _learn(
@@ -127,8 +127,18 @@ def _closest(network: nn.Module, blueprint: Blueprint, images: Tensor, progress:
     return np.asarray(network(latents).detach().numpy())
 
 
-def _residual_statistics(residuals: Floats) -> tuple[Floats, Floats]:
-    colours = np.linalg.eigh(np.einsum("icyx,idyx->cd", residuals, residuals))[1].T.astype(np.float32)
-    power = np.mean(np.abs(fft.fft2(np.einsum("dc,icyx->idyx", colours, residuals), norm="ortho")) ** 2, 0)
-    smoothed = ndimage.uniform_filter(power, (1, 3, 3), mode="wrap")[..., : power.shape[-1] // 2 + 1]
-    return np.ascontiguousarray(colours), np.maximum(smoothed, np.float32(_LEAST_POWER))
+def _statistics(truth: Floats, closest: Floats) -> tuple[Floats, Floats, Floats]:
+    """A `Generator`'s colours, fidelity and residual power."""
+    colours = np.linalg.eigh(np.einsum("icyx,idyx->cd", truth - closest, truth - closest))[1].T
+    true, drawn = (
+        fft.fft2(np.einsum("dc,icyx->idyx", colours, each), norm="ortho") for each in (truth, closest)
+    )
+
+    def typical(values: Floats) -> Floats:
+        """Over the images and over neighbouring frequencies."""
+        return np.asarray(ndimage.uniform_filter(values.mean(0), (1, 3, 3), mode="wrap"), np.float32)
+
+    fidelity = (typical((true * drawn.conj()).real) / (typical(np.abs(drawn) ** 2) + _LEAST_POWER)).clip(0, 1)
+    power = typical(np.abs(true - fidelity * drawn) ** 2).clip(_LEAST_POWER)
+    half = np.s_[..., : truth.shape[-1] // 2 + 1]
+    return np.ascontiguousarray(colours), fidelity[half].astype(np.float32), power[half].copy()

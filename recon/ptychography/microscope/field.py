@@ -10,10 +10,10 @@ from recon.errors import LabError
 from recon.progress import Progress, silent
 from recon.ptychography.forward import Fields, Floats
 from recon.ptychography.microscope.epry import Edges, Tile
-from recon.ptychography.microscope.geometry import LED_AXES, Microscope, Pairs
+from recon.ptychography.microscope.geometry import Microscope, Pairs
 from recon.ptychography.microscope.leds import Trials, best_axes, best_curvature, refined_board, seen_from
 from recon.ptychography.microscope.tiles import Region, spans, stitched
-from recon.ptychography.options import PtychographyOptions
+from recon.ptychography.options import LED_AXES, PtychographyOptions
 
 _PROBE_PX = 128
 _WELL_EXPLAINED = 0.02  # of `Tile.unexplained_detail`

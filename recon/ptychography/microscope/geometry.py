@@ -8,22 +8,10 @@ from numpy.typing import NDArray
 
 from recon.errors import LabError
 from recon.geometry import MAX_SIDE_PX
+from recon.ptychography.options import MAX_UPSAMPLING
 
 MAX_LEDS = 4096
 MIN_FRAME_PX = 16
-MAX_UPSAMPLING = 16
-
-# What each does to a (row, column) pair. Each couple differs only in the phase's sign.
-LED_AXES = {
-    "as-given": ((1, 0), (0, 1)),
-    "flip-both": ((-1, 0), (0, -1)),
-    "flip-rows": ((-1, 0), (0, 1)),
-    "flip-columns": ((1, 0), (0, -1)),
-    "swap": ((0, 1), (1, 0)),
-    "swap-flip-both": ((0, -1), (-1, 0)),
-    "swap-flip-rows": ((0, -1), (1, 0)),
-    "swap-flip-columns": ((0, 1), (-1, 0)),
-}
 
 Pairs = NDArray[np.float64]
 

@@ -8,7 +8,8 @@ import numpy as np
 from recon.progress import Progress
 from recon.ptychography.forward import Floats
 from recon.ptychography.microscope.epry import Edges, Tile
-from recon.ptychography.microscope.geometry import LED_AXES, Microscope, Pairs, direction_sines, tangents_of
+from recon.ptychography.microscope.geometry import Microscope, Pairs, direction_sines, tangents_of
+from recon.ptychography.options import LED_AXES
 
 _TRIAL_LEDS, _TRIAL_SWEEPS, _CURVATURE_SWEEPS = 81, 3, 12
 _CLEARLY_BETTER, _BETTER = 0.1, 0.004  # in `Tile.score`

@@ -1,0 +1,33 @@
+"""Calibrates misaligned, leaking aperture-scan benches, and scans a test digit on each."""
+
+import numpy as np
+import pytest
+
+import labapp
+from labapp.bench_file import parse_bench, preset_text
+from labapp.benches import true_bench
+from labapp.calibrating import load_calibration
+
+pytestmark = pytest.mark.benchmark
+
+
+@pytest.mark.parametrize("seed", range(101, 106))  # the procedures were developed on seeds below 10
+def test_a_digit_on_a_misaligned_bench(test_data, tmp_path, seed):
+    config = parse_bench(preset_text("aperture-scan", seed))
+    calibration = labapp.calibrate(tmp_path / "cal.json", bench=config, seed=seed)
+    alignment, true = load_calibration(calibration).alignment, true_bench(config).relay
+    found = alignment.relay
+    scale = np.linalg.solve(true.cycles_per_slm_px, found.cycles_per_slm_px) - np.eye(2)
+    print(
+        f"\n{seed}: zero order {np.hypot(*np.subtract(found.zero_order_px, true.zero_order_px)):.2f} px, "
+        f"scale {abs(scale).max():.2%}, leak {abs(found.leak_field / true.leak_field - 1):.1%}, "
+        f"unexplained {alignment.unexplained:.1%}"
+    )
+    with np.load(test_data / "digits" / "test.npz") as digits:
+        np.savez(tmp_path / "digit.npz", images=digits["images"][seed : seed + 1])
+    request = {"bench": config, "calibration": calibration, "objects": tmp_path / "digit.npz", "seed": seed}
+    run = labapp.acquire(tmp_path / "run.h5", photons=[1.1, 10], **request)
+    for method in ("masked-fit", "deep-ptych-plus"):
+        for level in labapp.evaluate(labapp.reconstruct(run, tmp_path / method, method=method)).levels:
+            print(f"{method} at {level.photons:g}: PCC {level.pcc:.4f}, {level.psnr_db:.1f} dB")
+            assert level.pcc >= 0.95 and not level.flagged
