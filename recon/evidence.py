@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 _POOLED_PHOTONS = 2.0  # fainter frames are judged together with those before them, up to this much light
 
+# The limits lie between sound frames and those 5 % out of focus, on the validation photographs.
+_NETWORK_EXCESS = 0.45  # a network smooths away detail that the frame still shows faintly
+_MODEL_ERROR = 0.05  # of the beam's mean intensity
+_FOCUS_SIGMAS, _FOCUS_BIAS, _BRIGHT_FOCUS = 5.7, 2.5, 0.2
+
 
 class Evidence(NamedTuple):
     """Of one frame. All NaN when the camera's noise is not known."""
@@ -33,7 +38,13 @@ class FitJudge:
         self._pool.append(evidence)
         frames = len(self._pool)
         pooled = Evidence(*(sum(values) / frames for values in zip(*self._pool, strict=True)))
-        structure_limit = 0.1 + 6 * math.sqrt(2 / (pooled.patches * frames)) + 0.05**2 / pooled.patch_variance
-        focus_limit = math.hypot(6 / math.sqrt(frames), 1 / math.sqrt(pooled.patch_variance))
+        structure_limit = (
+            _NETWORK_EXCESS
+            + 6 * math.sqrt(2 / (pooled.patches * frames))
+            + _MODEL_ERROR**2 / pooled.patch_variance
+        )
+        focus_limit = math.hypot(
+            _FOCUS_BIAS, _FOCUS_SIGMAS / math.sqrt(frames), _BRIGHT_FOCUS / math.sqrt(pooled.patch_variance)
+        )
         misfit = max((pooled.patch_chi_squared - 1) / structure_limit, abs(pooled.focus_sigma) / focus_limit)
         return misfit if math.isfinite(misfit) else math.inf

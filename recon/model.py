@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from recon.errors import LabError
 from recon.geometry import Geometry
 from recon.methods.interface import Estimate
+from recon.methods.poisson_tv import polished
 from recon.modulation import Modulation
 from recon.networks.architecture import Architecture
 from recon.polynomial import Polynomial
@@ -48,6 +49,8 @@ class Model:
     def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
         level = min(self.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons)))
         phase_rad = level.polynomial(raw_output(self.network, problem, observation))
+        if self.card.architecture.method == "unrolled":
+            phase_rad = polished(problem, observation, phase_rad)
         return Estimate(phase_rad.clamp_(0, problem.modulation.phase_range_rad))
 
     def objections(self, geometry: Geometry, modulation: Modulation, photons: float) -> list[str]:

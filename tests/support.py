@@ -46,7 +46,7 @@ def flip_byte(path, name, index):
 
 def with_distance_error(dataset, factor):
     """The same frames, in a file that misstates the distance."""
-    path = shutil.copy(dataset, dataset.with_stem(f"distance-x{factor}".replace(".", "_")))
+    path = shutil.copy(dataset, dataset.with_stem(f"{dataset.stem}-x{factor}".replace(".", "_")))
     with h5py.File(path, "r+") as file:
         instrument = file["entry/instrument"]
         geometry = read_json(instrument, "geometry", Geometry)

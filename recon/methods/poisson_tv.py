@@ -15,6 +15,8 @@ _WEIGHT, _WEIGHT_POWER = 0.7, 0.38
 _CORNER_RAD = 0.02  # total variation is rounded off below this step
 _BOUND_STIFFNESS = 2.0
 _BROAD_FLOOR = 0.01
+_TRUSTED_SHARE, _POLISH_SMOOTHING = 0.5, 0.7
+_POLISHED_INFORMATION = 20.0  # about 4 photons on the standard bench
 _ABSORBING_WEIGHT = 6.0  # one frame must then give two images
 _SPARSITY = 0.5  # the share of the weight that draws an absorbing specimen towards empty space
 
@@ -27,15 +29,21 @@ class PoissonTv:
 
     def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
         solved = torch.stack(
-            [self._solve(problem, observation.frame(index)) for index in range(len(observation.statistic))]
+            [
+                self.solve_frame(problem, observation.frame(index))
+                for index in range(len(observation.statistic))
+            ]
         )
         if self.absorbing:
             transmittance = torch.complex(1 - solved[:, 1], solved[:, 0])
             return Estimate(problem.phase_of(transmittance), transmittance.abs().clamp_max(1))
         return Estimate(solved[:, 0].clamp(*problem.phase_bounds_rad or (-math.inf, math.inf)))
 
-    def _solve(self, problem: Problem, observation: Observation) -> Tensor:
-        """(1, rows, columns), the phase; or for an absorbing transmittance t, Im t and 1 - Re t."""
+    def solve_frame(self, problem: Problem, observation: Observation, guess: Tensor | None = None) -> Tensor:
+        """(1, rows, columns), the phase; or for an absorbing transmittance t, Im t and 1 - Re t.
+
+        A `guess` is the start, and part of its own variation is free of the prior.
+        """
         information, shape = problem.phase_information, problem.geometry.object_shape
         weight: float = self.smoothing * _WEIGHT * information**_WEIGHT_POWER
         start = torch.zeros(1 + self.absorbing, *shape, device=problem.device)
@@ -43,6 +51,7 @@ class PoissonTv:
             weight *= _ABSORBING_WEIGHT
         else:
             start += sum(problem.phase_bounds_rad or (0,)) / 2
+        start, expected = (start, 0.0) if guess is None else (guess, _TRUSTED_SHARE * guess)
         gains = _preconditioner(problem, weight)[: len(start)]
         variable = torch.zeros_like(start)
 
@@ -52,7 +61,7 @@ class PoissonTv:
         def evaluate() -> float:
             unknowns = start + filtered(variable)
             misfit, misfit_gradient = _misfit(problem, observation, unknowns)
-            variation, variation_gradient = total_variation(unknowns)
+            variation, variation_gradient = total_variation(unknowns - expected)
             if self.absorbing:
                 size = unknowns.square().sum(0).add_(_CORNER_RAD**2).sqrt_()
                 variation += _SPARSITY * float(size.sum(-1).double().sum())
@@ -67,6 +76,19 @@ class PoissonTv:
             [variable], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
         ).step(evaluate)
         return start + filtered(variable)
+
+
+def polished(problem: Problem, observation: Observation, phase_rad: Tensor) -> Tensor:
+    """Bright frames hold faint fine detail that takes more steps to draw out than a network can afford."""
+    if problem.phase_information < _POLISHED_INFORMATION:
+        return phase_rad
+    solver = PoissonTv(min(round(8 * problem.phase_information**0.3), 100), smoothing=_POLISH_SMOOTHING)
+    return torch.cat(
+        [
+            solver.solve_frame(problem, observation.frame(index), guess[None])
+            for index, guess in enumerate(phase_rad)
+        ]
+    )
 
 
 def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:

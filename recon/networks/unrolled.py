@@ -13,13 +13,12 @@ from recon.problem import Observation, Problem
 _CELL_PX = 4
 _CONDITION_WIDTH = 64
 _NUMBERED_STAGES = 4  # later stages are alike, so any number of them can run
-_TRAINED_STAGES = 12
 _BOOST_FLOORS = (0.1, 0.01, 0.001)
 
 
 def stage_count(problem: Problem) -> int:
     """Bright frames hold more than a few steps can draw out."""
-    return round(min(max(1.2 + 2.2 * problem.phase_information**0.3, 4), 24))
+    return round(min(max(1.2 + 2.2 * problem.phase_information**0.3, 4), 12))
 
 
 class Unrolled(nn.Module):
@@ -47,9 +46,7 @@ class Unrolled(nn.Module):
         change, memory, estimates = phase, None, []
         # In faint light a full Newton step would be mostly noise.
         trust = information / (information + 10)
-        for stage in range(
-            min(stage_count(problem), _TRAINED_STAGES) if self.training else stage_count(problem)
-        ):
+        for stage in range(stage_count(problem)):
             with torch.no_grad():
                 with problem.quick_optics():
                     step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information

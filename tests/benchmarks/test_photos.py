@@ -79,12 +79,15 @@ def test_a_calibrated_misaligned_bench_needs_no_training(run, test_data, folder,
     assert crooked.pcc >= scored(run, "unrolled")[1.1].pcc - 0.02
 
 
-def test_a_wrong_distance_is_flagged_and_a_right_one_is_not(run):
-    def flagged_share(dataset):
-        rows = [row for level, row in scored(dataset, "unrolled").items() if level >= 1.1]
+def test_a_wrong_distance_is_flagged_and_a_right_one_is_not(run, test_data, folder):
+    def flagged_share(*datasets):
+        rows = [row for path in datasets for level, row in scored(path, "unrolled").items() if level >= 1.1]
         return sum(row.flagged for row in rows) / sum(row.frames for row in rows)
 
-    good, near, far = (
-        flagged_share(path) for path in (run, *(with_distance_error(run, x) for x in (0.95, 1.05)))
-    )
-    assert good < 0.01 and min(near, far) >= 0.9
+    objects = test_data / "photos/test.zip"
+    dim = labapp.acquire(folder / "dim.h5", objects=objects, photons=LEVELS[:2], seed=2)
+    bright = labapp.acquire(folder / "bright.h5", objects=objects, photons=LEVELS[2:], count=10, seed=3)
+    shares = [
+        flagged_share(with_distance_error(path, factor)) for path in (dim, bright) for factor in (0.95, 1.05)
+    ]
+    assert flagged_share(run) < 0.01 and min(shares) >= 0.9
