@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,10 +17,10 @@ from labapp.split import USUAL_SHARES
 from labapp.storage.checked import CheckedStack, allocate_checked
 from labapp.storage.nexus import (
     Origin,
+    StoredFile,
     create_entry,
     create_group,
     file_kind,
-    open_file,
     read_json,
     read_text,
     reading,
@@ -155,20 +155,17 @@ def create_images(group: h5py.Group, name: str, count: int, shape: tuple[int, ..
     return images
 
 
-class StackFile:
+class StackFile(StoredFile):
     """What datasets and results share. Use it in a `with` block."""
 
     def __init__(self, path: StrPath, kind: str, counted_in: str) -> None:
-        self.path = Path(path)
-        if (found := file_kind(self.path)) == DATASET != kind:
+        if (found := file_kind(Path(path))) == DATASET != kind:
             raise LabError(f"{path} is a {found}, not a result. Run `labapp reconstruct` on it first.")
-        self.file = open_file(self.path, kind)
-        try:
-            with reading(self.path):
-                self._read_outline(self.file["entry"], int(self.file[counted_in]["frames_done"][()]))
-        except LabError:
-            self.file.close()
-            raise
+        self._counted_in = counted_in
+        super().__init__(path, kind)
+
+    def _open_entry(self) -> None:
+        self._read_outline(self.file["entry"], int(self.file[self._counted_in]["frames_done"][()]))
 
     def _read_outline(self, entry: h5py.Group, done: int) -> None:
         self.origin, self.data, instrument = (
@@ -202,15 +199,6 @@ class StackFile:
         index = range(len(self))[index]
         with reading(self.path):
             return np.asarray(array[(index, *within)])
-
-    def close(self) -> None:
-        self.file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self.close()
 
 
 class StackDataset(StackFile):

@@ -1,14 +1,13 @@
 """Reads a dataset."""
 
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import StrPath
 from labapp.storage.checked import CheckedStack, DamagedError
-from labapp.storage.nexus import Origin, open_file, read_json, read_text, reading
+from labapp.storage.nexus import Origin, StoredFile, read_json, read_text, reading
 from labapp.storage.recorder import MAX_FRAMES
 from labapp.storage.reference import Reference, read_reference
 from recon.errors import LabError
@@ -18,22 +17,15 @@ from recon.modulation import Modulation
 _CACHED_LEVELS = 8
 
 
-class Dataset:
+class Dataset(StoredFile):
     """Shows only the frames that were safely written. Use it in a `with` block."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
-        self.file = open_file(self.path, "dataset")
         self._levels: dict[int, Reference] = {}
         self._last_reference: tuple[tuple[int, bytes], Reference] | None = None
-        try:
-            with reading(self.path):
-                self._read_outline()
-        except LabError:
-            self.file.close()
-            raise
+        super().__init__(path, "dataset")
 
-    def _read_outline(self) -> None:
+    def _open_entry(self) -> None:
         entry, data = self.file["entry"], self.file["entry/data"]
         self.origin = read_json(entry, "origin", Origin)
         self.identifier = read_text(entry, "entry_identifier")
@@ -87,12 +79,3 @@ class Dataset:
             with reading(self.path):
                 self._levels[level] = read_reference(self.file["entry/references"], level)
         return self._levels[level]
-
-    def close(self) -> None:
-        self.file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self.close()

@@ -4,18 +4,20 @@ import json
 import os
 import shutil
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
+from labapp.files import StrPath
 from recon.errors import LabError
 
 FORMAT_VERSION = 1
@@ -136,3 +138,29 @@ def open_file(path: Path, kind: str) -> h5py.File:
         raise LabError(f"{path} is a {found}, not a {kind}.{advice}")
     with reading(path):
         return h5py.File(path)
+
+
+class StoredFile(ABC):
+    """A file of one kind, open for reading. Use it in a `with` block."""
+
+    def __init__(self, path: StrPath, kind: str) -> None:
+        self.path = Path(path)
+        self.file = open_file(self.path, kind)
+        try:
+            with reading(self.path):
+                self._open_entry()
+        except LabError:
+            self.file.close()
+            raise
+
+    @abstractmethod
+    def _open_entry(self) -> None: ...
+
+    def close(self) -> None:
+        self.file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()

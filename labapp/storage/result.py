@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -14,17 +14,15 @@ from labapp.storage.checked import CheckedStack, allocate_checked
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import (
     Origin,
+    StoredFile,
     create_entry,
     create_group,
-    open_file,
     read_json,
-    reading,
     require_space,
     reserve_space,
     write_json,
 )
 from labapp.storage.recorder import MAX_FRAMES
-from recon.errors import LabError
 from recon.evidence import Evidence, FitJudge
 from recon.geometry import Geometry
 from recon.modulation import Modulation
@@ -114,20 +112,13 @@ class ResultWriter:
         self._file.close()
 
 
-class Result:
+class Result(StoredFile):
     """`phase`, `amplitude` and `objects` are read when indexed. Use it in a `with` block."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
-        self.file = open_file(self.path, "result")
-        try:
-            with reading(self.path):
-                self._read_outline()
-        except LabError:
-            self.file.close()
-            raise
+        super().__init__(path, "result")
 
-    def _read_outline(self) -> None:
+    def _open_entry(self) -> None:
         entry, reconstruction = self.file["entry"], self.file["entry/reconstruction"]
         self.origin = read_json(entry, "origin", Origin)
         self.process = read_json(entry, "process", Process)
@@ -144,12 +135,3 @@ class Result:
 
     def __len__(self) -> int:
         return len(self.phase)
-
-    def close(self) -> None:
-        self.file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self.close()

@@ -17,6 +17,7 @@ from recon.training.snapshot import Snapshot, Watch
 
 _CURVE_POINTS = 25
 _CURVE_OBJECTS = 20
+_BATCHES_BEFORE_FREEZING = 1000
 _CHECKPOINT_INTERVAL_S = 60.0
 
 
@@ -48,7 +49,8 @@ def optimise(
             save()
             raise
         step_loss = mse if step < warm_up_steps else loss
-        value = step_loss(*_normalised(network.train(), examples.draw(step, recipe.batch_size, recipe.seed)))
+        _set_training(network, mixes_levels=len(examples.levels) > 1)
+        value = step_loss(*_normalised(network, examples.draw(step, recipe.batch_size, recipe.seed)))
         if not value.isfinite():
             raise LabError(f"Training diverged at step {step}. Try a lower learning rate.")
         optimiser.descend(value, step)
@@ -66,6 +68,13 @@ def optimise(
             saved_s = time.monotonic()
     progress("Training", steps, steps)
     return state
+
+
+def _set_training(network: nn.Module, mixes_levels: bool) -> None:
+    """A batch holds one light level, so its own statistics would tell the network what a lone frame cannot."""
+    for module in network.train().modules():
+        if isinstance(module, nn.BatchNorm2d) and mixes_levels:
+            module.train(int(module.num_batches_tracked or 0) < _BATCHES_BEFORE_FREEZING)
 
 
 @torch.no_grad()

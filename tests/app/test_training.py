@@ -115,3 +115,11 @@ def test_a_sweep_reports_and_resumes(small, tmp_path, vgg_file, monkeypatch):
     assert report.read_text("utf-8").count("<img") == len(list(report.parent.glob("*.png"))) == 4
     with pytest.raises(labapp.LabError, match="other settings"):
         labapp.sweep(source, tmp_path / "sweep", ["mse"], Recipe(steps=4))
+
+
+def test_mixed_light_levels_are_learned_with_the_statistics_that_a_lone_frame_gets(
+    small, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("recon.training.loop._BATCHES_BEFORE_FREEZING", 3)
+    weights = load_file(labapp.train(small.run, tmp_path / "model", Recipe(loss="mse", steps=6)))
+    assert {int(value) for name, value in weights.items() if name.endswith("num_batches_tracked")} == {3}

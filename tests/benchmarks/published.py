@@ -1,4 +1,4 @@
-"""The speed baseline: PLT-PhENN as published, written plainly. Its weights are random, as only time counts."""
+"""The speed baseline: PLT-PhENN as published, written plainly. Only time counts: its weights are random."""
 
 import h5py
 import numpy as np

@@ -38,7 +38,7 @@ def frames_of(path):
     ("kills", "standard"), [(180, False), (20, True)], ids=["small sensor", "standard bench"]
 )
 def test_kills_at_random_moments(small, tmp_path, kills, standard):
-    """Each run is killed and resumed until it is complete. The small sensor spends more of its time writing."""
+    """Each run is killed and resumed until it is complete. The small sensor spends more time writing."""
     request = {
         "bench": None if standard else small.bench,
         "objects": small.objects,

@@ -70,7 +70,8 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
         command_s = seconds(lambda arguments=arguments: run_labapp(*arguments, check=True))
         python_s, window_s = seconds(in_python), seconds(in_window) if in_window else np.nan
         print(
-            f"\n{name} of {count}: Python {python_s:.2f} s, command {command_s:.2f} s, window {window_s:.2f} s",
+            f"\n{name} of {count}: Python {python_s:.2f} s, command {command_s:.2f} s, "
+            f"window {window_s:.2f} s",
             end="",
         )
 

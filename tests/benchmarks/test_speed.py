@@ -69,7 +69,7 @@ def report_against(rivals, ours):
 
 @pytest.mark.filterwarnings("ignore")
 def test_propagating_the_standard_bench(test_data):
-    """The peers get the field ready made on the camera's pitch, on the smallest grid that keeps within 0.5 %."""
+    """The peers get the field ready made at the camera's pitch, on the least grid that is within 0.5 %."""
     reference, optics = np.load(test_data / "reference/standard-bench.npz"), Optics(STANDARD_GEOMETRY)
     transmittance = np.exp(1j * np.pi * reference["object"] / 255).astype(np.complex64)
     radius_px = np.hypot(*(np.indices((512, 512)) - 255.5))
