@@ -1,6 +1,7 @@
 """The photo benchmark. Frames come from the simulated bench through `acquire`; nothing is tuned on them."""
 
 import shutil
+from functools import cache
 
 import pytest
 
@@ -26,6 +27,7 @@ def run(test_data, folder):
     return labapp.acquire(folder / "run.h5", objects=test_data / "photos/test.zip", photons=LEVELS, seed=0)
 
 
+@cache
 def scored(dataset, method):
     result = dataset.with_suffix(f".{method}.h5")
     if not result.exists():

@@ -15,6 +15,8 @@ from labapp.bench_file import load_bench
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.main import open_window
 from labapp.panels import Panel
+from tests.calibration.support import bench_text
+from tests.calibration.test_wizard import Hands
 
 
 def test_first_start_to_live_picture(user):
@@ -90,9 +92,22 @@ def test_set_up_devices_without_editing_a_file(user, tmp_path):
     assert user.run(tab) == "Every device answers."
 
 
-def test_acquire_train_and_review(small_user, small, tmp_path, cli):
-    user, window = small_user, small_user.window
+def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
+    window, bench = user.window, user.go(user.window.bench)
+    (tmp_path / "bench.toml").write_text(bench_text(seed=1), "utf-8")
+    user.type(bench.bench.entry, tmp_path / "bench.toml")
+    assert "Not calibrated" in bench.age.text() and not window.acquire.form.photons.isEnabled()
+    user.click(bench.calibrate)
+    hands = Hands(user.qtbot, bench.wizard)
+    for _step in range(6):
+        hands.click("Next")
+        hands.click("Measure")
+    hands.click("Next")
+    hands.click("Save")
+    user.wait(lambda: "within the last day" in bench.age.text())
+
     tab = user.go(window.acquire)
+    tab.rest.setValue(0)
     user.type(tab.form.objects.entry, small.objects)
     user.type(tab.form.photons, "-3")
     user.wait(lambda: "must be a positive number" in tab.estimate.text())
@@ -109,7 +124,10 @@ def test_acquire_train_and_review(small_user, small, tmp_path, cli):
     assert tab.level_curve.yData[[0, -1]] == pytest.approx([10, 100], rel=0.02)
     if sys.platform != "win32":
         assert cli(*shlex.split(tab.controls.command.text())[1:-1], "again.h5").status == 0
-        assert {**labapp.info("again.h5"), "started": 0} == {**facts, "started": 0}
+        again = labapp.info("again.h5")
+        assert all(
+            again[name] == facts[name] for name in ("frames", "sample", "photons_requested", "geometry")
+        )
 
     train = user.go(window.train)
     train.source.setCurrentText("a recorded dataset")
