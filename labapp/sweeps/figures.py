@@ -38,7 +38,7 @@ def spectra_figure(by_loss: Mapping[str, Findings]) -> Figure:
         shown = axes.imshow(
             np.fft.fftshift(spectrum_db), extent=(-0.5, 0.5, 0.5, -0.5), clim=(top_db - 80, top_db)
         )
-        axes.set(title=title, xlabel=_FREQUENCY)
+        axes.set(title=title, xlabel=_FREQUENCY, xticks=(-0.25, 0, 0.25), yticks=(-0.25, 0, 0.25))
         for line, (direction, profile) in zip(
             lines, profiles(spectrum_db.astype(float)).items(), strict=True
         ):
@@ -72,5 +72,5 @@ def probe_figure(probe: Findings) -> Figure:
     axes["D"].set(xlabel=_FREQUENCY, ylabel="mean |d loss / d frequency|")
     axes["D"].legend()
     axes["E"].plot(MINIMISED_CYCLES_PER_PX, probe["removed"], ".-")
-    axes["E"].set(xlabel=_FREQUENCY, ylabel="share of a diagonal ripple removed by minimising")
+    axes["E"].set(xlabel=_FREQUENCY, ylabel="share of ripple removed", title="after minimising, diagonal")
     return figure

@@ -32,8 +32,8 @@ def write_report(
     parts = [
         f'<!doctype html><meta charset="utf-8"><title>PLT-PhENN sweep</title><style>{_STYLE}</style>',
         f"<h1>PLT-PhENN sweep</h1><p>{escape(examples)}</p>",
-        "<p>Means and standard deviations over the test objects, after the polynomial. The grid is the most "
-        "powerful peak in their mean spectrum that chance cannot explain.</p><table>",
+        "<p>Means and standard deviations over the test objects, after the polynomial. The grid is the "
+        "fundamental peak in their mean spectrum that chance cannot explain.</p><table>",
         "<tr>" + "".join(f"<th>{name}" for name in rows[0]),
         *("<tr>" + "".join(f"<td>{escape(value)}" for value in row.values()) for row in rows),
         "</table>",

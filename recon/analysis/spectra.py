@@ -10,6 +10,7 @@ from scipy import fft, ndimage, signal
 _BIN_SPREAD_DB = 5.57  # of the logarithm of one periodogram bin
 _LEAST_SIGMAS = 6
 _NEIGHBOURS = 13
+_HARMONICS_DB = 12  # a harmonic may outdo its fundamental by this much
 _BROAD_BINS = 5  # the pictures' own peak around zero frequency
 
 Spectrum = NDArray[np.float64]
@@ -44,7 +45,7 @@ class Grid:
 
 
 def find_grid(spectrum_db: Spectrum, picture_count: int) -> Grid | None:
-    """The most powerful of the peaks that chance cannot explain."""
+    """The fundamental: the coarsest of the powerful peaks that chance cannot explain."""
     # Pictures have ridges along both axes; a peak must stand out along its row and its column.
     surroundings_db = np.maximum(
         *(
@@ -60,5 +61,7 @@ def find_grid(spectrum_db: Spectrum, picture_count: int) -> Grid | None:
     )
     if not peaks.any():
         return None
+    peaks &= spectrum_db > spectrum_db[peaks].max() - _HARMONICS_DB
+    peaks &= cycles_per_px < cycles_per_px[peaks].min() + _BROAD_BINS / min(spectrum_db.shape)
     strongest = np.where(peaks, spectrum_db, -np.inf).argmax()
     return Grid(float(cycles_per_px.flat[strongest]), float(prominence_db.flat[strongest]))

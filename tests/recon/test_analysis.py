@@ -63,3 +63,8 @@ def test_uneven_illumination_is_found_and_a_specimens_own_contrast_is_left():
     light = 1 + 0.3 * down - 0.4 * (across - 0.5) ** 2
     assert broad_illumination(900 * light * shadow, geometry) == pytest.approx(light / light.mean(), abs=0.01)
     assert broad_illumination(900 * shadow, geometry) is None
+
+
+def test_a_grid_is_named_by_its_fundamental_even_if_a_harmonic_is_stronger():
+    ripple = 20 * np.cos(np.pi * np.arange(64) / 2) + 20 * np.cos(np.pi * np.arange(64))
+    assert find_grid(mean_spectrum_db(smooth_objects(20, 64) + ripple), 20).cycles_per_px == 0.25
