@@ -23,6 +23,7 @@ from recon.ptychography.measurement import Measurement
 
 # Tuned on validation images.
 LATENT_ITERATIONS, IMAGE_ITERATIONS, MASKED_ITERATIONS = 40, 60, 150
+_DEEP_ITERATIONS = 150  # z is then the answer, and not only a start
 _FIRST_DOUBT, _LAST_DOUBT, _DOUBT_STEP = 0.025, 1e-4, 4.0
 _LATENT_STEP = 0.2
 _PROBES = 6
@@ -54,7 +55,7 @@ def fit_latents(
 
 
 def deep_ptych(measurement: Measurement, generator: Generator, iterations: int | None = None) -> Floats:
-    return generator.with_adjoint(fit_latents(measurement, generator, iterations or LATENT_ITERATIONS))[0]
+    return generator.with_adjoint(fit_latents(measurement, generator, iterations or _DEEP_ITERATIONS))[0]
 
 
 @dataclass(frozen=True, eq=False)

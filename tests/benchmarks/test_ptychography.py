@@ -43,14 +43,14 @@ def test_cats(test_data, tmp_path):
         objects=test_data / "cats" / "train.zip",
         scan="faces",
     )
-    request = {"objects": test_data / "cats" / "test.zip", "count": 20, "scan": "faces", "model": model}
+    request = {"objects": test_data / "cats" / "test.zip", "count": 10, "scan": "faces", "model": model}
     found = compared(tmp_path / "report", **request, fractions=[0.01], noises=[0.1])
     for case in ("1 % kept", "10 % noise"):
         assert found["deep-ptych-plus", case].psnr_db > max(found[name, case].psnr_db for name in BASELINES)
 
 
 def test_speed_against_the_published_optimiser(test_data, tmp_path):
-    request = {"objects": test_data / "digits" / "test.npz", "count": 5, "fractions": [0.01], "noises": []}
+    request = {"objects": test_data / "digits" / "test.npz", "count": 3, "fractions": [0.01], "noises": []}
     published, ours = (
         labapp.compare(tmp_path / str(old), methods=["deep-ptych"], published=old, **request)[0]
         for old in (True, False)

@@ -36,9 +36,8 @@ PEER_SWEEPS = 50  # its default
 
 
 def error_in_band(image, truth):
-    """Over the frequencies that both grids hold."""
-    half = min(len(image), len(truth)) // 2 - 1
-    band = np.ix_(*[np.arange(-half, half + 1)] * 2)
+    """Over the same frequencies for every solver: a square that the LEDs cover."""
+    band = np.ix_(*[np.arange(-36, 37)] * 2)
     return field_error(fft.fft2(image)[band], fft.fft2(truth)[band])
 
 
