@@ -134,9 +134,13 @@ class Problem:
 
     def phase_gradient(self, phase_rad: Tensor, observation: Observation, flat: bool = False) -> Tensor:
         """d(-log likelihood) / d(phase). `flat` promises a phase of zero, which needs no propagation."""
-        transmittance, derivative = transmittance_of(phase_rad, self.modulation)
-        field = self.optics.beam_field if flat else self.optics.field(transmittance)
-        return (self.misfit_gradient(field, squared_modulus(field), observation).conj() * derivative).real
+        gradients = []
+        for index, phase in enumerate(phase_rad.split(1)):  # one frame's fields fit in the processor's cache
+            transmittance, derivative = transmittance_of(phase, self.modulation)
+            field = self.optics.beam_field if flat else self.optics.field(transmittance)
+            gradient = self.misfit_gradient(field, squared_modulus(field), observation.frame(index))
+            gradients.append((gradient.conj() * derivative).real)
+        return torch.cat(gradients)
 
     @cached_property
     def _good_pixels(self) -> Tensor | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,20 @@ def allocate_checked(
 ) -> None:
     group[f"{name}_crc32"] = np.zeros(shape[0], np.uint32)
     allocate(group, name, shape, dtype, **attributes)
+
+
+class ItemWriter:
+    """Writes one item of an array at a time, several times sooner than h5py's indexing."""
+
+    def __init__(self, array: h5py.Dataset) -> None:
+        self._id, self._dtype, self._extent = array.id, array.dtype, (1, *array.shape[1:])
+        self._in_file, self._in_memory = array.id.get_space(), h5py.h5s.create_simple(self._extent)
+        self._type = h5py.h5t.py_create(array.dtype)
+
+    def write(self, index: int, item: Any) -> None:
+        self._in_file.select_hyperslab((index,) + (0,) * (len(self._extent) - 1), self._extent)
+        values = np.ascontiguousarray(item, self._dtype).reshape(self._extent)
+        self._id.write(self._in_memory, self._in_file, values, self._type)
 
 
 class CheckedStack:
@@ -66,5 +81,12 @@ class CheckedStack:
     def __setitem__(self, index: int | slice, item: Any) -> None:
         """A slice gets the same item in each place."""
         item = np.asarray(item, self.dtype)
-        self._array[index] = item
-        self._checksums[index] = checksum(item)
+        if isinstance(index, slice):
+            self._array[index], self._checksums[index] = item, checksum(item)
+        else:
+            for writer, value in zip(self._writers, (item, checksum(item)), strict=True):
+                writer.write(index, value)
+
+    @cached_property
+    def _writers(self) -> tuple[ItemWriter, ItemWriter]:
+        return ItemWriter(self._array), ItemWriter(self._checksums)

@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from labapp.objects import Objects
 from labapp.split import USUAL_SHARES, split_objects
-from labapp.storage.checked import CheckedStack, allocate_checked
+from labapp.storage.checked import CheckedStack, ItemWriter, allocate_checked
 from labapp.storage.nexus import (
     Origin,
     create_entry,
@@ -158,7 +158,7 @@ class Recorder:
         data = self._file["entry/data"]
         self._frames, self._states = CheckedStack(data, "frames"), CheckedStack(data, "camera_state")
         self._objects = CheckedStack(data, "objects") if "objects" in data else None
-        self._columns = [data["photons"], data["photons_errors"], data["time"]]
+        self._columns = [ItemWriter(data[name]) for name in ("photons", "photons_errors", "time")]
         self._true_photons, self._count = self._file.get("entry/simulator/true_photons"), data["frames_done"]
         self._levels, self._requested = data["level_index"][()], data["photons_requested"][()]
         self._state: tuple[Reference, NDArray[np.void]] | None = None
@@ -193,7 +193,7 @@ class Recorder:
         self._state[1]["photons"] = photons
         self._frames[index], self._states[index] = frame, self._state[1]
         for column, value in zip(self._columns, (photons, photons_error, time.time()), strict=True):
-            column[index] = value
+            column.write(index, value)
         if true_photons is not None:
             self._true_photons[index] = true_photons
         if index + 1 == self.frames_planned:

@@ -2,7 +2,7 @@
 
 import contextlib
 import multiprocessing
-import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +14,7 @@ import pytest
 
 import labapp
 from tests.drivers.small_bench import small_bench_text
-from tests.support import LABAPP, stop_at
+from tests.support import stop_at
 
 pytestmark = [
     pytest.mark.benchmark,
@@ -56,13 +56,16 @@ def test_kills_at_random_moments(small, tmp_path, kills, standard):
     context.set_forkserver_preload(
         [__name__, "labapp.resuming", "torch", "pymmcore_plus", "slmsuite.hardware.slms.slm"]
     )
+    frames = ()
     while kills > 0 or run.exists():
         counted = context.Value("i", -1, lock=False)
         process = context.Process(target=record, args=(run, request, counted))
         process.start()
-        while counted.value < 0 and process.is_alive():
+        # Most kills wait until frames are flowing; the rest fall while the light is being set.
+        awaited = len(frames) + (rng.random() < 0.85)
+        while counted.value < awaited and process.is_alive():
             time.sleep(0.001)
-        process.join(rng.uniform(0, 1.0 if standard else 0.15) if kills > 0 else None)
+        process.join(rng.uniform(0, 0.6 if standard else 0.06) if kills > 0 else None)
         kills -= process.is_alive()
         process.kill()
         process.join()
@@ -71,7 +74,7 @@ def test_kills_at_random_moments(small, tmp_path, kills, standard):
         assert not labapp.verify(run).damaged
         if len(frames) == len(unbroken):
             run.unlink()
-            runs += 1
+            frames, runs = (), runs + 1
     print(f"\n{runs} runs resumed to the very frames", end="")
 
 
@@ -110,10 +113,16 @@ def test_a_disk_that_fills(small, tmp_path):
 def measured(*arguments):
     """Seconds and peak megabytes of one command."""
     started_s = time.perf_counter()
-    process = subprocess.Popen([*LABAPP, *map(str, arguments), "--overwrite"], stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return time.perf_counter() - started_s, usage.ru_maxrss / 1e3
+    script = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read())); "
+    command = [
+        sys.executable,
+        "-c",
+        script + "runpy.run_module('labapp')",
+        *map(str, arguments),
+        "--overwrite",
+    ]
+    status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return time.perf_counter() - started_s, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1e3
 
 
 def test_memory_is_flat_and_time_is_level(small, tmp_path):

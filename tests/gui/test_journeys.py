@@ -146,6 +146,7 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
     assert window.live.method.findText("model.safetensors") > 0
 
     review = user.go(window.review)
+    user.wait(lambda: review.shown)
     review.first.setCurrentText("model.safetensors")
     review.second.setCurrentText("poisson-tv")
     user.type(review.index, 23)
