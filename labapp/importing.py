@@ -12,7 +12,6 @@ from labapp.files import StrPath, atomic_output, check_output
 from labapp.frame_files.stack import FrameStack, Selection
 from labapp.frames_io import open_stack
 from labapp.import_sources import OnBench, PlaneWave
-from labapp.known_bench import require_calibration
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Outline, Recorder, create_dataset
 from recon.errors import LabError
@@ -71,6 +70,8 @@ def import_frames(
         )
         source: PlaneWave | OnBench
         if wavelength_m is None or distance_m is None:
+            from labapp.known_bench import require_calibration  # with it comes torch, which takes seconds
+
             source = OnBench(stack, require_calibration(bench, calibration), units, dark_counts, em_gain)
         else:
             if (pixel_m := stack.pixel_m if pixel_m is None else pixel_m) is None:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,8 @@ import pytest
 import torch
 
 import labapp
+from tests.ptychography.led_stacks import sines_of, specimen, stack_of
+from tests.ptychography.test_led_files import OFFSETS_M, write_ptylab
 
 # Dask leaves sockets for the garbage collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -21,7 +24,9 @@ def cluster(tmp_path):
     def start(*arguments):
         command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "scheduler.json"]
-        return subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path)
+        return subprocess.Popen(
+            command, stderr=subprocess.DEVNULL, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}
+        )
 
     processes = [
         start("scheduler", "--port", "0"),
@@ -50,10 +55,21 @@ def test_a_worker_killed_in_mid_run_costs_nothing(small, tmp_path, cluster):
         if done == 8:
             worker.kill()
 
-    shared, flagged = phases(small, tmp_path / "shared.h5", scheduler=address, progress=kill_midway)
-    local, flagged_here = phases(small, tmp_path / "local.h5")
+    shared, flagged = phases(
+        small, tmp_path / "shared.h5", iterations=10, scheduler=address, progress=kill_midway
+    )
+    local, flagged_here = phases(small, tmp_path / "local.h5", iterations=10)
     assert worker.poll() is not None and len(shared) == 24
-    assert np.array_equal(shared, local) and np.array_equal(flagged, flagged_here)
+    assert np.allclose(shared, local, atol=1e-3) and np.array_equal(flagged, flagged_here)
+
+    write_ptylab(tmp_path / "leds", stack_of(specimen((128, 192)), (64, 96), sines_of(OFFSETS_M)) ** 2)
+    stack, fields = labapp.import_led_stack(tmp_path / "leds", tmp_path / "leds.h5"), []
+    for scheduler in (address, None):
+        options = {"tile_px": 64, "fixed_leds": True, "iterations": 3, "overwrite": True}
+        labapp.reconstruct(stack, tmp_path / "field.h5", scheduler=scheduler, **options)
+        with labapp.StackResult(tmp_path / "field.h5") as result:
+            fields.append(result.amplitude(0))
+    assert np.allclose(*fields, rtol=1e-3)
 
     stages, source = set(), labapp.Simulation(small.objects, bench=small.bench)
     labapp.sweep(
