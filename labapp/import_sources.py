@@ -139,7 +139,7 @@ class OnBench:
 
 
 def _floored(flat: NDArray[np.floating]) -> Map:
-    return np.maximum(flat, _DIMMEST_BACKGROUND, dtype=np.float32)
+    return np.asarray(np.maximum(flat, _DIMMEST_BACKGROUND), np.float32)
 
 
 def _shot_noise(photons: Map) -> CameraNoise:

@@ -71,7 +71,7 @@ def optimise(
 
 
 def _set_training(network: nn.Module, mixes_levels: bool) -> None:
-    """A batch holds one light level, so its own statistics would tell the network what a lone frame cannot."""
+    """A batch holds one light level, so its statistics would tell the network what a lone frame cannot."""
     for module in network.train().modules():
         if isinstance(module, nn.BatchNorm2d) and mixes_levels:
             module.train(int(module.num_batches_tracked or 0) < _BATCHES_BEFORE_FREEZING)
