@@ -10,10 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from drivers.filters import FilterSeries
-from drivers.layout import Layout
-from drivers.options import (
+from labapp.bench.tables import TableReader, parse_toml, unknown
+from labapp.files import StrPath
+from labapp_drivers.filters import FilterSeries
+from labapp_drivers.layout import Layout
+from labapp_drivers.options import (
     AnyCase,
+    BenchTable,
     CameraOptions,
     Density,
     DeviceOptions,
@@ -21,16 +24,13 @@ from drivers.options import (
     MeterOptions,
     Positive,
     SlmOptions,
-    Table,
 )
-from drivers.registry import find_driver
-from labapp.bench_tables import TableReader, parse_toml, unknown
-from labapp.files import StrPath
-from recon.errors import LabError
-from recon.geometry import Beam, Geometry
-from recon.modulation import Modulation
-from recon.ptychography.relay import Relay
-from recon.ptychography.scan import ApertureScan
+from labapp_drivers.registry import find_driver
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Beam, Geometry
+from labapp_recon.modulation import Modulation
+from labapp_recon.ptychography.scan.apertures import ApertureScan
+from labapp_recon.ptychography.scan.relay import Relay
 
 FORMAT_VERSION = 1
 PRESETS = ("standard", "misaligned", "aperture-scan", "hardware")
@@ -39,7 +39,7 @@ MAX_FILTERS = 4
 _SECTIONS = ("format", "optics", "scan", "camera", "slm", "filter", "shutter", "meter", "simulation")
 
 
-class OpticsTable(Table):
+class OpticsTable(BenchTable):
     wavelength_nm: Annotated[float, Field(ge=100, le=20_000)]
     defocus_mm: Annotated[float, Field(ge=-1e5, le=1e5)]
     """Negative with the camera before the focus. Calibration measures it."""
@@ -51,7 +51,7 @@ class OpticsTable(Table):
     """Optical densities of filters that never move."""
 
 
-class ScanTable(Table):
+class ScanTable(BenchTable):
     """Its presence makes the layout aperture-scan."""
 
     focal_length_mm: Positive  # of the lens between the SLM and the camera
@@ -67,7 +67,7 @@ class ScanTable(Table):
         return ApertureScan(self.side, self.aperture, self.overlap, self.grid)
 
 
-class SimulationTable(Table):
+class SimulationTable(BenchTable):
     preset: Annotated[Literal["standard", "misaligned"], AnyCase] = "standard"
     seed: Annotated[int, Field(ge=0)] = 0
     stale_frames: Annotated[int, Field(ge=0, le=16)] = 0
@@ -85,7 +85,9 @@ class BenchConfig:
 
     @property
     def layout(self) -> Layout:
-        camera, slm, meter = self.devices["camera"], self.devices["slm"], self.devices.get("meter")
+        camera = self.devices["camera"]
+        slm = self.devices["slm"]
+        meter = self.devices.get("meter")
         assert isinstance(camera, CameraOptions) and isinstance(slm, SlmOptions)
         assert meter is None or isinstance(meter, MeterOptions)
         scales = tuple(
@@ -118,7 +120,9 @@ class BenchConfig:
     @property
     def geometry(self) -> Geometry:
         """As the file states it, with the object's image in the middle of the sensor."""
-        optics, camera, slm = self.optics, self.layout.camera, self.layout.slm
+        optics = self.optics
+        camera = self.layout.camera
+        slm = self.layout.slm
         top, left, rows, columns = camera.region or (0, 0, *camera.shape)
         diameter_mm = optics.beam_diameter_mm
         return Geometry(
@@ -182,7 +186,7 @@ def preset_text(preset: str, seed: int = 0) -> str:
     if preset not in PRESETS:
         raise LabError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
     return (
-        files("labapp.presets")
+        files("labapp.bench.presets")
         .joinpath(f"{preset}.toml")
         .read_text("utf-8")
         .replace("seed = 0", f"seed = {seed}")

@@ -7,19 +7,19 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from drivers.bench import Bench
-from drivers.clock import SimulatedClock, SystemClock
-from drivers.errors import ConnectError, Failure
-from drivers.guard import Guard, cause_of
-from drivers.operator import Nobody, Operator
-from drivers.registry import Context, find_driver, role_of
-from drivers.shutdown import safe_at_exit
-from drivers.simulated.operator import SimulatedOperator
-from drivers.simulated.scan_path import with_scan
-from drivers.simulated.scene import Scene
-from drivers.simulated.stand_ins import Simulator
-from drivers.simulated.truth import Truth, misaligned_truth, standard_truth
 from labapp.bench_file import BenchConfig
+from labapp_drivers.bench import Bench
+from labapp_drivers.clock import SimulatedClock, SystemClock
+from labapp_drivers.errors import ConnectError, Failure
+from labapp_drivers.guard import Guard, cause_of
+from labapp_drivers.operator import Nobody, Operator
+from labapp_drivers.registry import Context, find_driver, role_of
+from labapp_drivers.shutdown import safe_at_exit
+from labapp_drivers.simulated.operator import SimulatedOperator
+from labapp_drivers.simulated.scan_path import with_scan
+from labapp_drivers.simulated.scene import Scene
+from labapp_drivers.simulated.stand_ins import Simulator
+from labapp_drivers.simulated.truth import Truth, misaligned_truth, standard_truth
 
 _simulators: WeakKeyDictionary[Bench, Simulator] = WeakKeyDictionary()
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calibration.light import Level, LightControl
-from calibration.record import Calibration
-from drivers.bench import Bench
 from labapp.bench_file import BenchConfig
 from labapp.storage.nexus import Origin
 from labapp.storage.reference import Reference
-from recon.geometry import Geometry
-from recon.modulation import Modulation
+from labapp_calibration.light import Level, LightControl
+from labapp_calibration.record import Calibration
+from labapp_drivers.bench import Bench
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
 
 Greys = NDArray[np.uint8]
 
@@ -36,7 +36,8 @@ class Shot:
 
 class Exposer:
     def __init__(self, bench: Bench, config: BenchConfig, calibration: Calibration | None) -> None:
-        self.bench, self.control = bench, LightControl(bench, calibration)
+        self.bench = bench
+        self.control = LightControl(bench, calibration)
         self.origin = Origin("acquired", tuple(config.simulated_roles))
         self.geometry, self.modulation = (calibration or config).geometry, (calibration or config).modulation
         self._held: tuple[float | None, Level, Reference] | None = None
@@ -58,7 +59,8 @@ class Exposer:
         return self._held[1:]
 
     def take(self, greys: Greys | None, photons: float | None) -> Shot:
-        bench, gain_lowered = self.bench, False
+        bench = self.bench
+        gain_lowered = False
         shown = np.zeros(self.geometry.object_shape, np.uint8) if greys is None else greys
         level, reference = self.prepare(photons)
         # A pattern that focuses the light may not bear the level's usual gain.

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from recon.errors import CancelledError, LabError
+from labapp_recon.errors import CancelledError, LabError
 
 StrPath = str | os.PathLike[str]
 
@@ -62,7 +62,8 @@ def atomic_output(
     """
     check_output(path, overwrite, inputs)
     with sole_writer(path):
-        scratch, stopped = scratch_path(path), False
+        scratch = scratch_path(path)
+        stopped = False
         if not resumable:
             scratch.unlink(missing_ok=True)
         try:

@@ -7,22 +7,22 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from calibration.planning import noise_for
-from calibration.record import Calibration, needed
-from calibration.references import bad_pixels_of, calibrated_offset_counts, electron_variance
-from labapp.frame_files.stack import FrameStack
+from labapp.formats.stack import FrameStack
 from labapp.storage.reference import Reference
-from recon.autofocus import find_distance_m
-from recon.camera_noise import NEVER_SATURATES, CameraNoise
-from recon.errors import LabError
-from recon.geometry import Geometry
-from recon.grain import grain_variance, mean_signal
-from recon.illumination import broad_illumination
-from recon.modulation import Modulation
+from labapp_calibration.planning import noise_for
+from labapp_calibration.record import Calibration, needed
+from labapp_calibration.references import bad_pixels_of, calibrated_offset_counts, electron_variance
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Geometry
+from labapp_recon.hologram.autofocus import find_distance_m
+from labapp_recon.hologram.illumination import broad_illumination
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.camera import NEVER_SATURATES, CameraNoise
+from labapp_recon.noise.pixel_noise import mean_signal, pixel_noise_variance
 
 Map = NDArray[np.float32]
 _DIMMEST_BACKGROUND = 0.02  # of its mean; dividing by less would only magnify noise
-_GRAIN_TOLERANCE = 0.15
+_VARIANCE_TOLERANCE = 0.15
 
 
 class PlaneWave:
@@ -39,7 +39,9 @@ class PlaneWave:
         dark: Map | None,
         background: Map | None,
     ) -> None:
-        offset, flat, noise = 0.0 if dark is None else dark, None, None
+        offset = 0.0 if dark is None else dark
+        flat = None
+        noise = None
         if background is not None:
             flat = _floored((background - offset) / mean_signal(background - offset))
         first = stack.frame(0).astype(np.float32) - offset
@@ -102,13 +104,15 @@ class OnBench:
         noise = noise_for(self._calibration, photons)
         noise = replace(noise, electrons_per_count=noise.em_gain, saturation_counts=NEVER_SATURATES)
         # Counting electrons would misread frames whose noise is not this camera's.
-        if abs(grain_variance(values) / electron_variance(noise, photons) - 1) > _GRAIN_TOLERANCE:
+        if abs(pixel_noise_variance(values) / electron_variance(noise, photons) - 1) > _VARIANCE_TOLERANCE:
             noise = _shot_noise(values)
         return photons, self._references.setdefault(noise, Reference(noise, -noise.background_e))
 
     def _in_counts(self, values: Map) -> tuple[float, Reference]:
         """The gain is the one at which the frame's grain fits its mean."""
-        mean_counts, grain, candidates = float(np.nanmean(values)), grain_variance(values), []
+        mean_counts = float(np.nanmean(values))
+        grain = pixel_noise_variance(values)
+        candidates = []
         for gain in self._gains:
             noise = self._calibration.noise(gain.setting, self._exposure_s)
             dark_counts = gain.offset_counts if self._dark is None else float(self._dark.mean())
@@ -121,7 +125,7 @@ class OnBench:
                 "A frame is no brighter than the camera's dark level. For photons, pass --units photons."
             )
         mismatch, setting, photons, noise = min(candidates)
-        if mismatch > _GRAIN_TOLERANCE and len(self._gains) > 1:
+        if mismatch > _VARIANCE_TOLERANCE and len(self._gains) > 1:
             raise LabError(
                 "These frames' noise fits no gain of the bench's camera. Name the right --bench and "
                 "--calibration, give --em-gain, or pass --units photons if they are not raw counts."
@@ -143,5 +147,5 @@ def _floored(flat: NDArray[np.floating]) -> Map:
 
 
 def _shot_noise(photons: Map) -> CameraNoise:
-    excess = round(max(grain_variance(photons) / mean_signal(photons), 1.0), 1)
+    excess = round(max(pixel_noise_variance(photons) / mean_signal(photons), 1.0), 1)
     return CameraNoise(1.0, 0.0, excess_noise_squared=excess, saturation_counts=NEVER_SATURATES)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from calibration.record import Calibration
 from labapp.bench_file import load_bench
-from labapp.calibrating import calibration_for
 from labapp.files import StrPath
-from recon.errors import LabError
+from labapp.jobs.calibrate import calibration_for
+from labapp_calibration.record import Calibration
+from labapp_recon.errors import LabError
 
 
 def require_calibration(bench: StrPath | None, calibration: StrPath | None) -> Calibration:

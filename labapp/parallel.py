@@ -9,7 +9,7 @@ from functools import partial
 from itertools import starmap
 from typing import Any, TypeVar
 
-from recon.errors import CancelledError, LabError
+from labapp_recon.errors import CancelledError, LabError
 
 Outcome = TypeVar("Outcome")
 Workers = tuple[Callable[..., Any], Callable[[], int]]  # how to submit to them, and how many they are

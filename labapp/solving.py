@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.storage.reference import Reference
-from recon.conditions import Conditions
-from recon.errors import LabError
-from recon.evidence import Evidence
-from recon.fit import gather_evidence
-from recon.geometry import Geometry
-from recon.grain import guessed_conditions
-from recon.methods.interface import Estimate
-from recon.methods.registry import ChosenMethod, choose_method
-from recon.modulation import Modulation
-from recon.options import MethodOptions
-from recon.problem import Observation, Problem
+from labapp_recon.defocus.evidence import Evidence
+from labapp_recon.defocus.fit import gather_evidence
+from labapp_recon.defocus.interface import Estimate
+from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.defocus.registry import ChosenMethod, choose_method
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.noise.pixel_noise import guessed_conditions
+from labapp_recon.options import MethodOptions
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from recon.errors import LabError
+from labapp_recon.errors import LabError
 
 if TYPE_CHECKING:
     import pint

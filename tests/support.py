@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from labapp.storage.nexus import read_json, write_json
-from recon.geometry import Geometry
+from labapp_recon.geometry import Geometry
 
 LABAPP = [sys.executable, "-m", "labapp"]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from labapp.cli import bench, calibrate, data, learning, ptychography, running
-from recon.errors import CancelledError, LabError, message_of
+from labapp_recon.errors import CancelledError, LabError, message_of
 
 app = typer.Typer(
     help="Calibration, acquisition and live phase retrieval in very little light. Alone: the window.",

@@ -49,9 +49,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Connect to each device of a bench and report."""
-    from drivers.errors import ConnectError
-    from labapp.bench_check import check_bench
     from labapp.bench_file import load_bench
+    from labapp.jobs.check import check_bench
+    from labapp_drivers.errors import ConnectError
 
     config = load_bench(bench).with_simulated(simulate)
     report = check_bench(config, search)

@@ -9,7 +9,7 @@ import typer
 
 from labapp.cli.bench import Simulate
 from labapp.cli.terminal import AsJson, BenchFile, Overwrite, Seed, print_facts, progress_bar
-from recon.errors import LabError
+from labapp_recon.errors import LabError
 
 
 def calibrate(
@@ -55,11 +55,12 @@ def calibrate(
     """Measure the camera, the photon level, the geometry and the SLM."""
     from labapp.bench_file import load_bench
 
-    config, logs = load_bench(bench).with_simulated(simulate), list(map(_density_and_file, meter_log or ()))
+    config = load_bench(bench).with_simulated(simulate)
+    logs = list(map(_density_and_file, meter_log or ()))
     facts = {}
     if output is not None:
-        from labapp import calibrating
         from labapp.cli.operator import TerminalOperator
+        from labapp.jobs import calibrate as calibrating
 
         with progress_bar() as progress:
             calibrating.calibrate(
@@ -103,9 +104,9 @@ def _by_density(logs: list[tuple[float | None, Path]]) -> dict[float, Path]:
 
 
 def _stored(path: Path, report: Path | None = None, overwrite: bool = False) -> dict[str, Any]:
-    from calibration.summary import summary
-    from labapp.calibrating import load_calibration
-    from labapp.calibration_files import write_report
+    from labapp.bench.calibration_files import write_report
+    from labapp.jobs.calibrate import load_calibration
+    from labapp_calibration.summary import summary
 
     record = load_calibration(path)
     if report:
@@ -116,9 +117,9 @@ def _stored(path: Path, report: Path | None = None, overwrite: bool = False) -> 
 def _existing(
     stacks: Path | None, logs: list[Path], table: Path | None, wavelength_m: float
 ) -> dict[str, Any]:
-    from calibration.existing.filter_table import read_filter_table
-    from calibration.existing.meter_log import read_meter_log
-    from calibration.existing.stacks import camera_from_stacks
+    from labapp_calibration.existing.filter_table import read_filter_table
+    from labapp_calibration.existing.meter_log import read_meter_log
+    from labapp_calibration.existing.stacks import camera_from_stacks
 
     facts: dict[str, Any] = {}
     if stacks:

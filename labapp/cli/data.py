@@ -19,8 +19,8 @@ from labapp.cli.terminal import (
     progress_bar,
 )
 from labapp.units import parse_quantity
-from recon.errors import LabError
-from recon.options import METHODS
+from labapp_recon.errors import LabError
+from labapp_recon.options import METHODS
 
 File = Annotated[Path, typer.Argument()]
 
@@ -72,10 +72,10 @@ def import_frames(
     With --wavelength and --distance they show a specimen in a plane wave. With --leds or --led-grid, or in a
     PtyLab file, they are an LED-array microscope's stack. Otherwise they are the bench's.
     """
-    from labapp import importing
-    from labapp.frame_files.stack import Selection
+    from labapp.formats.ptylab import is_ptylab
+    from labapp.formats.stack import Selection
+    from labapp.jobs import import_frames as importing
     from labapp.ptychography.importing import import_led_stack
-    from labapp.ptychography.ptylab import is_ptylab
     from labapp.storage.dataset import Dataset
 
     if leds or led_grid or is_ptylab(file):
@@ -173,7 +173,7 @@ def reconstruct(
     overwrite: Overwrite = False,
 ) -> None:
     """Reconstruct every frame or stack. An interrupted job resumes when the command is repeated."""
-    from labapp import reconstruction
+    from labapp.jobs import reconstruct as reconstruction
     from labapp.storage.opening import open_result
     from labapp.storage.result import Result
 
@@ -215,7 +215,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a result against the true objects."""
-    from labapp import evaluation
+    from labapp.jobs import evaluate as evaluation
 
     with progress_bar() as progress:
         found = evaluation.evaluate(result, split=split, progress=progress)
@@ -234,14 +234,14 @@ def evaluate(
 
 def info(file: File, as_json: AsJson = False) -> None:
     """Describe a dataset, a result, a model or a calibration."""
-    from labapp import description
+    from labapp.jobs import info as description
 
     print_facts(description.info(file), as_json)
 
 
 def verify(file: File, as_json: AsJson = False) -> None:
     """Check every frame of a dataset or result against its checksum."""
-    from labapp import verification
+    from labapp.jobs import verify as verification
 
     with progress_bar() as progress:
         verdict = verification.verify(file, progress=progress)
@@ -265,7 +265,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write OME-TIFF (.tif), a figure (.png), a table (.csv), or a stack for PtyLab (.hdf5)."""
-    from labapp import exporting
+    from labapp.jobs import export as exporting
 
     with progress_bar() as progress:
         exporting.export(file, output, frame=frame, overwrite=overwrite, progress=progress)

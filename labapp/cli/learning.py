@@ -8,12 +8,12 @@ import typer
 from labapp.cli import ptychography as stacks
 from labapp.cli.terminal import BenchFile, CalibrationFile, Output, Overwrite, Scheduler, Seed, progress_bar
 from labapp.units import parse_levels
-from recon.errors import LabError
-from recon.ptychography.generators.recipe import GeneratorRecipe
-from recon.training.recipe import Recipe
+from labapp_recon.defocus.learning.recipe import Recipe
+from labapp_recon.errors import LabError
+from labapp_recon.ptychography.generators.recipe import GeneratorRecipe
 
 if TYPE_CHECKING:
-    from labapp.examples import Source
+    from labapp.jobs.examples import Source
 
 DatasetFile = Annotated[Path | None, typer.Argument(help="A dataset. Without one, frames are simulated.")]
 Objects = Annotated[str | None, typer.Option(help="Simulation: a folder, zip or .npz, or builtin.")]
@@ -95,7 +95,7 @@ def train(
         typer.echo(f"{output}: name it with --model. `labapp info` gives its score.", err=True)
         return
     stacks.refuse(context, "plt-phenn or unrolled", "preset size colour latents count")
-    from labapp import training
+    from labapp.jobs import train as training
 
     recipe = Recipe(
         (method or Recipe.method).lower(), loss.lower(), vgg.lower(), feature_weight, warm_up, end_to_end,
@@ -143,7 +143,7 @@ def sweep(
 
     Repeating the command resumes it, and with more losses or levels trains only the new ones.
     """
-    from labapp.sweeps import sweep as sweeping
+    from labapp.studies import sweep as sweeping
 
     recipe = Recipe(
         warm_up=warm_up, end_to_end=end_to_end, steps=steps, batch_size=batch_size, seed=seed or 0
@@ -175,7 +175,7 @@ def _source(
     generated_share: float,
     vary_bench: bool,
 ) -> "Source":
-    from labapp.examples import Simulation
+    from labapp.jobs.examples import Simulation
 
     if dataset is not None:
         if any(

@@ -2,29 +2,29 @@
 
 import sys
 
-from drivers.operator import Nobody, Request
-from labapp.answers import parse_answer
-from recon.errors import CancelledError, LabError
+from labapp.bench.answers import parse_answer
+from labapp_drivers.operator import Nobody, Prompt
+from labapp_recon.errors import CancelledError, LabError
 
 
 class TerminalOperator:
-    def confirm(self, request: Request) -> None:
-        _ask(request, "Press Enter when done, or type q to stop.")
+    def confirm(self, prompt: Prompt) -> None:
+        _ask(prompt, "Press Enter when done, or type q to stop.")
 
-    def read_number(self, request: Request) -> float:
+    def read_number(self, prompt: Prompt) -> float:
         while True:
-            answer = _ask(request, "(q stops.)")
+            answer = _ask(prompt, "(q stops.)")
             try:
-                return parse_answer(answer, request)
+                return parse_answer(answer, prompt)
             except LabError as error:
                 print(error, file=sys.stderr)
 
 
-def _ask(request: Request, hint: str) -> str:
+def _ask(prompt: Prompt, hint: str) -> str:
     if sys.stdin is None or not sys.stdin.isatty():  # piped text is no proof that anyone did anything
-        Nobody().confirm(request)
+        Nobody().confirm(prompt)
     _discard_typed_ahead()
-    print(f"{request.text} {hint}", file=sys.stderr, flush=True)
+    print(f"{prompt.text} {hint}", file=sys.stderr, flush=True)
     line = sys.stdin.readline()
     if not line or line.strip().lower() == "q":
         raise CancelledError

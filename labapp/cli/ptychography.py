@@ -9,13 +9,13 @@ import typer
 
 from labapp.cli.terminal import AsJson, Output, Overwrite, Seed, print_facts, progress_bar
 from labapp.units import parse_quantity
-from recon.errors import LabError
-from recon.ptychography.generators.recipe import GENERATORS
-from recon.ptychography.options import BASELINES, DEEP_METHODS, LED_AXES, METHODS, PtychographyOptions
+from labapp_recon.errors import LabError
+from labapp_recon.ptychography.generators.recipe import GENERATORS
+from labapp_recon.ptychography.options import BASELINES, DEEP_METHODS, LED_AXES, METHODS, PtychographyOptions
 
 if TYPE_CHECKING:
-    from labapp.ptychography.led_table import LedGrid
-    from recon.ptychography.scan import ApertureScan
+    from labapp.formats.led_table import LedGrid
+    from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 METHOD_HELP = f"Ptychography: {', '.join(METHODS)}. Default: epry for an LED array, else masked-fit."
 TILE_PX = PtychographyOptions.tile_px
@@ -112,7 +112,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Make Deep Ptych's table and curves: each method's quality against samples kept and against noise."""
-    from labapp.ptychography import comparison
+    from labapp.studies import comparison
 
     with progress_bar() as progress:
         cells = comparison.compare(
@@ -155,7 +155,7 @@ def described_scan(
     overlap: float | None = None,
     grid: int | None = None,
 ) -> "ApertureScan":
-    from recon.ptychography.scan import preset_scan
+    from labapp_recon.ptychography.scan.apertures import preset_scan
 
     scan = preset_scan(preset)
     side_px = scan.side_px if size is None else size
@@ -177,7 +177,7 @@ def described_leds(
     order: str | None,
     centre: str | None,
 ) -> "Path | LedGrid | None":
-    from labapp.ptychography.led_table import LedGrid
+    from labapp.formats.led_table import LedGrid
 
     if table or grid is None:
         refuse(context, "LEDs that a file lists", "led_grid led_pitch led_order led_centre")

@@ -19,7 +19,7 @@ from labapp.cli.terminal import (
     print_facts,
     progress_bar,
 )
-from recon.errors import LabError
+from labapp_recon.errors import LabError
 
 
 def has_display() -> bool:
@@ -36,7 +36,7 @@ def gui(
     ] = None,
 ) -> None:
     """Open the window. With no display, run its job on the simulator and save the picture."""
-    from labapp.first_run import default_folder, new_run_path, run_headless
+    from labapp.jobs.selftest import default_folder, new_run_path, run_headless
 
     if has_display():
         from labapp.gui.main import run_window
@@ -56,7 +56,7 @@ def selftest(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole pipeline on the simulator and check its result."""
-    from labapp import first_run
+    from labapp.jobs import selftest as first_run
 
     with progress_bar() as progress:
         checks = first_run.selftest(keep, progress=progress)
@@ -106,10 +106,11 @@ def acquire(
     if resume and overwrite:
         raise LabError("Choose either --resume or --overwrite.")
 
-    from labapp import acquisition, resuming
     from labapp.bench_file import load_bench
     from labapp.cli.operator import TerminalOperator
-    from labapp.objects import BUILTIN
+    from labapp.formats.objects import BUILTIN
+    from labapp.jobs import acquire as acquisition
+    from labapp.jobs import resume as resuming
     from labapp.storage.dataset import Dataset
     from labapp.storage.opening import open_dataset
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from recon.errors import CancelledError
-from recon.progress import Progress
+from labapp_recon.errors import CancelledError
+from labapp_recon.progress import Progress
 
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]

@@ -9,24 +9,24 @@ import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
-from labapp.acquisition import acquire
 from labapp.exposing import Shot
-from labapp.first_run import new_run_path
 from labapp.gui.fields import button, choose_file, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line, duration_text
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.plan_form import PlanForm
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
-from labapp.resuming import resume
-from labapp.run_plan import cost_of
-from recon.errors import LabError, message_of
-from recon.progress import Progress
+from labapp.gui.workspace import Workspace
+from labapp.jobs.acquire import acquire
+from labapp.jobs.plan import cost_of
+from labapp.jobs.resume import resume
+from labapp.jobs.selftest import new_run_path
+from labapp_recon.errors import LabError, message_of
+from labapp_recon.progress import Progress
 
 if TYPE_CHECKING:
-    from labapp.live import LivePicture, LiveReconstruction
+    from labapp.jobs.live import LivePicture, LiveReconstruction
 
 _SIMULATED_PAUSE_S = (0.7, 0.1)  # long enough to take in each picture, and each aperture of a scan
 
@@ -34,11 +34,15 @@ _SIMULATED_PAUSE_S = (0.7, 0.1)  # long enough to take in each picture, and each
 class AcquireTab(QWidget):
     _level_seen = pyqtSignal(float)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._session, self.job = session, session.recording
-        self.form, self.method = PlanForm(session), MethodBox(session)
-        self.rest, self.estimate, self.status = number(0, 3600, 0, "s"), plain_label(), plain_label()
+        self._workspace = workspace
+        self.job = workspace.recording
+        self.form = PlanForm(workspace)
+        self.method = MethodBox(workspace)
+        self.rest = number(0, 3600, 0, "s")
+        self.estimate = plain_label()
+        self.status = plain_label()
         self.resume = button("Resume a run…", "Finish a dataset that was stopped or cut off", self._resume)
         self.form.add("Wait", self.rest, "After each frame, to have time to look at it")
         self.form.add("Live method", self.method)
@@ -73,21 +77,24 @@ class AcquireTab(QWidget):
             signal.connect(self._plan_changed)
         self.form.failed.connect(self.controls.fail)
         self.method.currentIndexChanged.connect(self._method_changed)
-        self.controls.stop.clicked.connect(session.operator.cancel)
+        self.controls.stop.clicked.connect(workspace.operator.cancel)
         self.job.ended.connect(self._ended)
-        session.bench_changed.connect(self._bench_changed)
+        workspace.bench_changed.connect(self._bench_changed)
         self._bench_changed()
 
     def _bench_changed(self) -> None:
-        config = self._session.config
+        config = self._workspace.config
         self.rest.setValue(_SIMULATED_PAUSE_S[config.scan is not None] if config.is_simulated else 0)
         self.method.suit(ptychography=config.scan is not None)
-        self.form.suit(calibrated=self._session.calibration is not None)
+        self.form.suit(calibrated=self._workspace.calibration is not None)
         self._plan_changed()
 
     def _plan_changed(self) -> None:
-        session, plan, rest_s, folder = self._session, self.form.plan, self.rest.value(), self._session.folder
-        config, calibration = session.config, session.calibration
+        workspace = self._workspace
+        plan = self.form.plan
+        rest_s = self.rest.value()
+        folder = self._workspace.folder
+        config, calibration = workspace.config, workspace.calibration
 
         def cost() -> str:
             frames, size_bytes, duration_s = cost_of(plan, config, calibration, rest_s)
@@ -103,7 +110,7 @@ class AcquireTab(QWidget):
         self._costing.ask(cost)
         if not self.job.running:
             self.controls.show_command(
-                command_line("acquire", **session.bench_options(), **plan.options(), output="RUN.h5")
+                command_line("acquire", **workspace.bench_options(), **plan.options(), output="RUN.h5")
             )
 
     def _show_cost(self, outcome: str | Exception) -> None:
@@ -114,41 +121,43 @@ class AcquireTab(QWidget):
             self._live.options = self.method.options
 
     def _start(self) -> None:
-        session, plan = self._session, self.form.plan
-        config, calibration = session.config, session.calibration_path
+        workspace = self._workspace
+        plan = self.form.plan
+        config, calibration = workspace.config, workspace.calibration_path
         try:
             request: dict[str, Any] = plan.request() | {
                 "sample": plan.sample,
                 "notes": plan.notes,
-                "operator": session.operator,
+                "operator": workspace.operator,
             }
-            path = new_run_path(session.folder, bool(config.simulated_roles))
+            path = new_run_path(workspace.folder, bool(config.simulated_roles))
         except (LabError, OSError) as error:
             self.controls.fail(error)
             return
         self.form.remember()
         self._record(
             path,
-            command_line("acquire", **session.bench_options(), **plan.options(), output=path),
+            command_line("acquire", **workspace.bench_options(), **plan.options(), output=path),
             lambda **watchers: acquire(path, bench=config, calibration=calibration, **request, **watchers),
         )
 
     def _resume(self) -> None:
-        session = self._session
+        workspace = self._workspace
         if path := self._unfinished or choose_file(
-            self, "Resume a run", session.folder, "Datasets (*.h5);;All (*)"
+            self, "Resume a run", workspace.folder, "Datasets (*.h5);;All (*)"
         ):
             command = command_line("acquire", resume=True, output=path)
             self._record(
-                path, command, lambda **watchers: resume(path, operator=session.operator, **watchers)
+                path, command, lambda **watchers: resume(path, operator=workspace.operator, **watchers)
             )
 
     def _record(self, path: Path, command: str, run: Callable[..., Path]) -> None:
-        options, rest_s = self.method.options, self.rest.value()
+        options = self.method.options
+        rest_s = self.rest.value()
 
         def work(progress: Progress) -> Path:
             progress("Loading", 0, 1)
-            from labapp.live import LiveReconstruction
+            from labapp.jobs.live import LiveReconstruction
 
             def on_frame(shot: Shot) -> None:
                 live.submit(shot)
@@ -166,7 +175,7 @@ class AcquireTab(QWidget):
             self.controls.show_command(command)
             self.job.start(work)
 
-        self._session.when_bench_is_free(begin)
+        self._workspace.when_bench_is_free(begin)
 
     def _show_picture(self, picture: "LivePicture") -> None:
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
@@ -174,13 +183,14 @@ class AcquireTab(QWidget):
         self.level_curve.setData(self.photons_seen, connect="finite")
         if self.job.running:
             gain = picture.frame.reference.em_gain_setting
-            self._session.interlock_changed.emit(
+            self._workspace.interlock_changed.emit(
                 f"EM gain {gain:g}; recording, with each pattern checked first."
             )
 
     def _ended(self, outcome: object) -> None:
         assert self.dataset is not None
-        self._live, kept = None, self.dataset.exists()
+        self._live = None
+        kept = self.dataset.exists()
         self._unfinished = (
             self.dataset if kept and self.photons_seen and isinstance(outcome, Exception) else None
         )
@@ -189,6 +199,6 @@ class AcquireTab(QWidget):
         if not isinstance(outcome, Exception):
             self.controls.tell(f"Saved in {self.dataset}. The Review tab shows it.", GREEN)
         if kept:
-            self._session.recorded.emit(self.dataset)
-        elif self._session.offer_stand_ins(outcome):
+            self._workspace.recorded.emit(self.dataset)
+        elif self._workspace.offer_stand_ins(outcome):
             self._start()

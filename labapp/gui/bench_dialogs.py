@@ -6,29 +6,30 @@ from concurrent.futures import Future
 from PyQt6.QtCore import QEventLoop, QObject, Qt, QThread, pyqtSignal
 from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QMessageBox, QVBoxLayout, QWidget
 
-from drivers.errors import ConnectError
-from drivers.operator import Request
-from labapp.answers import parse_answer
+from labapp.bench.answers import parse_answer
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
-from recon.errors import CancelledError, LabError
+from labapp_drivers.errors import ConnectError
+from labapp_drivers.operator import Prompt
+from labapp_recon.errors import CancelledError, LabError
 
 
 class PromptDialog(QDialog):
-    def __init__(self, parent: QWidget | None, request: Request, wants_number: bool) -> None:
+    def __init__(self, parent: QWidget | None, prompt: Prompt, wants_number: bool) -> None:
         super().__init__(parent)
         self.setWindowTitle("At the bench")
         self.setMinimumWidth(380)
-        self._request, self._wants_number = request, wants_number
+        self._prompt, self._wants_number = prompt, wants_number
         self.number = math.nan
-        self.entry, self.problem = QLineEdit(), plain_label("")
+        self.entry = QLineEdit()
+        self.problem = plain_label("")
         buttons = QDialogButtonBox()
         buttons.addButton("Done", QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.addButton("Stop", QDialogButtonBox.ButtonRole.RejectRole)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         layout = QVBoxLayout(self)
-        for widget in (plain_label(request.text), self.entry, self.problem, buttons):
+        for widget in (plain_label(prompt.text), self.entry, self.problem, buttons):
             layout.addWidget(widget)
         self.entry.setVisible(wants_number)
         self.problem.hide()
@@ -36,7 +37,7 @@ class PromptDialog(QDialog):
     def accept(self) -> None:
         try:
             if self._wants_number:
-                self.number = parse_answer(self.entry.text(), self._request)
+                self.number = parse_answer(self.entry.text(), self._prompt)
         except LabError as error:
             self.problem.setText(str(error))
             self.problem.show()
@@ -57,11 +58,11 @@ class DialogOperator(QObject):
         self.dialog: PromptDialog | None = None
         self._asked.connect(self._show)
 
-    def confirm(self, request: Request) -> None:
-        self._ask(request, wants_number=False)
+    def confirm(self, prompt: Prompt) -> None:
+        self._ask(prompt, wants_number=False)
 
-    def read_number(self, request: Request) -> float:
-        return self._ask(request, wants_number=True)
+    def read_number(self, prompt: Prompt) -> float:
+        return self._ask(prompt, wants_number=True)
 
     def cancel(self) -> None:
         """Release whoever is waiting, even if the prompt is not on the screen yet."""
@@ -70,10 +71,10 @@ class DialogOperator(QObject):
         if self.dialog is not None:
             self.dialog.reject()
 
-    def _ask(self, request: Request, wants_number: bool) -> float:
+    def _ask(self, prompt: Prompt, wants_number: bool) -> float:
         answer: Future[float | None] = Future()
         self._waiting.add(answer)
-        self._asked.emit(request, wants_number, answer)
+        self._asked.emit(prompt, wants_number, answer)
         if QThread.currentThread() is self.thread():
             loop = QEventLoop()
             answer.add_done_callback(lambda _answer: loop.quit())
@@ -83,10 +84,10 @@ class DialogOperator(QObject):
             raise CancelledError
         return number
 
-    def _show(self, request: Request, wants_number: bool, answer: Future[float | None]) -> None:
+    def _show(self, prompt: Prompt, wants_number: bool, answer: Future[float | None]) -> None:
         if answer.done():
             return
-        dialog = self.dialog = PromptDialog(self._window, request, wants_number)
+        dialog = self.dialog = PromptDialog(self._window, prompt, wants_number)
 
         def finish(accepted: int) -> None:
             self.dialog = None

@@ -8,17 +8,17 @@ import tomlkit
 from PyQt6.QtGui import QGuiApplication
 from PyQt6.QtWidgets import QComboBox, QDialog, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
-from drivers.registry import driver_names, find_driver, role_of
-from drivers.serial_devices.line import available_ports
-from labapp.bench_check import BenchReport, check_bench
+from labapp.bench.tables import strict_toml
 from labapp.bench_file import MAX_FILTERS, BenchConfig, OpticsTable, parse_bench
-from labapp.bench_tables import strict_toml
 from labapp.files import atomic_output
 from labapp.gui.fields import button, choose_output, plain_label, row, say
 from labapp.gui.jobs import Latest
 from labapp.gui.options_form import OptionsForm
 from labapp.gui.theme import GREEN, RED
-from recon.errors import LabError, message_of
+from labapp.jobs.check import BenchReport, check_bench
+from labapp_drivers.registry import driver_names, find_driver, role_of
+from labapp_drivers.serial_devices.line import available_ports
+from labapp_recon.errors import LabError, message_of
 
 _OPTIONAL_ROLES = ("filter", "shutter", "meter")
 _ABSENT = "none"
@@ -27,7 +27,10 @@ _ABSENT = "none"
 class DevicePage(QWidget):
     def __init__(self, name: str, table: MutableMapping[str, Any], test: Callable[[str], None]) -> None:
         super().__init__()
-        self.name, self.table, self.driver, self._area = name, table, QComboBox(), QScrollArea()
+        self.name = name
+        self.table = table
+        self.driver = QComboBox()
+        self._area = QScrollArea()
         self.driver.addItems(driver_names(role_of(name)) + [_ABSENT] * (role_of(name) in _OPTIONAL_ROLES))
         self.driver.setCurrentText(str(table.get("driver", _ABSENT)).lower())
         self.test = button("Test", "Connect to this device alone, and read it back", lambda: test(name))
@@ -40,7 +43,8 @@ class DevicePage(QWidget):
         self._rebuild(self.driver.currentText())
 
     def _rebuild(self, driver: str) -> None:
-        role, typed = role_of(self.name), self.form.texts() if self.form else {}
+        role = role_of(self.name)
+        typed = self.form.texts() if self.form else {}
         choices = (
             {"screen": _screens()}
             if role == "slm"
@@ -77,10 +81,8 @@ class BenchEditor(QDialog):
         self.setWindowTitle("Set up the devices")
         self.resize(640, 660)
         self.saved_path: Path | None = None
-        self._path, self._document = (
-            config.source or folder / "bench.toml",
-            tomlkit.parse(strict_toml(config.text)),
-        )
+        self._path = config.source or folder / "bench.toml"
+        self._document = tomlkit.parse(strict_toml(config.text))
         self._exists = config.source is not None
         tables = {name.lower(): self._document[name] for name in self._document}
         filters: Any = tables.get("filter", [])
@@ -92,11 +94,13 @@ class BenchEditor(QDialog):
         for name in ("camera", "slm"):
             devices[name].setdefault("driver", config.devices[name].driver)
         self._optics_table: Any = tables["optics"]
-        self.optics, self.tabs = OptionsForm(OpticsTable, self._optics_table, {}, {}), QTabWidget()
+        self.optics = OptionsForm(OpticsTable, self._optics_table, {}, {})
+        self.tabs = QTabWidget()
         self.pages = {name: DevicePage(name, table, self._test) for name, table in devices.items()}
         for name, page in {"optics": self.optics, **self.pages}.items():
             self.tabs.addTab(page, name.upper() if name == "slm" else name.capitalize())
-        self.message, self._testing = plain_label(), Latest(self._show_test, self)
+        self.message = plain_label()
+        self._testing = Latest(self._show_test, self)
         self.save = button("Save and use", "Write the bench file", self._save)
         layout = QVBoxLayout(self)
         for widget in (
@@ -108,7 +112,8 @@ class BenchEditor(QDialog):
 
     def _config(self) -> BenchConfig:
         self.optics.write(self._optics_table)
-        filters, names = tomlkit.aot(), {name.lower(): name for name in self._document}
+        filters = tomlkit.aot()
+        names = {name.lower(): name for name in self._document}
         edited: dict[str, Any] = {name: page.edited() for name, page in self.pages.items()}
         filters.extend(table for name, table in edited.items() if table and role_of(name) == "filter")
         for name, table in (("filter", filters), ("shutter", edited["shutter"]), ("meter", edited["meter"])):

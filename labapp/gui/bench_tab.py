@@ -7,26 +7,27 @@ from typing import Any
 
 from PyQt6.QtWidgets import QGridLayout, QTreeWidget, QTreeWidgetItem, QWidget
 
-from calibration.summary import reach_facts
-from labapp.bench_check import BenchReport, check_bench
-from labapp.bench_control import BenchState
+from labapp.bench.control import BenchState
 from labapp.bench_file import parse_bench, preset_text
 from labapp.gui.bench_editor import BenchEditor
 from labapp.gui.fields import Form, PathField, button, plain_label, say
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.wizard import CalibrationWizard
-from recon.errors import LabError
+from labapp.gui.workspace import Workspace
+from labapp.jobs.check import BenchReport, check_bench
+from labapp_calibration.summary import reach_facts
+from labapp_recon.errors import LabError
 
 _STALE_DAYS = 30
 
 
 class BenchTab(QWidget):
-    def __init__(self, session: Session, show_manual_controls: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace, show_manual_controls: Callable[[], None]) -> None:
         super().__init__()
-        self._session, self.job = session, Job(self)
+        self._workspace = workspace
+        self.job = Job(self)
         self.editor: BenchEditor | None = None
         self.wizard: CalibrationWizard | None = None
         self.bench = PathField("", "Benches (*.toml);;All (*)", words={"": "The simulated standard bench"})
@@ -38,7 +39,8 @@ class BenchTab(QWidget):
         self.calibrate = button(
             "Calibrate…", "Measure camera, photon scale, geometry and SLM, step by step", self._calibrate
         )
-        self.age, self.devices = plain_label(), QTreeWidget()
+        self.age = plain_label()
+        self.devices = QTreeWidget()
         self.devices.setHeaderLabels(["Device", "State and read-back values"])
         self.devices.setColumnWidth(0, 220)
         form = Form()
@@ -65,14 +67,14 @@ class BenchTab(QWidget):
         layout.addWidget(self.controls, 1, 0, 1, 2)
         self.bench.changed.connect(self._typed)
         self.calibration.changed.connect(self._typed)
-        session.watching.ended.connect(lambda: self._list({}, {}))
+        workspace.watching.ended.connect(lambda: self._list({}, {}))
         self.job.ended.connect(self._checked)
-        session.bench_changed.connect(self._bench_changed)
+        workspace.bench_changed.connect(self._bench_changed)
         self._bench_changed()
 
     def use(self, bench: Path | None, calibration: Path | None) -> bool:
         try:
-            self._session.use_bench(bench, calibration)
+            self._workspace.use_bench(bench, calibration)
         except (LabError, OSError) as error:
             self._bench_changed()
             error.add_note("The bench and calibration in use have not changed.")
@@ -88,19 +90,19 @@ class BenchTab(QWidget):
         bench, calibration = (
             Path(field.text) if field.text else None for field in (self.bench, self.calibration)
         )
-        if bench != self._session.config.source:
+        if bench != self._workspace.config.source:
             self.use(bench, None)  # a calibration belongs to one bench
-        elif calibration != self._session.calibration_path:
+        elif calibration != self._workspace.calibration_path:
             self.use(bench, calibration)
 
     def _bench_changed(self) -> None:
-        session = self._session
-        self.bench.entry.setText(str(session.config.source or ""))
-        self.calibration.entry.setText(str(session.calibration_path or ""))
-        options = session.bench_options() | {"calibration": None}
+        workspace = self._workspace
+        self.bench.entry.setText(str(workspace.config.source or ""))
+        self.calibration.entry.setText(str(workspace.calibration_path or ""))
+        options = workspace.bench_options() | {"calibration": None}
         self.controls.show_command(command_line("check", **options))
         self._list({}, {})
-        record = session.calibration
+        record = workspace.calibration
         if record is None:
             say(
                 self.age,
@@ -120,12 +122,12 @@ class BenchTab(QWidget):
         assert bar is not None
         scrolled = bar.value()
         self.devices.clear()
-        for name, options in self._session.config.devices.items():
+        for name, options in self._workspace.config.devices.items():
             facts = working.get(name)
             state = failed.get(name) or (
                 f"answers: {facts['model']} {facts['serial']}" if facts else "not connected"
             )
-            mark = "SIMULATED, " * (name in self._session.config.simulated_roles)
+            mark = "SIMULATED, " * (name in self._workspace.config.simulated_roles)
             item = QTreeWidgetItem(self.devices, [f"{name} ({options.driver})", mark + state])
             for key, value in facts["settings"].items() if facts else ():
                 if value is not None:
@@ -135,12 +137,12 @@ class BenchTab(QWidget):
 
     def _when_free(self, action: Callable[[], None]) -> None:
         try:
-            self._session.when_bench_is_free(action)
+            self._workspace.when_bench_is_free(action)
         except LabError as error:
             self.controls.fail(error)
 
     def _check(self) -> None:
-        config = self._session.config
+        config = self._workspace.config
         self._when_free(lambda: self.job.start(lambda progress: check_bench(config)))
 
     def _checked(self, report: BenchReport | Exception) -> None:
@@ -154,13 +156,13 @@ class BenchTab(QWidget):
             )
 
     def _set_up(self) -> None:
-        session = self._session
+        workspace = self._workspace
 
         def edit() -> None:
-            config = session.config if session.config.source else parse_bench(preset_text("hardware"))
-            session.folder.mkdir(parents=True, exist_ok=True)
-            editor = self.editor = BenchEditor(config, session.folder, self)
-            calibration = session.calibration_path if config.source else None
+            config = workspace.config if workspace.config.source else parse_bench(preset_text("hardware"))
+            workspace.folder.mkdir(parents=True, exist_ok=True)
+            editor = self.editor = BenchEditor(config, workspace.folder, self)
+            calibration = workspace.calibration_path if config.source else None
             editor.accepted.connect(
                 lambda: self.use(editor.saved_path, calibration) or self.use(editor.saved_path, None)
             )
@@ -169,17 +171,19 @@ class BenchTab(QWidget):
         self._when_free(edit)
 
     def _calibrate(self) -> None:
-        session = self._session
+        workspace = self._workspace
 
         def calibrate() -> None:
-            session.folder.mkdir(parents=True, exist_ok=True)
-            mark = "simulated-" if session.config.simulated_roles else ""
-            output = session.folder / f"{mark}calibration-{datetime.now():%Y%m%d}.json"
-            wizard = self.wizard = CalibrationWizard(session.config, output, self)
+            workspace.folder.mkdir(parents=True, exist_ok=True)
+            mark = "simulated-" if workspace.config.simulated_roles else ""
+            output = workspace.folder / f"{mark}calibration-{datetime.now():%Y%m%d}.json"
+            wizard = self.wizard = CalibrationWizard(workspace.config, output, self)
             wizard.finished.connect(
-                lambda: wizard.saved_path and self.use(session.config.source, wizard.saved_path)
+                lambda: wizard.saved_path and self.use(workspace.config.source, wizard.saved_path)
             )
-            self.controls.show_command(command_line("calibrate", bench=session.config.source, output=output))
+            self.controls.show_command(
+                command_line("calibrate", bench=workspace.config.source, output=output)
+            )
             wizard.open()
 
         self._when_free(calibrate)

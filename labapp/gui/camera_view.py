@@ -14,7 +14,7 @@ from labapp.exposing import Shot
 from labapp.gui.fields import plain_label, row, say
 from labapp.gui.image_view import Picture, colour_map
 from labapp.gui.theme import BLUE, GREEN, RED
-from labapp.panels import frame_panel
+from labapp.views.panels import frame_panel
 
 _MOST_MARKS = 500
 
@@ -23,7 +23,8 @@ class CameraView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.saturation_counts = np.inf
-        self.units, self.auto_levels = QComboBox(), QCheckBox("Auto contrast")
+        self.units = QComboBox()
+        self.auto_levels = QCheckBox("Auto contrast")
         self.units.addItems(["photons", "counts"])
         self.units.setToolTip("Photons need a calibrated light level; without one, counts are shown")
         self.auto_levels.setToolTip("Untick to set the contrast by dragging in the histogram")
@@ -31,7 +32,8 @@ class CameraView(QWidget):
         self.line_tool, self.region_tool = QCheckBox("Line profile"), QCheckBox("Region")
         self.line_tool.setToolTip("Plot the frame along a line that you drag")
         self.region_tool.setToolTip("Give the mean, spread and peak inside a box that you drag")
-        self.canvas, self.profile = pg.GraphicsLayoutWidget(), pg.PlotWidget(enableMenu=False)
+        self.canvas = pg.GraphicsLayoutWidget()
+        self.profile = pg.PlotWidget(enableMenu=False)
         self.picture = Picture(self.canvas)
         self.histogram = pg.HistogramLUTItem(self.picture.image)
         self.histogram.gradient.setColorMap(colour_map("gray"))
@@ -70,7 +72,8 @@ class CameraView(QWidget):
         panel = frame_panel(
             shot.counts, replace(shot.reference, noise=None) if in_counts else shot.reference, shot.geometry
         )
-        before, self._shot = self.picture.panel, shot
+        before = self.picture.panel
+        self._shot = shot
         fixed = not self.auto_levels.isChecked() and before is not None and before.units == panel.units
         levels = self.histogram.getLevels() if fixed else panel.levels
         self.picture.show(panel, bool(shot.origin.simulated_devices), levels)
@@ -81,7 +84,8 @@ class CameraView(QWidget):
             self._place_tools(min(panel.size_mm))
         saturated = np.flatnonzero(shot.counts >= self.saturation_counts)
         rows, columns = np.divmod(saturated[:: len(saturated) // _MOST_MARKS + 1], shot.counts.shape[1])
-        pitch_mm, (width_mm, height_mm) = panel.pitch_m * 1e3, panel.size_mm
+        pitch_mm = panel.pitch_m * 1e3
+        (width_mm, height_mm) = panel.size_mm
         self.marks.setData((columns + 0.5) * pitch_mm - width_mm / 2, (rows + 0.5) * pitch_mm - height_mm / 2)
         say(self.saturation_text, f"{len(saturated)} pixels saturated (red)" if len(saturated) else "", RED)
         self._measure()
@@ -103,7 +107,8 @@ class CameraView(QWidget):
             widget.setVisible(self.region_tool.isChecked())
         if (panel := self.picture.panel) is None:
             return
-        values, image = panel.image, self.picture.image
+        values = panel.image
+        image = self.picture.image
         if self._cursor is not None:
             at = image.mapFromScene(self._cursor)
             inside = 0 <= at.y() < values.shape[0] and 0 <= at.x() < values.shape[1]

@@ -122,7 +122,9 @@ class PathField(QWidget):
         self, text: str, kinds: str | None, folders: bool = False, words: dict[str, str] | None = None
     ) -> None:
         super().__init__()
-        self.entry, picker, menu = QLineEdit(text), QToolButton(), QMenu(self)
+        self.entry = QLineEdit(text)
+        picker = QToolButton()
+        menu = QMenu(self)
         self.entry.editingFinished.connect(self.changed)
         for word, meaning in (words or {}).items():
             menu.addAction(meaning, lambda word=word: self.set(word))

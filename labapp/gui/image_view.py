@@ -11,7 +11,7 @@ from PyQt6.QtCore import QRectF
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
 from labapp.gui.theme import AMBER
-from labapp.panels import Panel
+from labapp.views.panels import Panel
 
 _MARK = f' <span style="background: {AMBER}; color: black">&nbsp;SIMULATED&nbsp;</span>'
 
@@ -44,7 +44,8 @@ class Picture:
         self.panel: Panel | None = None
 
     def show(self, panel: Panel, simulated: bool, levels: tuple[float, float] | None = None) -> None:
-        before, self.panel = self.panel, panel
+        before = self.panel
+        self.panel = panel
         self.image.setImage(panel.image, levels=levels or panel.levels)
         self._scale.setVisible(panel.spatial)
         if (title := escape(panel.title) + _MARK * simulated) != self.title.text:
@@ -89,7 +90,8 @@ class PanelGrid(QWidget):
     def __init__(self, columns: int, placeholder: str) -> None:
         super().__init__()
         self.views: dict[str, PanelView] = {}
-        self._columns, self._grid = columns, QGridLayout(self)
+        self._columns = columns
+        self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(3)
         self._placeholder = pg.GraphicsLayoutWidget()

@@ -13,12 +13,11 @@ class ImportDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Import frames")
         self.setMinimumWidth(480)
-        self.file, self.heading = Path(), plain_label()
-        self.on_bench, self.units, self.array = (
-            QCheckBox("They were taken on the bench in use"),
-            QComboBox(),
-            QLineEdit(),
-        )
+        self.file = Path()
+        self.heading = plain_label()
+        self.on_bench = QCheckBox("They were taken on the bench in use")
+        self.units = QComboBox()
+        self.array = QLineEdit()
         self.units.addItems(["counts", "photons"])
         self.wavelength, self.pixel = number(100, 20_000, 632.8, "nm"), number(0, 1000, 0, "µm", 4)
         self.distance, self.medium = number(0, 1e5, 0, "mm", 3), number(1, 4, 1, "", 3)
@@ -26,10 +25,8 @@ class ImportDialog(QDialog):
         self.distance.setSpecialValueText("autofocus")
         self.before_focus = QCheckBox("before the focus")
         self.dark, self.background = PathField("", "All (*)"), PathField("", "All (*)")
-        self.frame_axis, self.channel = (
-            whole_number(-1, 9, -1, "", "automatic"),
-            whole_number(-1, 99, -1, "", "the only one"),
-        )
+        self.frame_axis = whole_number(-1, 9, -1, "", "automatic")
+        self.channel = whole_number(-1, 99, -1, "", "the only one")
         form, optics = Form(), Form()
         optics.add("Wavelength", self.wavelength, "In vacuum")
         optics.add("Pixel", self.pixel, "Its size at the specimen")

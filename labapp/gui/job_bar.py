@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QHBoxLayout, QLineEdit, QProgressBar, QVBoxLayout, Q
 from labapp.gui.fields import button, plain_label, say
 from labapp.gui.jobs import Job, Pace, log
 from labapp.gui.theme import AMBER, RED
-from recon.errors import CancelledError, message_of
+from labapp_recon.errors import CancelledError, message_of
 
 
 def duration_text(duration_s: float) -> str:
@@ -34,16 +34,20 @@ class JobBar(QWidget):
         self, job: Job, verb: str, tip: str, start: Callable[[], None], pausable: bool = False
     ) -> None:
         super().__init__()
-        self._job, self._pace = job, Pace()
+        self._job = job
+        self._pace = Pace()
         self.start = button(verb, tip, start, "F5")
         self.pause = button("Pause", "Hold the job after this frame; press again to go on", self._pause, "F6")
         self.stop = button("Stop", "End the job. What is finished is kept", job.cancel, "F7")
         self.pause.setCheckable(True)
         self.start.setStyleSheet("QPushButton:enabled {background: #26733a; color: white; font-weight: bold}")
-        self.bar, self.message, self.command = QProgressBar(), plain_label(), QLineEdit()
+        self.bar = QProgressBar()
+        self.message = plain_label()
+        self.command = QLineEdit()
         self.command.setReadOnly(True)
         self.command.setToolTip("The same job as a command, to copy into a script")
-        buttons, layout = QHBoxLayout(), QVBoxLayout(self)
+        buttons = QHBoxLayout()
+        layout = QVBoxLayout(self)
         for widget in (self.start, self.pause, self.stop):
             buttons.addWidget(widget)
         buttons.addWidget(self.bar, 1)

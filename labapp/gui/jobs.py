@@ -9,8 +9,8 @@ from typing import Any
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from recon.errors import CancelledError, LabError
-from recon.progress import Progress
+from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.progress import Progress
 
 log = logging.getLogger("labapp")
 
@@ -32,19 +32,22 @@ class Mailbox(QObject):
 
     def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
         super().__init__(parent)
-        self._receive, self._lock = receive, threading.Lock()
+        self._receive = receive
+        self._lock = threading.Lock()
         self._waiting: list[object] = []
         self._posted.connect(self._collect)
 
     def post(self, value: object) -> None:
         with self._lock:
-            announced, self._waiting = bool(self._waiting), [value]
+            announced = bool(self._waiting)
+            self._waiting = [value]
         if not announced:
             self._posted.emit()
 
     def _collect(self) -> None:
         with self._lock:
-            (value,), self._waiting = self._waiting, []
+            (value,) = self._waiting
+            self._waiting = []
         self._receive(value)
 
 
@@ -102,7 +105,8 @@ class Latest(QObject):
 
     def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
         super().__init__(parent)
-        self._receive, self._thread = receive, ThreadPoolExecutor(1)
+        self._receive = receive
+        self._thread = ThreadPoolExecutor(1)
         self._asked = self._received = 0
         self._answered.connect(self._deliver)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
-from labapp.bench_control import SLIDES, BenchControl, BenchState, View
+from labapp.bench.control import SLIDES, BenchControl, BenchState, View
 from labapp.exposing import Shot
 from labapp.gui.camera_view import CameraView
 from labapp.gui.fields import Form, number, plain_label, say
@@ -17,32 +17,34 @@ from labapp.gui.job_bar import JobBar
 from labapp.gui.jobs import Mailbox
 from labapp.gui.manual_controls import ManualControls
 from labapp.gui.method_box import MethodBox, report_picture
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER
-from labapp.panels import Panel
-from recon.alignment_patterns import ALIGNMENT_PATTERNS
-from recon.errors import CancelledError, LabError
-from recon.progress import Progress
+from labapp.gui.workspace import Workspace
+from labapp.views.panels import Panel
+from labapp_recon.alignment_patterns import ALIGNMENT_PATTERNS
+from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.progress import Progress
 
 if TYPE_CHECKING:
-    from labapp.live import LivePicture, LiveReconstruction
+    from labapp.jobs.live import LivePicture, LiveReconstruction
 
 
 class LiveTab(QWidget):
     state_read = pyqtSignal(object)
     _refused = pyqtSignal(str)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._session, self.job = session, session.watching
-        self.pattern, self.method, self.by_hand = (
-            QComboBox(),
-            MethodBox(session),
-            QCheckBox("Set the light by hand"),
-        )
+        self._workspace = workspace
+        self.job = workspace.watching
+        self.pattern = QComboBox()
+        self.method = MethodBox(workspace)
+        self.by_hand = QCheckBox("Set the light by hand")
         self.pattern.addItems([SLIDES, *ALIGNMENT_PATTERNS])
-        self.photons, self.manual = number(0.001, 1e6, 1.1, "photons/pixel", 3), ManualControls()
-        self.camera, self.status, self.rate = CameraView(), plain_label(), plain_label()
+        self.photons = number(0.001, 1e6, 1.1, "photons/pixel", 3)
+        self.manual = ManualControls()
+        self.camera = CameraView()
+        self.status = plain_label()
+        self.rate = plain_label()
         self.grid = PanelGrid(1, "The reconstruction appears here.")
         form = Form()
         form.add("SLM shows", self.pattern, "Generated objects in turn, or a pattern to align by")
@@ -79,23 +81,23 @@ class LiveTab(QWidget):
         self.manual.commanded.connect(lambda action: self._control.command(action) if self._control else None)
         self.state_read.connect(self._show_state)
         self._refused.connect(self._show_refusal)
-        self.controls.stop.clicked.connect(session.operator.cancel)
+        self.controls.stop.clicked.connect(workspace.operator.cancel)
         self.job.ended.connect(self._ended)
-        session.bench_changed.connect(self._bench_changed)
+        workspace.bench_changed.connect(self._bench_changed)
         self._bench_changed()
 
     def _bench_changed(self) -> None:
-        calibrated = self._session.calibration is not None
+        calibrated = self._workspace.calibration is not None
         self.by_hand.setChecked(not calibrated)
         self.by_hand.setEnabled(calibrated)
-        self.manual.suit(self._session.config)
-        self.method.suit(ptychography=self._session.config.scan is not None)
+        self.manual.suit(self._workspace.config)
+        self.method.suit(ptychography=self._workspace.config.scan is not None)
         self._changed()
 
     def _changed(self) -> None:
         by_hand = self.by_hand.isChecked()
         self.photons.setEnabled(not by_hand)
-        self.pattern.setEnabled(by_hand or self._session.config.scan is None)  # a scan shows its apertures
+        self.pattern.setEnabled(by_hand or self._workspace.config.scan is None)  # a scan shows its apertures
         self.manual.setEnabled(by_hand and self.job.running)
         if by_hand:
             self.grid.show_panels({}, False)
@@ -107,8 +109,9 @@ class LiveTab(QWidget):
             self._live.options = self.method.options
 
     def _start(self) -> None:
-        session, options = self._session, self.method.options
-        config, calibration = session.config, session.calibration
+        workspace = self._workspace
+        options = self.method.options
+        config, calibration = workspace.config, workspace.calibration
 
         def on_shot(shot: Shot) -> None:
             self._shot_times_s.append(time.monotonic())
@@ -118,13 +121,13 @@ class LiveTab(QWidget):
 
         def work(progress: Progress) -> None:
             progress("Loading", 0, 1)
-            from labapp.live import LiveReconstruction
+            from labapp.jobs.live import LiveReconstruction
 
             with LiveReconstruction(options, self._pictures.post, self._problems.post) as self._live:
-                control.run(config, calibration, session.operator, progress)
+                control.run(config, calibration, workspace.operator, progress)
 
         try:
-            session.require_not_recording()
+            workspace.require_not_recording()
         except LabError as error:
             self.controls.fail(error)
             return
@@ -134,7 +137,8 @@ class LiveTab(QWidget):
 
     def _show_shot(self, shot: Shot) -> None:
         self.camera.show_shot(shot)
-        times_s, reference = list(self._shot_times_s), shot.reference
+        times_s = list(self._shot_times_s)
+        reference = shot.reference
         rate = (len(times_s) - 1) / max(times_s[-1] - times_s[0], 1e-3)
         self.rate.setText(
             f"Camera: {rate:.1f} frames/s, {reference.exposure_s * 1e3:.4g} ms, "
@@ -152,7 +156,7 @@ class LiveTab(QWidget):
     def _show_state(self, state: BenchState) -> None:
         self.camera.saturation_counts = state.saturation_counts
         self.manual.read_back(state)
-        self._session.interlock_changed.emit(state.interlock)
+        self._workspace.interlock_changed.emit(state.interlock)
 
     def _show_refusal(self, reason: str) -> None:
         waiting = self._control is not None and self._control.view is None
@@ -165,5 +169,5 @@ class LiveTab(QWidget):
         self._changed()
         if isinstance(outcome, CancelledError):
             self.controls.tell("")
-        if self._session.offer_stand_ins(outcome):
+        if self._workspace.offer_stand_ins(outcome):
             self._start()

@@ -13,13 +13,13 @@ import platformdirs
 from PyQt6.QtCore import QSettings, QTimer
 from PyQt6.QtWidgets import QApplication, QMessageBox
 
-from drivers.shutdown import watch_for_termination
 from labapp.bench_file import load_bench
-from labapp.calibrating import calibration_for
 from labapp.gui.jobs import log
 from labapp.gui.theme import apply_theme
 from labapp.gui.window import MainWindow
-from recon.errors import message_of
+from labapp.jobs.calibrate import calibration_for
+from labapp_drivers.shutdown import watch_for_termination
+from labapp_recon.errors import message_of
 
 
 def open_window(
@@ -64,5 +64,7 @@ def run_window(bench: Path | None, calibration: Path | None, folder: Path | None
     heartbeat = QTimer(window)  # Python handles signals only while it runs
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start(200)
-    threading.Thread(target=import_module, args=("labapp.live",), daemon=True).start()  # torch takes seconds
+    threading.Thread(
+        target=import_module, args=("labapp.jobs.live",), daemon=True
+    ).start()  # torch takes seconds
     return app.exec()

@@ -3,11 +3,11 @@
 from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox
 
-from drivers.bench import Bench
-from drivers.options import MAX_EXPOSURE_S
-from labapp.bench_control import BenchState
+from labapp.bench.control import BenchState
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import Form, button, number, plain_label, row
+from labapp_drivers.bench import Bench
+from labapp_drivers.options import MAX_EXPOSURE_S
 
 
 class ManualControls(Form):
@@ -17,12 +17,11 @@ class ManualControls(Form):
     def __init__(self) -> None:
         super().__init__()
         self.exposure, self.gain = number(0.001, MAX_EXPOSURE_S * 1e3, 2, "ms", 3), number(1, 1, 1, "×", 0)
-        self.density, self.beam = number(0, 20, 0, "OD", 2), QCheckBox("Beam on")
+        self.density = number(0, 20, 0, "OD", 2)
+        self.beam = QCheckBox("Beam on")
         self.density.setSingleStep(0.1)
-        self.meter, self.power = (
-            button("Read", "Read the photodetector once", self._read_meter),
-            plain_label(),
-        )
+        self.meter = button("Read", "Read the photodetector once", self._read_meter)
+        self.power = plain_label()
         self.add("Exposure", self.exposure, "Of each frame")
         self.add("EM gain", self.gain, "Refused if this light would saturate the register")
         self.add("Filter", self.density, "Optical density by the maker's labels; lower is brighter")

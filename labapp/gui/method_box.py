@@ -8,14 +8,14 @@ from PyQt6.QtCore import QSignalBlocker
 from PyQt6.QtWidgets import QComboBox, QLabel
 
 from labapp.gui.fields import choose_file, say
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, RED
-from recon.options import METHODS, MethodOptions
-from recon.ptychography.options import METHODS as STACK_METHODS
-from recon.ptychography.options import PtychographyOptions
+from labapp.gui.workspace import Workspace
+from labapp_recon.options import METHODS, MethodOptions
+from labapp_recon.ptychography.options import METHODS as STACK_METHODS
+from labapp_recon.ptychography.options import PtychographyOptions
 
 if TYPE_CHECKING:
-    from labapp.live import LivePicture
+    from labapp.jobs.live import LivePicture
 
 _AUTOMATIC, _OTHER = "automatic", "A model file…"
 
@@ -23,13 +23,13 @@ _AUTOMATIC, _OTHER = "automatic", "A model file…"
 class MethodBox(QComboBox):
     """Lists one layout's methods. `first` is the choice to begin with, for defocus and for ptychography."""
 
-    def __init__(self, session: Session, first: tuple[str, str] = (_AUTOMATIC, _AUTOMATIC)) -> None:
+    def __init__(self, workspace: Workspace, first: tuple[str, str] = (_AUTOMATIC, _AUTOMATIC)) -> None:
         super().__init__()
-        self._session, self._first = session, first
+        self._workspace, self._first = workspace, first
         self._kind: type[MethodOptions | PtychographyOptions] | None = None
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.suit(ptychography=False)
-        session.models_changed.connect(self._add_models)
+        workspace.models_changed.connect(self._add_models)
         self.textActivated.connect(self._activated)
 
     @property
@@ -57,22 +57,23 @@ class MethodBox(QComboBox):
 
     def _add_models(self) -> None:
         known = [self.itemData(index).model for index in range(self.count())]
-        for path in self._session.remembered("models"):
+        for path in self._workspace.remembered("models"):
             if path not in known:
                 self.insertItem(self.count() - 1, path.name, replace(self.itemData(0), model=path))
 
     def _activated(self, text: str) -> None:
         if text == _OTHER:
             path = choose_file(
-                self, "Choose a model", self._session.folder, "Models (*.safetensors);;All (*)"
+                self, "Choose a model", self._workspace.folder, "Models (*.safetensors);;All (*)"
             )
             if path:
-                self._session.add_model(path)
+                self._workspace.add_model(path)
             self.setCurrentText(path.name if path else _AUTOMATIC)
 
 
 def report_picture(label: QLabel, picture: "LivePicture") -> None:
-    photons, parts = picture.frame.photons, [f"{picture.method}, {1 / picture.solve_s:.1f} frames/s"]
+    photons = picture.frame.photons
+    parts = [f"{picture.method}, {1 / picture.solve_s:.1f} frames/s"]
     parts += [] if math.isnan(photons) else [f"{photons:.3g} photons per pixel"]
     parts += [] if picture.pcc is None else [f"PCC {picture.pcc:.3f}"]
     if picture.misfit > 1:

@@ -90,7 +90,8 @@ class OptionsForm(Form):
 
     def write(self, table: MutableMapping[str, Any]) -> None:
         """Touches only what was changed. What cannot be read goes in as text, for the reader to name."""
-        texts, keys = self.texts(), {key.lower(): key for key in table}
+        texts = self.texts()
+        keys = {key.lower(): key for key in table}
         for name, key in keys.items():
             if name != "driver" and not texts.get(name):
                 del table[key]

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QLineEdit, QPlainTextEdit
 
-from labapp.acquisition import SPECIMEN
+from labapp.formats.objects import BUILTIN, MAX_OBJECTS
 from labapp.gui.fields import (
     Form,
     PathField,
@@ -18,11 +18,11 @@ from labapp.gui.fields import (
     row,
     whole_number,
 )
-from labapp.gui.session import Session
-from labapp.objects import BUILTIN, MAX_OBJECTS
-from labapp.run_plan import RunPlan
+from labapp.gui.workspace import Workspace
+from labapp.jobs.acquire import SPECIMEN
+from labapp.jobs.plan import RunPlan
 from labapp.storage.recorder import MAX_FRAMES
-from recon.errors import LabError
+from labapp_recon.errors import LabError
 
 OBJECT_FILES = "Objects (*.zip *.npz *.png *.jpg *.jpeg *.tif *.tiff *.bmp);;All (*)"
 _PLANS = "Plans (*.json)"
@@ -32,19 +32,18 @@ class PlanForm(Form):
     changed = pyqtSignal()
     failed = pyqtSignal(object)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._session = session
+        self._workspace = workspace
         words = {BUILTIN: "Generated objects", SPECIMEN: "A real specimen (blank SLM, no truth)"}
-        self.objects, self.photons = PathField("", OBJECT_FILES, folders=True, words=words), QLineEdit()
+        self.objects = PathField("", OBJECT_FILES, folders=True, words=words)
+        self.photons = QLineEdit()
         self.count = whole_number(0, MAX_OBJECTS, 0, "objects", "all")
         self.repeats = whole_number(1, MAX_FRAMES, 1, "× each")
         self.validation, self.test = number(0, 100, 0, "% valid."), number(0, 100, 0, "% test")
-        self.sample, self.notes, self.folder = (
-            QLineEdit(),
-            QPlainTextEdit(),
-            PathField(str(session.folder), None),
-        )
+        self.sample = QLineEdit()
+        self.notes = QPlainTextEdit()
+        self.folder = PathField(str(workspace.folder), None)
         self.notes.setFixedHeight(48)
         self.notes.setTabChangesFocus(True)
         self.photons.setPlaceholderText("as it is")
@@ -66,8 +65,8 @@ class PlanForm(Form):
         self.add("", row(self.save, self.load))
         self.fill(RunPlan())
         with suppress(ValidationError):
-            self.fill(RunPlan.model_validate_json(session.settings.value("plan", "{}")))
-        self.folder.changed.connect(lambda: session.settings.setValue("folder", self.folder.text))
+            self.fill(RunPlan.model_validate_json(workspace.settings.value("plan", "{}")))
+        self.folder.changed.connect(lambda: workspace.settings.setValue("folder", self.folder.text))
         edits = self.objects.changed, self.folder.changed, self.photons.textChanged, self.sample.textChanged
         for signal in (
             *edits,
@@ -105,18 +104,18 @@ class PlanForm(Form):
         self.photons.setText((self.photons.text() or RunPlan().photons) if calibrated else "")
 
     def remember(self) -> None:
-        self._session.settings.setValue("plan", self.plan.model_dump_json())
+        self._workspace.settings.setValue("plan", self.plan.model_dump_json())
 
     def _save(self) -> None:
         try:
-            if path := choose_output(self, "Save the plan", self._session.folder / "plan.json", _PLANS):
+            if path := choose_output(self, "Save the plan", self._workspace.folder / "plan.json", _PLANS):
                 self.plan.save(path)
         except (LabError, OSError) as error:
             self.failed.emit(error)
 
     def _load(self) -> None:
         try:
-            if path := choose_file(self, "Load a plan", self._session.folder, _PLANS):
+            if path := choose_file(self, "Load a plan", self._workspace.folder, _PLANS):
                 self.fill(RunPlan.load(path))
         except (LabError, OSError) as error:
             self.failed.emit(error)

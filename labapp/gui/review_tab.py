@@ -11,43 +11,48 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QShowEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSlider, QWidget
 
-from labapp.exporting import export
 from labapp.files import atomic_output, unused_path
+from labapp.formats.ptylab import is_ptylab
 from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say, whole_number
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.import_dialog import ImportDialog
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job, Latest
 from labapp.gui.method_box import MethodBox
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, GREEN, RED
-from labapp.importing import import_frames
-from labapp.panels import Panel, save_panels
+from labapp.gui.workspace import Workspace
+from labapp.jobs.export import export
+from labapp.jobs.import_frames import import_frames
+from labapp.jobs.reconstruct import reconstruct
 from labapp.ptychography.datasets import is_ptychographic
 from labapp.ptychography.importing import import_led_stack
-from labapp.ptychography.ptylab import is_ptylab
-from labapp.reconstruction import reconstruct
-from labapp.reviewing import Review, error_panel, is_labapp_file, review, spectrum_panel
-from recon.errors import LabError, message_of
-from recon.options import MethodOptions
-from recon.progress import Progress
+from labapp.views.panels import Panel, save_panels
+from labapp.views.review import Review, error_panel, is_labapp_file, review, spectrum_panel
+from labapp_recon.errors import LabError, message_of
+from labapp_recon.options import MethodOptions
+from labapp_recon.progress import Progress
 
 _COLUMNS = 3
 _EXPORTS = "OME-TIFF of all frames (*.tif);;Table of all frames (*.csv);;These pictures (*.png)"
 
 
 class ReviewTab(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._session, self.job = session, Job(self)
+        self._workspace = workspace
+        self.job = Job(self)
         self.path: Path | None = None
         self.shown: Review | None = None
         self._stacks = False
-        self.about, self.figures, self.importer = plain_label(), plain_label(), ImportDialog(self)
-        self.slider, self.index = QSlider(Qt.Orientation.Horizontal), whole_number(0, 0, 0, "")
+        self.about = plain_label()
+        self.figures = plain_label()
+        self.importer = ImportDialog(self)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.index = whole_number(0, 0, 0, "")
         self.slider.setMaximum(0)
-        self.first, self.second = MethodBox(session), MethodBox(session, ("approximant", "iera"))
-        self.absorbing, self.lower_row = QCheckBox("The specimen absorbs: show amplitude"), QComboBox()
+        self.first, self.second = MethodBox(workspace), MethodBox(workspace, ("approximant", "iera"))
+        self.absorbing = QCheckBox("The specimen absorbs: show amplitude")
+        self.lower_row = QComboBox()
         self.lower_row.addItems(["error maps", "spectra"])
         self.export = button(
             "Export…", "Save these pictures, a table, or all frames as OME-TIFF", self._export
@@ -89,10 +94,10 @@ class ReviewTab(QWidget):
         self.lower_row.currentIndexChanged.connect(lambda: self._show(self.shown) if self.shown else None)
         self.importer.accepted.connect(self._import)
         self.job.ended.connect(lambda outcome: self._then(outcome))
-        session.recorded.connect(self.open)
+        workspace.recorded.connect(self.open)
 
     def choose(self) -> None:
-        start = next(iter(self._session.remembered("recent")), self._session.folder / "x").parent
+        start = next(iter(self._workspace.remembered("recent")), self._workspace.folder / "x").parent
         if path := choose_file(self, "Open", start):
             self.open(path)
 
@@ -105,8 +110,9 @@ class ReviewTab(QWidget):
         for box in (self.first, self.second):
             box.suit(ptychography=self._stacks)
         self.absorbing.setVisible(not self._stacks)
-        self.path, self.shown = path, None
-        self._session.remember("recent", path)
+        self.path = path
+        self.shown = None
+        self._workspace.remember("recent", path)
         self.index.setValue(0)
         self._refresh()
 
@@ -125,8 +131,8 @@ class ReviewTab(QWidget):
 
     def _import_path(self, file: Path) -> Path:
         with suppress(OSError):  # the import says what is wrong with the folder
-            self._session.folder.mkdir(parents=True, exist_ok=True)
-        return unused_path(self._session.folder / f"{file.stem}.h5")
+            self._workspace.folder.mkdir(parents=True, exist_ok=True)
+        return unused_path(self._workspace.folder / f"{file.stem}.h5")
 
     @property
     def _absorbing(self) -> bool:
@@ -145,11 +151,9 @@ class ReviewTab(QWidget):
     def _refresh(self) -> None:
         if (path := self.path) is None or not self.isVisible():
             return
-        index, chosen, absorbing = (
-            self.index.value(),
-            (self.first.options, self.second.options),
-            self._absorbing,
-        )
+        index = self.index.value()
+        chosen = (self.first.options, self.second.options)
+        absorbing = self._absorbing
         say(self.figures, "Working…")
         self.loading.ask(
             lambda: review(
@@ -174,7 +178,8 @@ class ReviewTab(QWidget):
             say(self.figures, message_of(found), RED)
             return
         assert self.path is not None
-        self.shown, simulated = found, bool(found.origin.simulated_devices)
+        self.shown = found
+        simulated = bool(found.origin.simulated_devices)
         things = "stacks" if self._stacks else "frames"
         light = (
             "light level unknown" if math.isnan(found.photons) else f"{found.photons:.3g} photons per pixel"
@@ -188,7 +193,8 @@ class ReviewTab(QWidget):
         self.index.setMaximum(found.frames - 1)
         for widget in (self.first, self.second, self.absorbing):
             widget.setEnabled(found.kind == "dataset")
-        estimates, truth = [compared.panel for compared in found.compared], found.truth
+        estimates = [compared.panel for compared in found.compared]
+        truth = found.truth
         upper = [panel for panel in (truth or found.frame, *estimates) if panel]
         if truth and self.lower_row.currentText() == "error maps":
             lower = [
@@ -227,7 +233,9 @@ class ReviewTab(QWidget):
         if self.path is None or (self.shown and self.shown.kind != "dataset"):
             self.controls.fail(LabError("Open a dataset first."))
             return
-        path, output, options = self.path, self._result_path(), self.first.options
+        path = self.path
+        output = self._result_path()
+        options = self.first.options
         request: dict[str, Any] = {
             "method": options.method,
             "model": options.model,
@@ -236,11 +244,12 @@ class ReviewTab(QWidget):
         self._run(lambda progress: reconstruct(path, output, progress=progress, **request), self._opened)
 
     def _import(self) -> None:
-        session, file = self._session, self.importer.file
+        workspace = self._workspace
+        file = self.importer.file
         request, typed = self.importer.request()
         if self.importer.on_bench.isChecked():
             for options in (request, typed):
-                options |= {"bench": session.config.source, "calibration": session.calibration_path}
+                options |= {"bench": workspace.config.source, "calibration": workspace.calibration_path}
         output = self._import_path(file)
 
         def work(progress: Progress) -> Path:
@@ -254,7 +263,9 @@ class ReviewTab(QWidget):
         self._run(work, then, command_line("import", file, **typed, output=output))
 
     def _export(self) -> None:
-        path, found, panels = self.path, self.shown, list(self._panels.values())
+        path = self.path
+        found = self.shown
+        panels = list(self._panels.values())
         if path is None or found is None:
             self.controls.fail(LabError("Open a file first."))
         elif output := choose_output(self, "Export", path.with_suffix(""), _EXPORTS):

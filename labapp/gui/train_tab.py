@@ -8,32 +8,33 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
 
-from labapp.examples import Simulation
 from labapp.files import unused_path
+from labapp.formats.objects import BUILTIN
 from labapp.gui.fields import Form, PathField, plain_label, row, whole_number
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job, Mailbox
 from labapp.gui.plan_form import OBJECT_FILES
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER, BLUE, GREEN
-from labapp.objects import BUILTIN
-from labapp.panels import phase_panel
-from labapp.training import SHIPPED
-from labapp.training_process import train_apart
+from labapp.gui.workspace import Workspace
+from labapp.jobs.examples import Simulation
+from labapp.jobs.train import SHIPPED
+from labapp.jobs.training_process import train_apart
 from labapp.units import parse_levels
-from recon.errors import CancelledError, LabError
-from recon.progress import Progress
-from recon.training.recipe import Recipe
-from recon.training.snapshot import Snapshot
+from labapp.views.panels import phase_panel
+from labapp_recon.defocus.learning.recipe import Recipe
+from labapp_recon.defocus.learning.snapshot import Snapshot
+from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.progress import Progress
 
 _SOURCES = ("the calibrated simulator", "a recorded dataset")
 
 
 class TrainTab(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._session, self.job = session, Job(self)
+        self._workspace = workspace
+        self.job = Job(self)
         self.source, self.method, self.loss = QComboBox(), QComboBox(), QComboBox()
         self.source.addItems(_SOURCES)
         self.method.addItems(["unrolled", "plt-phenn"])
@@ -41,12 +42,11 @@ class TrainTab(QWidget):
         self.loss.setEditable(True)
         self.dataset = PathField("", "Datasets (*.h5);;All (*)")
         self.objects = PathField(BUILTIN, OBJECT_FILES, folders=True, words={BUILTIN: "Generated objects"})
-        self.photons, self.fine_tune = QLineEdit("1.1"), QCheckBox("Start from the shipped weights")
+        self.photons = QLineEdit("1.1")
+        self.fine_tune = QCheckBox("Start from the shipped weights")
         self.fine_tune.setChecked(True)
-        self.steps, self.name = (
-            whole_number(0, 10**7, 500, "steps", "none: refit the polynomial"),
-            QLineEdit("model"),
-        )
+        self.steps = whole_number(0, 10**7, 500, "steps", "none: refit the polynomial")
+        self.name = QLineEdit("model")
         form = Form()
         form.add("Learn from", self.source, "The simulator computes frames with this bench's calibration")
         form.add("Dataset", self.dataset, "Recorded with known objects and calibrated light levels")
@@ -87,21 +87,22 @@ class TrainTab(QWidget):
         layout.addWidget(self.controls, 2, 0, 1, 3)
         for index in (0, 1):
             layout.setRowStretch(index, 1)
-        self._snapshots, self._simulated = Mailbox(self._show_snapshot, self), True
+        self._snapshots = Mailbox(self._show_snapshot, self)
+        self._simulated = True
         texts = (self.dataset.entry, self.objects.entry, self.photons, self.name)
         for signal in (
             *(box.currentTextChanged for box in (self.source, self.method, self.loss)),
             *(entry.textChanged for entry in texts),
-            *(self.fine_tune.toggled, self.steps.valueChanged, session.bench_changed),
+            *(self.fine_tune.toggled, self.steps.valueChanged, workspace.bench_changed),
         ):
             signal.connect(self._changed)
-        session.recorded.connect(lambda path: self.dataset.set(str(path)))
+        workspace.recorded.connect(lambda path: self.dataset.set(str(path)))
         self.job.ended.connect(self._ended)
         self._changed()
 
     @property
     def _output(self) -> Path:
-        return unused_path(self._session.folder / f"{self.name.text().strip() or 'model'}.safetensors")
+        return unused_path(self._workspace.folder / f"{self.name.text().strip() or 'model'}.safetensors")
 
     def _changed(self) -> None:
         simulated, phenn = self.source.currentIndex() == 0, self.method.currentText() == "plt-phenn"
@@ -116,13 +117,14 @@ class TrainTab(QWidget):
         options |= {"steps": self.steps.value(), "from": self.fine_tune.isChecked() and SHIPPED}
         if simulated:
             options |= {"objects": self.objects.text, "photons": "".join(self.photons.text().split())}
-            options |= self._session.bench_options() | {"simulate": None}
+            options |= self._workspace.bench_options() | {"simulate": None}
         if not self.job.running:
             words = ["train"] if simulated else ["train", self.dataset.text]
             self.controls.show_command(command_line(*words, **options, output=self._output))
 
     def _start(self) -> None:
-        session, simulated = self._session, self.source.currentIndex() == 0
+        workspace = self._workspace
+        simulated = self.source.currentIndex() == 0
         try:
             if not (simulated or self.dataset.text):
                 raise LabError("Choose a dataset to learn from.")
@@ -135,13 +137,13 @@ class TrainTab(QWidget):
                 "output": self._output,
                 "start_from": SHIPPED if self.fine_tune.isChecked() else None,
             }
-            session.folder.mkdir(parents=True, exist_ok=True)
+            workspace.folder.mkdir(parents=True, exist_ok=True)
         except (LabError, OSError) as error:
             self.controls.fail(error)
             return
 
         def work(progress: Progress) -> tuple[Path, dict[str, Any]]:
-            from labapp.description import info
+            from labapp.jobs.info import info
 
             self._simulated = simulated or bool(info(str(request["source"]))["simulated_devices"])
             model = train_apart(request, progress, self._snapshots.post)
@@ -152,18 +154,20 @@ class TrainTab(QWidget):
         self.job.start(work)
 
     def _simulation(self) -> Simulation:
-        levels, session = parse_levels(self.photons.text()), self._session
+        levels = parse_levels(self.photons.text())
+        workspace = self._workspace
         return Simulation(
             self.objects.text,
             photons=levels,
-            bench=session.config.source,
-            calibration=session.calibration_path,
+            bench=workspace.config.source,
+            calibration=workspace.calibration_path,
         )
 
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         for name, curve in self.curves.items():
             curve.setData(*([point[key] for point in snapshot.curve] for key in ("step", name)))
-        geometry, range_rad = self._session.config.geometry, self._session.config.modulation.phase_range_rad
+        geometry = self._workspace.config.geometry
+        range_rad = self._workspace.config.modulation.phase_range_rad
         title = f"Network, PCC {snapshot.curve[-1]['validation_pcc']:.3f}" if snapshot.curve else "Network"
         pictures = {"Validation object": snapshot.truth_rad, title: snapshot.raw_output}
         panels = {name: phase_panel(name, picture, geometry, range_rad) for name, picture in pictures.items()}
@@ -181,7 +185,7 @@ class TrainTab(QWidget):
             position = np.linspace(-1, 1, 100)
             phase_rad = np.polynomial.polynomial.polyval(position, fitted["polynomial"]["coefficients"])
             self.fit.setData(np.interp(position, (-1, 1), fitted["polynomial"]["raw_range"]), phase_rad)
-            self._session.add_model(path)
+            self._workspace.add_model(path)
             scores = "PCC {validation_pcc:.3f} and {validation_psnr_db:.1f} dB at {} photons".format(
                 level, **fitted
             )

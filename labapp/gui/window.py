@@ -18,16 +18,16 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from drivers.errors import DeviceError
 from labapp.gui.acquire_tab import AcquireTab
 from labapp.gui.bench_tab import BenchTab
 from labapp.gui.fields import button, plain_label
 from labapp.gui.jobs import log
 from labapp.gui.live_tab import LiveTab
 from labapp.gui.review_tab import ReviewTab
-from labapp.gui.session import Session
 from labapp.gui.theme import AMBER
 from labapp.gui.train_tab import TrainTab
+from labapp.gui.workspace import Workspace
+from labapp_drivers.errors import DeviceError
 
 _IDLE = "No bench is open. Each job ends with the EM gain off and the shutter closed."
 
@@ -49,9 +49,12 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.resize(1340, 700)
         self.setAcceptDrops(True)
-        session = self.session = Session(self, settings)
-        self.bench, self.live = BenchTab(session, self._show_manual_controls), LiveTab(session)
-        self.acquire, self.train, self.review = AcquireTab(session), TrainTab(session), ReviewTab(session)
+        workspace = self.workspace = Workspace(self, settings)
+        self.bench = BenchTab(workspace, self._show_manual_controls)
+        self.live = LiveTab(workspace)
+        self.acquire = AcquireTab(workspace)
+        self.train = TrainTab(workspace)
+        self.review = ReviewTab(workspace)
         pages = {
             "Bench": self.bench,
             "Live": self.live,
@@ -59,10 +62,8 @@ class MainWindow(QMainWindow):
             "Train": self.train,
             "Review": self.review,
         }
-        self.tabs, self._jobs = (
-            QTabWidget(),
-            [page.job for page in (self.bench, self.live, self.acquire, self.train, self.review)],
-        )
+        self.tabs = QTabWidget()
+        self._jobs = [page.job for page in (self.bench, self.live, self.acquire, self.train, self.review)]
         for number, (name, page) in enumerate(pages.items(), start=1):
             self.tabs.setTabToolTip(self.tabs.addTab(page, name), f"Ctrl+{number}")
             QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(
@@ -70,7 +71,7 @@ class MainWindow(QMainWindow):
             )
         self.banner, self.interlock = plain_label(), plain_label()
         self.make_safe = button(
-            "Make safe", "Cut the EM gain, close the shutter and stop the bench", session.make_safe, "Esc"
+            "Make safe", "Cut the EM gain, close the shutter and stop the bench", workspace.make_safe, "Esc"
         )
         self.make_safe.setStyleSheet(
             "background: #b3261e; color: white; font-weight: bold; padding: 5px 18px"
@@ -78,11 +79,11 @@ class MainWindow(QMainWindow):
         self._lay_out()
         self._closing = False
         self.live.state_read.connect(self.bench.show_state)
-        session.bench_changed.connect(self._bench_changed)
-        session.interlock_changed.connect(self._show_interlock)
+        workspace.bench_changed.connect(self._bench_changed)
+        workspace.interlock_changed.connect(self._show_interlock)
         for job in self._jobs:
             job.ended.connect(self._job_ended)
-        for job in (session.watching, session.recording):
+        for job in (workspace.watching, workspace.recording):
             job.started.connect(lambda: self._show_interlock("Opening the bench, with the EM gain off."))
         self._bench_changed()
         self._show_interlock(_IDLE)
@@ -92,7 +93,8 @@ class MainWindow(QMainWindow):
             self.restoreState(settings.value("layout"))
 
     def _lay_out(self) -> None:
-        centre, top = QWidget(), QHBoxLayout()
+        centre = QWidget()
+        top = QHBoxLayout()
         self.banner.setWordWrap(False)
         top.addWidget(self.banner)
         top.addWidget(self.interlock, 1)
@@ -102,7 +104,8 @@ class MainWindow(QMainWindow):
         layout.addLayout(top)
         layout.addWidget(self.tabs, 1)
         self.setCentralWidget(centre)
-        self.log_panel, dock = QPlainTextEdit(), QDockWidget("Log")
+        self.log_panel = QPlainTextEdit()
+        dock = QDockWidget("Log")
         self.log_panel.setReadOnly(True)
         self.log_panel.setMaximumBlockCount(2000)
         self.logged.connect(self.log_panel.appendPlainText)
@@ -113,12 +116,10 @@ class MainWindow(QMainWindow):
         dock.setWidget(self.log_panel)
         self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, dock)
         dock.hide()
-        bar, file_menu, view_menu, self.recent = (
-            QMenuBar(),
-            QMenu("&File", self),
-            QMenu("&View", self),
-            QMenu("Open &recent", self),
-        )
+        bar = QMenuBar()
+        file_menu = QMenu("&File", self)
+        view_menu = QMenu("&View", self)
+        self.recent = QMenu("Open &recent", self)
         file_menu.addAction("&Open…", QKeySequence("Ctrl+O"), self._choose)
         file_menu.addMenu(self.recent)
         file_menu.addAction("&Quit", QKeySequence("Ctrl+Q"), self.close)
@@ -138,7 +139,7 @@ class MainWindow(QMainWindow):
 
     def _list_recent(self) -> None:
         self.recent.clear()
-        for path in self.session.remembered("recent"):
+        for path in self.workspace.remembered("recent"):
             self.recent.addAction(str(path).replace("&", "&&"), lambda path=path: self.open(path))
 
     def _show_manual_controls(self) -> None:
@@ -147,11 +148,9 @@ class MainWindow(QMainWindow):
         self.live.controls.start.click()
 
     def _bench_changed(self) -> None:
-        config = self.session.config
-        name, simulated = (
-            config.source.name if config.source else "the standard bench",
-            config.simulated_roles,
-        )
+        config = self.workspace.config
+        name = config.source.name if config.source else "the standard bench"
+        simulated = config.simulated_roles
         which = "every device" if config.is_simulated else ", ".join(simulated)
         self.banner.setText(f"SIMULATED ({which}): {name}" if simulated else f"Real bench: {name}")
         self.banner.setStyleSheet(
@@ -163,7 +162,7 @@ class MainWindow(QMainWindow):
         self.interlock.setText(f"Interlock: {text}")
 
     def _job_ended(self, outcome: object) -> None:
-        if not (self.session.watching.running or self.session.recording.running):
+        if not (self.workspace.watching.running or self.workspace.recording.running):
             failed = isinstance(outcome, DeviceError) and self.sender() in (self.live.job, self.acquire.job)
             self._show_interlock(
                 "A device failed. Read the message below, and look at the bench." if failed else _IDLE
@@ -195,7 +194,7 @@ class MainWindow(QMainWindow):
                 return
         if running:  # the window goes once the last of them has left its bench safe and its file whole
             self._closing = True
-            self.session.operator.cancel()
+            self.workspace.operator.cancel()
             for job in running:
                 job.cancel()
             event.ignore()
@@ -205,6 +204,6 @@ class MainWindow(QMainWindow):
             ("layout", self.saveState()),
             ("tab", self.tabs.currentIndex()),
         ):
-            self.session.settings.setValue(name, value)
+            self.workspace.settings.setValue(name, value)
         log.removeHandler(self._handler)
         event.accept()

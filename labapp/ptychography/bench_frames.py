@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from calibration.fits.frames import Image, without_smear
-from calibration.record import Calibration, needed
-from calibration.references import ReferenceReader, electron_variance
-from recon.ptychography.scan import ApertureScan
+from labapp_calibration.fits.frames import Image, without_smear
+from labapp_calibration.record import Calibration, needed
+from labapp_calibration.references import ReferenceReader, electron_variance
+from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 # A frame's row. `beam_photons` is what a pixel would have detected with no sample and the SLM open.
 STATE = np.dtype([(name, "<f8") for name in ("exposure_s", "em_gain_setting", "dark_counts", "beam_photons")])
@@ -21,13 +21,15 @@ _RIM_PX = 4  # the window's edge scatters light that a periodic image does not
 class FrameReader:
     def __init__(self, calibration: Calibration, scan: ApertureScan) -> None:
         self.relay = needed(needed(calibration.alignment, "geometry").relay, "geometry")
-        self.scan, self.references = self.relay.as_seen(scan), ReferenceReader(calibration)
+        self.scan = self.relay.as_seen(scan)
+        self.references = ReferenceReader(calibration)
         self.inside = np.pad(np.ones((scan.side_px - 2 * _RIM_PX,) * 2, np.bool_), _RIM_PX)
         self._calibration = calibration
 
     def photons(self, counts: NDArray[Any], state: NDArray[np.void]) -> Image:
         """Detected in each camera pixel, at the object's pixels."""
-        exposure_s, bad = float(state["exposure_s"]), self.references.bad_pixels
+        exposure_s = float(state["exposure_s"])
+        bad = self.references.bad_pixels
         noise = self._calibration.noise(float(state["em_gain_setting"]), exposure_s)
         offset = self.references.offset_counts(float(state["dark_counts"]), noise, exposure_s)
         image = (counts - offset) / np.float32(noise.counts_per_photon) - np.float32(noise.background_e)
@@ -37,14 +39,13 @@ class FrameReader:
 
     def amplitudes(self, counts: NDArray[Any], state: NDArray[np.void]) -> tuple[Image, float]:
         """With white as 1, and their noise. Noise below zero keeps its sign, so that darkness stays dark."""
-        photons, white = self.photons(counts, state), float(state["beam_photons"])
+        photons = self.photons(counts, state)
+        white = float(state["beam_photons"])
         noise = self._calibration.noise(float(state["em_gain_setting"]), float(state["exposure_s"]))
         pixels = self.relay.pixels_averaged(self.scan.side_px)
         # In a square root, shot noise is the same everywhere, and the camera's own is largest in the dark.
-        own, light = (
-            math.sqrt(electron_variance(noise, 0) / pixels),
-            ndimage.uniform_filter(photons, 3).clip(0),
-        )
+        own = math.sqrt(electron_variance(noise, 0) / pixels)
+        light = ndimage.uniform_filter(photons, 3).clip(0)
         variance = noise.excess_noise_squared / (4 * pixels) + float(np.mean(own**2 / (2 * light + own)))
         variance += _MODEL_ERROR**2 * float(np.abs(photons).mean())
         amplitudes = np.asarray(np.sign(photons) * np.sqrt(np.abs(photons) / white), np.float32)

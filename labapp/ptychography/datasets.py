@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from labapp.files import StrPath
-from labapp.objects import Objects
-from labapp.split import USUAL_SHARES
+from labapp.formats.objects import Objects
 from labapp.storage.checked import CheckedStack, allocate_checked
 from labapp.storage.nexus import (
     Origin,
@@ -28,10 +27,11 @@ from labapp.storage.nexus import (
     write_json,
 )
 from labapp.storage.recorder import MAX_FRAMES, storable, write_plan
-from recon.errors import LabError
-from recon.progress import Progress
-from recon.ptychography.microscope.geometry import Microscope
-from recon.ptychography.scan import ApertureScan
+from labapp.storage.split import USUAL_SHARES
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress
+from labapp_recon.ptychography.microscope.geometry import Microscope
+from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 DATASET, RESULT = "ptychography dataset", "ptychography result"
 AMPLITUDES, INTENSITIES, COUNTS = "amplitudes", "intensities", "counts"
@@ -97,7 +97,8 @@ def create_stacks(path: Path, outline: StackOutline, progress: Progress) -> h5py
     file = h5py.File(path, "x")
     try:
         entry = create_entry(file, DATASET, "data", outline.title, outline.origin)
-        entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), storable(outline.notes)
+        entry["entry_identifier"] = str(uuid.uuid4())
+        entry["notes"] = storable(outline.notes)
         create_group(entry, "sample", "NXsample")["name"] = storable(outline.sample)
         instrument = create_group(entry, "instrument", "NXinstrument")
         write_json(
@@ -114,7 +115,8 @@ def create_stacks(path: Path, outline: StackOutline, progress: Progress) -> h5py
 
 
 def _create_columns(data: h5py.Group, outline: StackOutline, progress: Progress) -> None:
-    count, each = outline.frame_count, len(outline.levels) * outline.repeats
+    count = outline.frame_count
+    each = len(outline.levels) * outline.repeats
     object_index, level_index, _ = np.indices(
         (outline.object_count, len(outline.levels), outline.repeats)
     ).reshape(3, -1)
@@ -168,11 +170,9 @@ class StackFile(StoredFile):
         self._read_outline(self.file["entry"], int(self.file[self._counted_in]["frames_done"][()]))
 
     def _read_outline(self, entry: h5py.Group, done: int) -> None:
-        self.origin, self.data, instrument = (
-            read_json(entry, "origin", Origin),
-            entry["data"],
-            entry["instrument"],
-        )
+        self.origin = read_json(entry, "origin", Origin)
+        self.data = entry["data"]
+        instrument = entry["instrument"]
         self.optics: Optics = (
             read_json(instrument, "microscope", Microscope)
             if "microscope" in instrument
@@ -209,18 +209,18 @@ class StackDataset(StackFile):
 
     def _read_outline(self, entry: h5py.Group, done: int) -> None:
         super()._read_outline(entry, done)
-        self.identifier, self.frames = read_text(entry, "entry_identifier"), self.data["frames"]
+        self.identifier = read_text(entry, "entry_identifier")
+        self.frames = self.data["frames"]
         self.units = str(self.frames.attrs["units"])
-        self._reader, shape = None, self.optics.stack_shape
+        self._reader = None
+        shape = self.optics.stack_shape
         if self.units == COUNTS and isinstance(self.optics, ApertureScan):
-            from calibration.record import Calibration
             from labapp.ptychography.bench_frames import FrameReader
+            from labapp_calibration.record import Calibration
 
             calibration = Calibration.from_json(read_text(entry, "instrument/calibration"), str(self.path))
-            self._reader, shape = (
-                FrameReader(calibration, self.optics),
-                (self.optics.count, *calibration.bench.camera_shape),
-            )
+            self._reader = FrameReader(calibration, self.optics)
+            shape = (self.optics.count, *calibration.bench.camera_shape)
         if self.frames.shape != (self.frames_planned, *shape):
             raise ValueError("its frames do not match its optics")
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.ome import write_ome
-from labapp.panels import save_panels
+from labapp.formats.ome import write_ome
+from labapp.formats.ptylab import write_ptylab
 from labapp.ptychography.datasets import StackDataset
 from labapp.ptychography.pictures import frames_panel, image_panel, result_panels
-from labapp.ptychography.ptylab import write_ptylab
 from labapp.ptychography.results import StackResult
-from recon.progress import Progress
-from recon.ptychography.microscope.geometry import Microscope
+from labapp.views.panels import save_panels
+from labapp_recon.progress import Progress
+from labapp_recon.ptychography.microscope.geometry import Microscope
 
 PTYLAB_SUFFIXES = (".hdf5", ".h5")
 
@@ -42,15 +42,17 @@ def export_stacks(stored: StackDataset | StackResult, path: Path, index: int, pr
 def _write_tiff(stored: StackDataset | StackResult, path: Path, progress: Progress) -> None:
     """Colours, and a phase, become channels. A dataset's frames run through each stack in turn."""
     if isinstance(stored, StackDataset):
-        array, names = stored.frames, [f"frames ({stored.units})"]
-        times, shape = len(stored) * stored.optics.count, array.shape[2:]
+        array = stored.frames
+        names = [f"frames ({stored.units})"]
+        times = len(stored) * stored.optics.count
+        shape = array.shape[2:]
         pitch_m = stored.optics.pixel_m if isinstance(stored.optics, Microscope) else None
     else:
-        array, names = (
-            stored.reconstruction["amplitude"],
-            ["amplitude", "phase (rad)"][: 1 + stored.has_phase],
-        )
-        times, shape, pitch_m = len(stored), array.shape[1:], stored.pitch_m
+        array = stored.reconstruction["amplitude"]
+        names = ["amplitude", "phase (rad)"][: 1 + stored.has_phase]
+        times = len(stored)
+        shape = array.shape[1:]
+        pitch_m = stored.pitch_m
     if len(shape) == 3:
         names = [f"{names[0]}, {colour}" for colour in ("red", "green", "blue")]
 

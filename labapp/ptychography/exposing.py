@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calibration.conditions import identify, require_cold
-from calibration.fits.frames import Image
-from calibration.planning import LONGEST_EXPOSURE_S, Planner
-from calibration.record import Calibration, needed
-from calibration.references import electron_variance, frame_mean
-from drivers.bench import Bench
-from drivers.errors import InterlockError
 from labapp.bench_file import BenchConfig
 from labapp.benches import simulator_of
 from labapp.exposing import Greys, Shot
 from labapp.ptychography.bench_frames import STATE, FrameReader
 from labapp.storage.nexus import Origin
 from labapp.storage.reference import Reference
-from recon.errors import LabError
-from recon.patterns import pattern
+from labapp_calibration.fits.frames import Image
+from labapp_calibration.planning import LONGEST_EXPOSURE_S, Planner
+from labapp_calibration.readiness import identify, require_cold
+from labapp_calibration.record import Calibration, needed
+from labapp_calibration.references import electron_variance, frame_mean
+from labapp_drivers.bench import Bench
+from labapp_drivers.errors import InterlockError
+from labapp_recon.errors import LabError
+from labapp_recon.patterns import pattern
 
 _LONGER = (1, 3, 10)  # times the central aperture's exposure; few, because each needs dark frames
 _AIM, _TOLERANCE = 0.015, 0.05
@@ -65,20 +65,21 @@ class ScanExposer:
         assert config.scan is not None
         calibration.bench.require_same(identify(bench, calibration.bench.wavelength_m))
         require_cold(bench)
-        self.bench, self.origin = bench, Origin("acquired", tuple(config.simulated_roles))
+        self.bench = bench
+        self.origin = Origin("acquired", tuple(config.simulated_roles))
         self.geometry, self.modulation = config.geometry, config.modulation
         self.reader = FrameReader(calibration, config.scan.apertures)
-        self._calibration, self._planner = calibration, Planner(calibration, bench.max_em_gain)
-        camera, dark_map = (
-            needed(calibration.camera, "camera"),
-            needed(calibration.dark, "dark").dark_map_e_per_s,
-        )
+        self._calibration = calibration
+        self._planner = Planner(calibration, bench.max_em_gain)
+        camera = needed(calibration.camera, "camera")
+        dark_map = needed(calibration.dark, "dark").dark_map_e_per_s
         self._settings = [gain.setting for gain in camera.gains]
         self._hottest_counts_per_s = (
             float(dark_map.array().max()) if dark_map else 0
         ) / camera.electrons_per_count.value
         slm = needed(calibration.slm, "slm")
-        bench.lookup_table, bench.settle_s = np.array(slm.look_up_table, np.uint8), slm.settling_s
+        bench.lookup_table = np.array(slm.look_up_table, np.uint8)
+        bench.settle_s = slm.settling_s
         self._darks: dict[tuple[float, float], float] = {}
         self._watched: tuple[float, Iterator[ScanShot]] | None = None
 
@@ -143,7 +144,9 @@ class ScanExposer:
 
     def _at_level(self, photons: float) -> _Frame:
         """Starts from a beam that would give the level with no sample, and brightens it."""
-        bench, beam_photons, most = self.bench, photons, self._planner.reachable[1]
+        bench = self.bench
+        beam_photons = photons
+        most = self._planner.reachable[1]
         self._planner.require_reachable(photons)
         for attempt in range(_ATTEMPTS):
             settings = self._planner.settings(beam_photons)
@@ -212,10 +215,8 @@ class ScanExposer:
     def _dark_counts(self, exposure_s: float, gain: float, beam_photons: float) -> float:
         if (exposure_s, gain) not in self._darks:
             self.bench.block_beam()
-            darks, references = (
-                np.stack([self.bench.snap() for _ in range(_DARK_FRAMES)]),
-                self.reader.references,
-            )
+            darks = np.stack([self.bench.snap() for _ in range(_DARK_FRAMES)])
+            references = self.reader.references
             noise = self._calibration.noise(gain, exposure_s)
             references.with_stray_light(darks, noise, beam_photons)
             means = [frame_mean(dark, ~references.bad_pixels, noise.counts_per_photon) for dark in darks]

@@ -5,17 +5,17 @@ from pathlib import Path
 import numpy as np
 
 from labapp.files import StrPath, atomic_output, check_output
-from labapp.frame_files.stack import FrameStack, Selection
-from labapp.frames_io import open_stack
-from labapp.importing import Region, cropped, mean_frame
-from labapp.ptychography import ptylab
+from labapp.formats import ptylab
+from labapp.formats.frames import open_stack
+from labapp.formats.led_table import LedGrid, Leds, read_led_table
+from labapp.formats.stack import FrameStack, Selection
+from labapp.jobs.import_frames import Region, cropped, mean_frame
 from labapp.ptychography.datasets import AMPLITUDES, INTENSITIES, StackOutline, create_stacks
-from labapp.ptychography.led_table import LedGrid, Leds, read_led_table
 from labapp.storage.nexus import Origin
-from recon.errors import LabError
-from recon.progress import Progress, silent
-from recon.ptychography.microscope.geometry import Microscope, as_illumination
-from recon.ptychography.microscope.leds import seen_from
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
+from labapp_recon.ptychography.microscope.geometry import Microscope, as_illumination
+from labapp_recon.ptychography.microscope.leds import seen_from
 
 _UNITS = {
     **dict.fromkeys((AMPLITUDES, "amplitude"), AMPLITUDES),
@@ -45,20 +45,21 @@ def import_led_stack(
     `units` is intensities or amplitudes; whole numbers are intensities unless it says otherwise.
     What is given overrides a PtyLab file.
     """
-    path, output, selection = Path(file), Path(output), selection or Selection()
+    path = Path(file)
+    output = Path(output)
+    selection = selection or Selection()
     if units is not None and (units := _UNITS.get(units.lower(), "")) == "":
         raise LabError("The units of an LED-array stack are intensities or amplitudes.")
     check_output(output, overwrite, (file, dark, None if isinstance(leds, LedGrid) else leds))
     header = ptylab.read_header(path) if ptylab.is_ptylab(path) else None
     if header:
-        selection, units = Selection(ptylab.FRAMES, 0), units or INTENSITIES
+        selection = Selection(ptylab.FRAMES, 0)
+        units = units or INTENSITIES
         wavelength_m = header.wavelength_m if wavelength_m is None else wavelength_m
         numerical_aperture = header.numerical_aperture if numerical_aperture is None else numerical_aperture
         if pixel_m is None:
-            pixel_m, magnification = (
-                header.camera_pixel_m,
-                header.magnification if magnification is None else magnification,
-            )
+            pixel_m = header.camera_pixel_m
+            magnification = header.magnification if magnification is None else magnification
     lights = _lights(leds, led_height_m, header)
     needed = {"--wavelength": wavelength_m, "--pixel": pixel_m, "--na": numerical_aperture}
     if wavelength_m is None or pixel_m is None or numerical_aperture is None:
@@ -71,10 +72,12 @@ def import_led_stack(
 
     with open_stack(path, selection) as stored:
         whole = header.oriented(stored) if header else stored
-        stack, units = cropped(whole, region), _checked_units(whole, units, len(lights.sines))
+        stack = cropped(whole, region)
+        units = _checked_units(whole, units, len(lights.sines))
         if dark and (units == AMPLITUDES or (header and header.orientation)):
             raise LabError("--dark applies only to intensities, as the camera oriented them.")
-        dark_counts, sines = mean_frame(dark, whole, region, selection.channel), lights.sines
+        dark_counts = mean_frame(dark, whole, region, selection.channel)
+        sines = lights.sines
         if region and lights.height_m:
             offset_px = np.reshape(region, (2, 2)).mean(1) - np.array(whole.shape) / 2
             sines = seen_from(sines, offset_px * pixel_m, 1 / lights.height_m)
@@ -82,7 +85,8 @@ def import_led_stack(
             wavelength_m, pixel_m, numerical_aperture, stack.shape, as_illumination(sines),
             lights.height_m, magnification or 1.0
         )  # fmt: skip
-        origin, dtype = Origin("imported", whole.simulated_devices), stack.dtype.newbyteorder("=")
+        origin = Origin("imported", whole.simulated_devices)
+        dtype = stack.dtype.newbyteorder("=")
         outline = StackOutline(origin, path.name, microscope, units, dtype=dtype)
         with (
             atomic_output(output, overwrite) as scratch,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.panels import Panel, robust_levels
 from labapp.ptychography.datasets import StackDataset
 from labapp.ptychography.results import StackResult
-from recon.ptychography.microscope.geometry import Microscope
+from labapp.views.panels import Panel, robust_levels
+from labapp_recon.ptychography.microscope.geometry import Microscope
 
 _LARGEST_PX, _MOSAIC_PX = 2048, 1200
 
@@ -54,6 +54,7 @@ def frames_panel(dataset: StackDataset, index: int) -> Panel:
 def result_panels(result: StackResult, index: int) -> list[Panel]:
     """The amplitude, and the phase if there is one. A large field is thinned out."""
     stride = math.ceil(max(result.reconstruction["amplitude"].shape[1:3]) / _LARGEST_PX)
-    method, pitch_m = result.process.method, result.pitch_m and result.pitch_m * stride
+    method = result.process.method
+    pitch_m = result.pitch_m and result.pitch_m * stride
     panels = [image_panel(method, result.amplitude(index, stride), pitch_m)]
     return panels + ([phase_panel(method, result.phase(index, stride), pitch_m)] if result.has_phase else [])

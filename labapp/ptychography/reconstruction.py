@@ -16,12 +16,12 @@ from labapp.ptychography.datasets import StackDataset
 from labapp.ptychography.results import StackResult, create_stack_result
 from labapp.storage.checked import checksum
 from labapp.storage.result import Process
-from recon.errors import LabError
-from recon.progress import Progress, silent
-from recon.ptychography.microscope.field import FieldSolver
-from recon.ptychography.microscope.geometry import Microscope
-from recon.ptychography.options import WORST_RESIDUAL, PtychographyOptions
-from recon.ptychography.scan import ApertureScan
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
+from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.geometry import Microscope
+from labapp_recon.ptychography.options import WORST_RESIDUAL, PtychographyOptions
+from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 
 def reconstruct_stacks(
@@ -60,7 +60,7 @@ def _reconstruct_scans(
     progress: Progress,
 ) -> None:
     # torch takes seconds to import, so bad requests are refused first.
-    from recon.ptychography.methods import choose_scan_method
+    from labapp_recon.ptychography.scan.methods import choose_scan_method
 
     method = choose_scan_method(options, scan)
     generator = method.generator
@@ -75,13 +75,15 @@ def _reconstruct_scans(
     if not _was_begun(path, process):
         create_stack_result(path, stacks, process, scan.image_shape, with_phase=method.name == "epry")
     with h5py.File(path, "r+") as file:
-        group, stage = file["entry/reconstruction"], f"Reconstructing by {method.name}"
+        group = file["entry/reconstruction"]
+        stage = f"Reconstructing by {method.name}"
         first = int(group["frames_done"][()])
         pieces = ((scan, *stacks.scanned(index)) for index in range(first, len(stacks)))
         progress(stage, first, len(stacks))
         with closing(map_in_order(method.solve, pieces, scheduler)) as solutions:
             for index, solved in enumerate(solutions, first):
-                group["amplitude"][index], group["residual"][index] = np.abs(solved.image), solved.residual
+                group["amplitude"][index] = np.abs(solved.image)
+                group["residual"][index] = solved.residual
                 if "phase" in group:
                     group["phase"][index] = np.angle(solved.image)
                 group["flagged"][index] = solved.misfit > 1
@@ -115,7 +117,8 @@ def _reconstruct_field(
             partial(map_in_order, scheduler=scheduler, side_by_side=solver.tiled)
         ):
             rows = np.s_[0, top : top + len(strip)]
-            group["amplitude"][rows], group["phase"][rows] = np.abs(strip), np.angle(strip)
+            group["amplitude"][rows] = np.abs(strip)
+            group["phase"][rows] = np.angle(strip)
         pitch_m = microscope.pixel_m / solver.upsampling
         group.attrs.update(pitch_m=pitch_m, axes=[".", "y", "x"])
         for name, side in zip("yx", shape, strict=True):
@@ -124,5 +127,6 @@ def _reconstruct_field(
         group["pupil"], group["illumination"] = solver.pupil, solver.sines
         group["pupil"].attrs["meaning"] = "of the middle tile, centred, in steps of 1 / the tile's size"
         group["illumination"].attrs["meaning"] = "each LED's direction sines (row, column), as refined"
-        group["residual"][0], group["flagged"][0] = solver.residual, solver.residual > WORST_RESIDUAL
+        group["residual"][0] = solver.residual
+        group["flagged"][0] = solver.residual > WORST_RESIDUAL
         group["frames_done"][()] = 1

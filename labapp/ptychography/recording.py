@@ -8,8 +8,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from calibration.record import Calibration
-from drivers.operator import Action
 from labapp.bench_file import BenchConfig
 from labapp.benches import simulator_of, true_photons
 from labapp.exposing import Shot
@@ -18,9 +16,11 @@ from labapp.ptychography.datasets import StackOutline, as_greys, create_stacks
 from labapp.ptychography.exposing import ScanExposer, simulated_specimen
 from labapp.storage.checked import CheckedStack, allocate_checked
 from labapp.storage.nexus import create_group, reading, reserve_space
-from recon.errors import LabError
-from recon.progress import Progress
-from recon.ptychography.scan import ApertureScan
+from labapp_calibration.record import Calibration
+from labapp_drivers.operator import Action
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress
+from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 
 def calibrated_scan(config: BenchConfig, calibration: Calibration | None) -> ApertureScan:
@@ -56,11 +56,14 @@ def record_scans(
     on_frame: Callable[[Shot], None] | None,
 ) -> None:
     """Fills the dataset from where it stands. A stack that is cut off is recorded again from its start."""
-    bench, simulator, apertures = exposer.bench, simulator_of(exposer.bench), exposer.reader.scan.count
+    bench = exposer.bench
+    simulator = simulator_of(exposer.bench)
+    apertures = exposer.reader.scan.count
     with reading(path):
         file = h5py.File(path, "r+")
     with file, path.open("r+b") as handle:
-        data, placed = file["entry/data"], None
+        data = file["entry/data"]
+        placed = None
         stacks, states = CheckedStack(data, "frames"), CheckedStack(data, "camera_state")
         for index in range(int(data["frames_done"][()]), len(stacks)):
             progress("Recording", index * apertures, len(stacks) * apertures)
@@ -86,10 +89,8 @@ def record_scans(
                     file["entry/simulator/true_photons"][index] = true_photons(bench)
                 if done == apertures:
                     stacks[index], states[index] = frames, rows
-                    data["photons"][index], data["photons_errors"][index] = (
-                        shot.photons,
-                        shot.photons_uncertainty,
-                    )
+                    data["photons"][index] = shot.photons
+                    data["photons_errors"][index] = shot.photons_uncertainty
                     data["time"][index] = time.time()
                     # The count is raised only once the stack is out of our hands.
                     file.flush()

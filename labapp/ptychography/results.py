@@ -34,11 +34,9 @@ def create_stack_result(
             for index in range(count):
                 objects[index] = dataset.object(index)
         group = create_group(entry, "reconstruction", "NXdata", signal="amplitude")
-        group["frames_done"], group["residual"], group["flagged"] = (
-            0,
-            np.full(count, np.nan),
-            np.zeros(count, bool),
-        )
+        group["frames_done"] = 0
+        group["residual"] = np.full(count, np.nan)
+        group["flagged"] = np.zeros(count, bool)
         group["residual"].attrs["meaning"] = (
             "sum (measured - modelled amplitude)^2 / sum measured amplitude^2"
         )
@@ -56,7 +54,8 @@ class StackResult(StackFile):
 
     def _read_outline(self, entry: h5py.Group, done: int) -> None:
         super()._read_outline(entry, done)
-        self.process, self.reconstruction = read_json(entry, "process", Process), entry["reconstruction"]
+        self.process = read_json(entry, "process", Process)
+        self.reconstruction = entry["reconstruction"]
         self.residual: NDArray[np.float64] = self.reconstruction["residual"][:done]
         self.flagged: NDArray[np.bool_] = self.reconstruction["flagged"][:done]
         self.has_phase = "phase" in self.reconstruction

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import StrPath, atomic_output, check_output
-from labapp.objects import BUILTIN, open_objects
+from labapp.formats.objects import BUILTIN, open_objects
 from labapp.ptychography.datasets import AMPLITUDES, StackOutline, create_stacks
 from labapp.storage.nexus import Origin, reading
-from recon.errors import LabError
-from recon.progress import Progress, silent
-from recon.ptychography.forward import check_sampling, simulate_stack
-from recon.ptychography.scan import ApertureScan, preset_scan
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
+from labapp_recon.ptychography.scan.apertures import ApertureScan, preset_scan
+from labapp_recon.ptychography.scan.forward import check_sampling, simulate_stack
 
 SIMULATED = Origin("simulated", ("forward model",))
 
@@ -32,7 +32,8 @@ def simulate(
 ) -> Path:
     """`scan` is a preset's name or any scan. `fraction` of the samples is kept, drawn among those that
     `mask`, an `.npy` of booleans, allows. `noise` is the amplitudes' standard deviation, with white as 1."""
-    output, scan = Path(output), preset_scan(scan) if isinstance(scan, str) else scan
+    output = Path(output)
+    scan = preset_scan(scan) if isinstance(scan, str) else scan
     check_output(output, overwrite, (objects, mask))
     allowed = None if mask is None else _read_mask(Path(mask), scan)
     check_sampling(scan, fraction, noise, allowed)

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import StrPath, atomic_output, check_output, sole_writer
-from labapp.objects import open_objects
+from labapp.formats.objects import open_objects
+from labapp.jobs.train import SHIPPED, checkpoint_path
 from labapp.ptychography.datasets import StackDataset, as_greys
-from labapp.split import Split, split_objects
-from labapp.training import SHIPPED, checkpoint_path
-from recon.errors import LabError
-from recon.progress import Progress, silent
-from recon.ptychography.forward import colours_first
-from recon.ptychography.generators.recipe import GeneratorRecipe
-from recon.ptychography.options import DEEP_METHODS, PtychographyOptions
-from recon.ptychography.scan import ApertureScan, preset_scan
+from labapp.storage.split import Split, split_objects
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
+from labapp_recon.ptychography.generators.recipe import GeneratorRecipe
+from labapp_recon.ptychography.options import DEEP_METHODS, PtychographyOptions
+from labapp_recon.ptychography.scan.apertures import ApertureScan, preset_scan
+from labapp_recon.ptychography.scan.forward import colours_first
 
 if TYPE_CHECKING:
-    from recon.ptychography.generators.generator import Generator
+    from labapp_recon.ptychography.generators.generator import Generator
 
 MAX_IMAGE_BYTES = 2**32
 _FEWEST_IMAGES = 3
@@ -44,7 +44,8 @@ def train_generator(
     A dataset's validation stacks also give the polynomials. With `start_from`, a generator or "shipped", only
     these are fitted. An interrupted run resumes when it is repeated.
     """
-    output, recipe = Path(output), recipe or GeneratorRecipe()
+    output = Path(output)
+    recipe = recipe or GeneratorRecipe()
     if (objects is None) == (dataset is None):
         raise LabError("Name either a ptychographic dataset or --objects to learn from.")
     if start_from and (dataset is None or recipe.steps):
@@ -91,7 +92,7 @@ def _trained(
     progress: Progress,
 ) -> "Generator":
     # torch takes seconds to import, so bad requests are refused first.
-    from recon.ptychography.generators.training import learn_generator
+    from labapp_recon.ptychography.generators.training import learn_generator
 
     training, validation = images[split == Split.TRAINING], images[split == Split.VALIDATION]
     description = f"{len(training):,} images of {name}"
@@ -105,14 +106,12 @@ def _from_dataset(
     output: Path,
     progress: Progress,
 ) -> "Generator":
-    from recon.polynomial import fit_polynomial
-    from recon.ptychography.generators.generator import SHIPPED_PATH, load_generator
-    from recon.ptychography.methods import ScanMethod, require_fitting
+    from labapp_recon.polynomial import fit_polynomial
+    from labapp_recon.ptychography.generators.generator import SHIPPED_PATH, load_generator
+    from labapp_recon.ptychography.scan.methods import ScanMethod, require_fitting
 
-    scan, held_back = (
-        stacks.optics,
-        np.flatnonzero(stacks.split == Split.VALIDATION)[:_POLYNOMIAL_STACKS].tolist(),
-    )
+    scan = stacks.optics
+    held_back = np.flatnonzero(stacks.split == Split.VALIDATION)[:_POLYNOMIAL_STACKS].tolist()
     if not isinstance(scan, ApertureScan) or stacks.objects is None:
         raise LabError(
             f"{stacks.path} does not hold true objects to learn from. Train on images, with --objects."
@@ -127,9 +126,11 @@ def _from_dataset(
         for index in range(len(stacks)):
             images[index] = as_greys(colours_first(stacks.object(index), scan))
         generator = _trained(images, stacks.split, recipe, stacks.path.name, output, progress)
-    truth, polynomials = np.stack([stacks.object(index) for index in held_back]), {}
+    truth = np.stack([stacks.object(index) for index in held_back])
+    polynomials = {}
     for done, name in enumerate(DEEP_METHODS):
-        method, raw = ScanMethod(name, PtychographyOptions(), generator), list[NDArray[np.float32]]()
+        method = ScanMethod(name, PtychographyOptions(), generator)
+        raw = list[NDArray[np.float32]]()
         for index in held_back:
             raw.append(np.abs(method.solve(scan, *stacks.scanned(index)).image))
             progress("Fitting polynomials", done * len(truth) + len(raw), len(DEEP_METHODS) * len(truth))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32  # zlib's values, several times sooner
 
 from labapp.storage.nexus import allocate, reading
-from recon.errors import LabError
-from recon.geometry import MAX_SIDE_PX
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import MAX_SIDE_PX
 
 _MAX_ITEM_BYTES = 16 * MAX_SIDE_PX**2
 
@@ -37,8 +37,11 @@ class ItemWriter:
     """Writes one item of an array at a time, several times sooner than h5py's indexing."""
 
     def __init__(self, array: h5py.Dataset) -> None:
-        self._id, self._dtype, self._extent = array.id, array.dtype, (1, *array.shape[1:])
-        self._in_file, self._in_memory = array.id.get_space(), h5py.h5s.create_simple(self._extent)
+        self._id = array.id
+        self._dtype = array.dtype
+        self._extent = (1, *array.shape[1:])
+        self._in_file = array.id.get_space()
+        self._in_memory = h5py.h5s.create_simple(self._extent)
         self._type = h5py.h5t.py_create(array.dtype)
 
     def write(self, index: int, item: Any) -> None:
@@ -52,7 +55,8 @@ class CheckedStack:
 
     def __init__(self, group: h5py.Group, name: str, count: int | None = None) -> None:
         self._array, self._checksums = group[name], group[f"{name}_crc32"]
-        self._path, self.name = Path(group.file.filename), str(self._array.name)
+        self._path = Path(group.file.filename)
+        self.name = str(self._array.name)
         self.dtype: np.dtype[Any] = self._array.dtype
         self.shape: tuple[int, ...] = (len(self._array) if count is None else count, *self._array.shape[1:])
         if math.prod(self.shape[1:]) * self.dtype.itemsize > _MAX_ITEM_BYTES:
@@ -82,7 +86,8 @@ class CheckedStack:
         """A slice gets the same item in each place."""
         item = np.asarray(item, self.dtype)
         if isinstance(index, slice):
-            self._array[index], self._checksums[index] = item, checksum(item)
+            self._array[index] = item
+            self._checksums[index] = checksum(item)
         else:
             for writer, value in zip(self._writers, (item, checksum(item)), strict=True):
                 writer.write(index, value)

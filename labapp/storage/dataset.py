@@ -10,9 +10,9 @@ from labapp.storage.checked import CheckedStack, DamagedError
 from labapp.storage.nexus import Origin, StoredFile, read_json, read_text, reading
 from labapp.storage.recorder import MAX_FRAMES
 from labapp.storage.reference import Reference, read_reference
-from recon.errors import LabError
-from recon.geometry import Geometry
-from recon.modulation import Modulation
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
 
 _CACHED_LEVELS = 8
 
@@ -31,7 +31,8 @@ class Dataset(StoredFile):
         self.identifier = read_text(entry, "entry_identifier")
         self.geometry = read_json(entry, "instrument/geometry", Geometry)
         self.modulation = read_json(entry, "instrument/modulation", Modulation)
-        self.frames_planned, done = len(data["frames"]), int(data["frames_done"][()])
+        self.frames_planned = len(data["frames"])
+        done = int(data["frames_done"][()])
         if self.frames_planned > MAX_FRAMES:
             raise LabError(f"{self.path} has more than the {MAX_FRAMES:,} frames that a dataset may hold.")
         if not 0 <= done <= self.frames_planned or data["frames"].shape[1:] != self.geometry.camera_shape:
@@ -59,7 +60,8 @@ class Dataset(StoredFile):
 
     def reference(self, index: int) -> Reference:
         """The dark and unmodulated frames, and the camera's state, that belong to this frame."""
-        state, level = self._states[index], int(self.level_index[index])
+        state = self._states[index]
+        level = int(self.level_index[index])
         if not np.array_equal(state["photons"], self.photons[index], equal_nan=True):
             raise DamagedError(f"The photon level of frame {index} of {self.path} is damaged.")
         key = level, state.tobytes()

@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from labapp.files import StrPath
-from recon.errors import LabError
+from labapp_recon.errors import LabError
 
 FORMAT_VERSION = 1
 _SPARE_BYTES = 2**26
@@ -46,7 +46,8 @@ def now() -> str:
 def create_entry(file: h5py.File, kind: str, shown: str, title: str, origin: Origin) -> h5py.Group:
     file.attrs.update(NX_class="NXroot", default="entry", labapp=kind, format_version=FORMAT_VERSION)
     entry = create_group(file, "entry", "NXentry", default=shown, simulated=bool(origin.simulated_devices))
-    entry["title"], entry["start_time"] = f"{origin}: {title}", now()
+    entry["title"] = f"{origin}: {title}"
+    entry["start_time"] = now()
     entry["program_name"] = f"labapp {version('labapp')}"
     write_json(entry, "origin", origin)
     return entry

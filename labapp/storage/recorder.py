@@ -17,8 +17,7 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from labapp.objects import Objects
-from labapp.split import USUAL_SHARES, split_objects
+from labapp.formats.objects import Objects
 from labapp.storage.checked import CheckedStack, ItemWriter, allocate_checked
 from labapp.storage.nexus import (
     Origin,
@@ -31,10 +30,11 @@ from labapp.storage.nexus import (
     write_json,
 )
 from labapp.storage.reference import STATE, Reference, allocate_references, write_reference
-from recon.errors import LabError
-from recon.geometry import Geometry
-from recon.modulation import Modulation
-from recon.progress import Progress
+from labapp.storage.split import USUAL_SHARES, split_objects
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
+from labapp_recon.progress import Progress
 
 MAX_FRAMES = 2_000_000
 _SYNC_INTERVAL_S = 5.0  # the most that a power cut can cost
@@ -83,11 +83,14 @@ class Outline:
 
 
 def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
-    count, geometry, levels = outline.frame_count, outline.geometry, len(outline.levels)
+    count = outline.frame_count
+    geometry = outline.geometry
+    levels = len(outline.levels)
     require_space(path, outline.size_bytes)
     with h5py.File(path, "x") as file:
         entry = create_entry(file, "dataset", "data", outline.title, outline.origin)
-        entry["entry_identifier"], entry["notes"] = str(uuid.uuid4()), storable(outline.notes)
+        entry["entry_identifier"] = str(uuid.uuid4())
+        entry["notes"] = storable(outline.notes)
         entry["end_time"] = np.array(b"", "S32")
         create_group(entry, "sample", "NXsample")["name"] = storable(outline.sample)
         instrument = create_group(entry, "instrument", "NXinstrument")
@@ -141,7 +144,8 @@ def _store_objects(data: h5py.Group, outline: Outline, objects: Objects, progres
     data.create_dataset("object_names", data=list(map(storable, objects.names)), dtype=h5py.string_dtype())
     shape = (outline.frame_count, *outline.geometry.object_shape)
     allocate_checked(data, "objects", shape, np.uint8, interpretation="image")
-    stored, per_level = CheckedStack(data, "objects"), outline.object_count * outline.repeats
+    stored = CheckedStack(data, "objects")
+    per_level = outline.object_count * outline.repeats
     for index, greys in enumerate(objects):
         progress("Reading objects", index + 1, outline.object_count)
         for repeat in range(outline.repeats):
@@ -154,15 +158,18 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         with reading(path):
             self._file = h5py.File(path, "r+")
-        self._handle, self._synced_s = path.open("r+b"), time.monotonic()
+        self._handle = path.open("r+b")
+        self._synced_s = time.monotonic()
         data = self._file["entry/data"]
         self._frames, self._states = CheckedStack(data, "frames"), CheckedStack(data, "camera_state")
         self._objects = CheckedStack(data, "objects") if "objects" in data else None
         self._columns = [ItemWriter(data[name]) for name in ("photons", "photons_errors", "time")]
-        self._true_photons, self._count = self._file.get("entry/simulator/true_photons"), data["frames_done"]
+        self._true_photons = self._file.get("entry/simulator/true_photons")
+        self._count = data["frames_done"]
         self._levels, self._requested = data["level_index"][()], data["photons_requested"][()]
         self._state: tuple[Reference, NDArray[np.void]] | None = None
-        self.frames_done, self.frames_planned = int(self._count[()]), len(self._frames)
+        self.frames_done = int(self._count[()])
+        self.frames_planned = len(self._frames)
 
     @property
     def next_level(self) -> float:
@@ -191,7 +198,8 @@ class Recorder:
         if self._state is None or self._state[0] is not reference:
             self._state = reference, reference.state()
         self._state[1]["photons"] = photons
-        self._frames[index], self._states[index] = frame, self._state[1]
+        self._frames[index] = frame
+        self._states[index] = self._state[1]
         for column, value in zip(self._columns, (photons, photons_error, time.time()), strict=True):
             column.write(index, value)
         if true_photons is not None:

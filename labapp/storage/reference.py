@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.storage.checked import CheckedStack, allocate_checked
-from recon.camera_noise import CameraNoise
-from recon.errors import LabError
+from labapp_recon.errors import LabError
+from labapp_recon.noise.camera import CameraNoise
 
 _NOISE_FIELDS = [noise_field.name for noise_field in fields(CameraNoise)]
 _STATE_FIELDS = ["photons", "exposure_s", "em_gain_setting", "mean_offset_counts", *_NOISE_FIELDS]
@@ -79,7 +79,8 @@ def write_reference(group: h5py.Group, level: int, reference: Reference) -> None
         )
     CheckedStack(group, "facts")[level] = np.frombuffer(facts.ljust(_FACTS_BYTES), f"S{_FACTS_BYTES}")[0]
     for name in _array_names(group):
-        stack, value = CheckedStack(group, name), getattr(reference, name)
+        stack = CheckedStack(group, name)
+        value = getattr(reference, name)
         stack[level] = np.broadcast_to(0 if value is None else value, stack.shape[1:])
 
 

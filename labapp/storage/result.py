@@ -23,9 +23,9 @@ from labapp.storage.nexus import (
     write_json,
 )
 from labapp.storage.recorder import MAX_FRAMES
-from recon.evidence import Evidence, FitJudge
-from recon.geometry import Geometry
-from recon.modulation import Modulation
+from labapp_recon.defocus.evidence import Evidence, FitJudge
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
 
 if TYPE_CHECKING:
     from labapp.solving import Solved
@@ -47,7 +47,8 @@ class Process:
 
 
 def create_result(path: Path, dataset: Dataset, process: Process, absorbing: bool) -> None:
-    geometry, count = dataset.geometry, len(dataset)
+    geometry = dataset.geometry
+    count = len(dataset)
     require_space(path, count * math.prod(geometry.object_shape) * (5 + 4 * absorbing))
     with h5py.File(path, "w") as file:
         entry = create_entry(
@@ -62,8 +63,10 @@ def create_result(path: Path, dataset: Dataset, process: Process, absorbing: boo
         for name, side in zip("yx", geometry.object_shape, strict=True):
             positions_um = (np.arange(side) - (side - 1) / 2) * geometry.object_pitch_m * 1e6
             group.create_dataset(name, data=positions_um).attrs["units"] = "um"
-        group["frames_done"], group["evidence"] = 0, np.zeros(count, _EVIDENCE)
-        group["misfit"], group["flagged"] = np.full(count, np.nan), np.zeros(count, bool)
+        group["frames_done"] = 0
+        group["evidence"] = np.zeros(count, _EVIDENCE)
+        group["misfit"] = np.full(count, np.nan)
+        group["flagged"] = np.zeros(count, bool)
         shape = (count, *geometry.object_shape)
         if dataset.has_objects:
             allocate_checked(data, "objects", shape, np.uint8)
@@ -84,14 +87,16 @@ class ResultWriter:
     def __init__(self, path: Path) -> None:
         self._file = h5py.File(path, "r+")
         self._group = group = self._file["entry/reconstruction"]
-        self._phase, self._amplitude = CheckedStack(group, "phase"), _stack(group, "amplitude")
+        self._phase = CheckedStack(group, "phase")
+        self._amplitude = _stack(group, "amplitude")
         self._objects = _stack(self._file["entry/data"], "objects")
         self._evidence, self._count = group["evidence"], group["frames_done"]
         self.frames_done = int(self._count[()])
 
     def add(self, solved: "Solved", dataset: Dataset) -> None:
         index = self.frames_done
-        self._phase[index], self._evidence[index] = solved.phase_rad, tuple(solved.evidence)
+        self._phase[index] = solved.phase_rad
+        self._evidence[index] = tuple(solved.evidence)
         if self._amplitude:
             self._amplitude[index] = solved.amplitude
         if self._objects:
@@ -101,12 +106,11 @@ class ResultWriter:
 
     def judge(self) -> None:
         """At the end, because faint frames are judged together."""
-        judge, pairs = (
-            FitJudge(),
-            zip(self._evidence[()].tolist(), self._file["entry/data/photons"][()], strict=True),
-        )
+        judge = FitJudge()
+        pairs = zip(self._evidence[()].tolist(), self._file["entry/data/photons"][()], strict=True)
         misfits = np.array([judge.misfit(Evidence(*row), photons) for row, photons in pairs])
-        self._group["misfit"][:], self._group["flagged"][:] = misfits, misfits > 1
+        self._group["misfit"][:] = misfits
+        self._group["flagged"][:] = misfits > 1
 
     def close(self) -> None:
         self._file.close()

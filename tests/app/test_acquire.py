@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import labapp
 from labapp.files import sole_writer
-from labapp.split import split_objects
+from labapp.storage.split import split_objects
 from tests.support import stop_at
 
 

@@ -83,8 +83,8 @@ def test_reconstruct_and_evaluate(small, cli):
 
 def test_selftest_passes_and_can_fail(cli, monkeypatch):
     assert json.loads(cli("selftest", "--json").out)["passed"]
-    monkeypatch.setattr("recon.polynomial.Polynomial.__call__", lambda self, raw: raw.mT.contiguous())
-    monkeypatch.setattr("labapp.first_run._SELFTEST_OBJECTS", 1)
+    monkeypatch.setattr("labapp_recon.polynomial.Polynomial.__call__", lambda self, raw: raw.mT.contiguous())
+    monkeypatch.setattr("labapp.jobs.selftest._SELFTEST_OBJECTS", 1)
     done = cli("selftest")
     assert done.status == 1 and "FAIL plt-phenn PCC" in done.out
 

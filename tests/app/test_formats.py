@@ -6,7 +6,7 @@ import h5py
 import pytest
 
 import labapp
-from labapp.run_plan import RunPlan
+from labapp.jobs.plan import RunPlan
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 

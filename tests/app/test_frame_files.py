@@ -12,8 +12,8 @@ from PIL import Image
 from scipy.io import savemat
 
 import labapp
-from labapp.frame_files.stack import Selection
-from labapp.frames_io import open_stack
+from labapp.formats.frames import open_stack
+from labapp.formats.stack import Selection
 
 FRAMES = np.random.default_rng(0).integers(100, 60_000, (11, 16, 24), dtype=np.uint16)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labapp.objects import open_objects
-from recon.errors import LabError
+from labapp.formats.objects import open_objects
+from labapp_recon.errors import LabError
 from tests.support import smooth_objects
 
 GREYS = smooth_objects(1, 32)[0]

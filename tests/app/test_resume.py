@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import labapp
-from drivers.errors import DeviceError
+from labapp_drivers.errors import DeviceError
 from tests.support import LABAPP, stop_at
 
 

@@ -8,16 +8,17 @@ from safetensors.torch import load_file, save_file
 
 import labapp
 from labapp import Recipe
-from recon.networks.vgg import layer_positions, vgg_features
+from labapp_recon.defocus.networks.vgg import layer_positions, vgg_features
 from tests.support import stop_at
 
 
 @pytest.fixture(autouse=True)
 def narrow_networks(monkeypatch):
     monkeypatch.setattr(
-        "recon.networks.architecture._DEFAULT_WIDTHS", {"plt-phenn": (16, 24), "unrolled": (24,)}
+        "labapp_recon.defocus.networks.architecture._DEFAULT_WIDTHS",
+        {"plt-phenn": (16, 24), "unrolled": (24,)},
     )
-    monkeypatch.setattr("recon.training.assessment._TOLERANCE_OBJECTS", 1)
+    monkeypatch.setattr("labapp_recon.defocus.learning.assessment._TOLERANCE_OBJECTS", 1)
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ def test_refitting_changes_the_polynomial_alone_and_never_sees_test_objects(smal
 
 
 def test_a_sweep_reports_and_resumes(small, tmp_path, vgg_file, monkeypatch):
-    monkeypatch.setattr("recon.analysis.vgg_probe._STEPS", 1)
+    monkeypatch.setattr("labapp_recon.analysis.vgg_probe._STEPS", 1)
     source, stages = labapp.Simulation(small.objects, photons=[10], bench=small.bench), set()
     labapp.sweep(source, tmp_path / "sweep", ["mse"], Recipe(steps=3))
     losses, options = (
@@ -120,6 +121,6 @@ def test_a_sweep_reports_and_resumes(small, tmp_path, vgg_file, monkeypatch):
 def test_mixed_light_levels_are_learned_with_the_statistics_that_a_lone_frame_gets(
     small, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("recon.training.loop._BATCHES_BEFORE_FREEZING", 3)
+    monkeypatch.setattr("labapp_recon.training.loop._BATCHES_BEFORE_FREEZING", 3)
     weights = load_file(labapp.train(small.run, tmp_path / "model", Recipe(loss="mse", steps=6)))
     assert {int(value) for name, value in weights.items() if name.endswith("num_batches_tracked")} == {3}

@@ -54,7 +54,7 @@ def test_kills_at_random_moments(small, tmp_path, kills, standard):
         0,
     )
     context.set_forkserver_preload(
-        [__name__, "labapp.resuming", "torch", "pymmcore_plus", "slmsuite.hardware.slms.slm"]
+        [__name__, "labapp.jobs.resume", "torch", "pymmcore_plus", "slmsuite.hardware.slms.slm"]
     )
     frames = ()
     while kills > 0 or run.exists():

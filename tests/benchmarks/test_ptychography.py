@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import labapp
-from labapp.ptychography.comparison import markdown_table
+from labapp.studies.comparison import markdown_table
 
 pytestmark = pytest.mark.benchmark
 

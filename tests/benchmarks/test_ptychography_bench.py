@@ -6,7 +6,7 @@ import pytest
 import labapp
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import true_bench
-from labapp.calibrating import load_calibration
+from labapp.jobs.calibrate import load_calibration
 
 pytestmark = pytest.mark.benchmark
 

@@ -13,9 +13,9 @@ import tifffile
 from scipy import fft
 
 import labapp
-from recon.ptychography.microscope.field import FieldSolver
-from recon.ptychography.microscope.tiles import spans
-from recon.ptychography.options import PtychographyOptions
+from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.tiles import spans
+from labapp_recon.ptychography.options import PtychographyOptions
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,

@@ -14,10 +14,10 @@ import labapp
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Outline, Recorder, create_dataset
 from labapp.storage.reference import Reference
-from recon.geometry import STANDARD_GEOMETRY, plane_wave_geometry
-from recon.modulation import Modulation
-from recon.optics import Optics
-from recon.progress import silent
+from labapp_recon.defocus.optics import Optics
+from labapp_recon.geometry import STANDARD_GEOMETRY, plane_wave_geometry
+from labapp_recon.modulation import Modulation
+from labapp_recon.progress import silent
 from tests.benchmarks.published import published_pipeline
 from tests.benchmarks.timing import seconds, seconds_per_step
 from tests.support import run_labapp

@@ -7,11 +7,11 @@ from unittest import mock
 
 import numpy as np
 
-from calibration.light import LightControl
-from calibration.steps.catalogue import STEPS, run_step, starting_record
-from calibration.steps.session import Choices, Session
 from labapp import benches
 from labapp.bench_file import parse_bench
+from labapp_calibration.light import LightControl
+from labapp_calibration.steps.catalogue import STEPS, run_step, starting_record
+from labapp_calibration.steps.session import Choices, Session
 from tests.drivers.small_bench import small_bench_text
 
 LEVELS = (0.25, 1.1, 10, 100, 1000)

@@ -8,13 +8,13 @@ import pytest
 import tifffile
 from typer.testing import CliRunner
 
-from calibration.record import Calibration
-from calibration.report import report_html
 from labapp import benches
-from labapp.acquisition import acquire
-from labapp.calibrating import calibrate, calibration_for, load_calibration
 from labapp.cli.app import app
-from recon.errors import CancelledError, LabError
+from labapp.jobs.acquire import acquire
+from labapp.jobs.calibrate import calibrate, calibration_for, load_calibration
+from labapp_calibration.record import Calibration
+from labapp_calibration.report import report_html
+from labapp_recon.errors import CancelledError, LabError
 from tests.calibration.support import altered_truth, bench_config, bench_text, opened
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibration.fits import dark, photons, slm, transfer
-from calibration.results import (
+from labapp_calibration.fits import dark, photons, slm, transfer
+from labapp_calibration.results import (
     CameraPoint,
     CameraResult,
     ExposurePoint,
@@ -16,9 +16,9 @@ from calibration.results import (
     MeterPoint,
     MeterResult,
 )
-from calibration.values import Estimate, PixelMap, PositiveEstimate
-from recon.errors import LabError
-from recon.geometry import STANDARD_GEOMETRY
+from labapp_calibration.values import Measurand, PixelMap, PositiveMeasurand
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import STANDARD_GEOMETRY
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
@@ -121,18 +121,18 @@ def combined(meter_error, camera_sigma):
         meter="test",
         floor_w=50e-9,
         points=[
-            MeterPoint(density=p, power_w=Estimate(value=w * meter_error + 1e-10)) for p, w in watts.items()
+            MeterPoint(density=p, power_w=Measurand(value=w * meter_error + 1e-10)) for p, w in watts.items()
         ],
         scale_uncertainty=0.03,
-        quantum_efficiency=PositiveEstimate(value=0.5, sigma=0.02),
-        share_on_meter=PositiveEstimate(value=1),
+        quantum_efficiency=PositiveMeasurand(value=0.5, sigma=0.02),
+        share_on_meter=PositiveMeasurand(value=1),
     )
-    points = [CameraPoint(density=p, counts_per_s=Estimate(value=c)) for p, c in counts.items() if p > 0]
+    points = [CameraPoint(density=p, counts_per_s=Measurand(value=c)) for p, c in counts.items() if p > 0]
     camera = CameraResult(
-        electrons_per_count=PositiveEstimate(value=2, sigma=camera_sigma),
+        electrons_per_count=PositiveMeasurand(value=2, sigma=camera_sigma),
         read_noise_e=10,
         gains=[transfer.unit_gain(100)],
-        frame_transfer_s=Estimate(value=0),
+        frame_transfer_s=Measurand(value=0),
         linear_limit_counts=1000,
         saturation_counts=2000,
         flicker=0,

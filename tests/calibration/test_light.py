@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibration.light import LightControl
-from calibration.planning import Planner
 from labapp.benches import true_bench, true_photons
-from recon.errors import LabError
-from recon.optics import Optics, squared_modulus
+from labapp_calibration.light import LightControl
+from labapp_calibration.planning import Planner
+from labapp_recon.defocus.optics import Optics, squared_modulus
+from labapp_recon.errors import LabError
 from tests.calibration.support import altered_truth, assert_levels_hold, bench_config, opened
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from calibration.steps.catalogue import run_step, step_named
-from drivers.operator import Action
-from recon.errors import LabError
+from labapp_calibration.steps.catalogue import run_step, step_named
+from labapp_drivers.operator import Action
+from labapp_recon.errors import LabError
 from tests.calibration.support import altered_truth, bench_config, measured, opened
 
 LIT_STEPS = ("camera", "geometry", "slm", "photons")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibration.planning import Planner
-from calibration.steps.catalogue import run_step, starting_record, step_named
 from labapp.benches import true_bench
+from labapp_calibration.planning import Planner
+from labapp_calibration.steps.catalogue import run_step, starting_record, step_named
 from tests.calibration.support import (
     altered_truth,
     assert_accurate,

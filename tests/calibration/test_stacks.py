@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from calibration.existing.stacks import camera_from_stacks
-from recon.errors import LabError
+from labapp_calibration.existing.stacks import camera_from_stacks
+from labapp_recon.errors import LabError
 
 ELECTRONS_PER_COUNT = 2.5
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibration.existing.filter_table import read_filter_table
-from calibration.existing.meter_log import read_meter_log
-from recon.errors import LabError
+from labapp_calibration.existing.filter_table import read_filter_table
+from labapp_calibration.existing.meter_log import read_meter_log
+from labapp_recon.errors import LabError
 
 
 def saved(tmp_path, text, encoding="utf-8"):

@@ -6,10 +6,10 @@ import pytest
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QDialog, QFileDialog
 
-from drivers.operator import Action
 from labapp.benches import simulator_of, true_bench
-from labapp.calibrating import calibration_for, load_calibration
 from labapp.gui.wizard import CalibrationWizard, dialog
+from labapp.jobs.calibrate import calibration_for, load_calibration
+from labapp_drivers.operator import Action
 from tests.calibration.support import assert_accurate, bench_config
 
 TIMEOUT_MS = 180_000

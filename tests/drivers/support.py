@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 import mm_test_adapters
 import numpy as np
 
-from drivers.clock import SimulatedClock
-from drivers.known_light import KnownLight
-from drivers.simulated.protocol_labsim import Cable
-from drivers.simulated.scene import Scene
-from drivers.simulated.stand_ins import firmware_for
 from labapp.bench_file import parse_bench
 from labapp.benches import true_bench
+from labapp_drivers.clock import SimulatedClock
+from labapp_drivers.known_light import KnownLight
+from labapp_drivers.simulated.protocol_labsim import Cable
+from labapp_drivers.simulated.scene import Scene
+from labapp_drivers.simulated.stand_ins import firmware_for
 from tests.drivers.small_bench import small_bench_text
 
 ROTATOR = 'driver = "ell14"\npositions = [0, 270]\ndensities = [0.04, 6.0]'

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.registry import driver_names, find_driver
 from labapp.bench_file import PRESETS, OpticsTable, SimulationTable, load_bench, parse_bench, preset_text
-from recon.errors import LabError
-from recon.geometry import STANDARD_GEOMETRY
+from labapp_drivers.registry import driver_names, find_driver
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import STANDARD_GEOMETRY
 
 HARDWARE = preset_text("hardware").replace('port = ""', 'port = "COM3"')
 

@@ -8,11 +8,11 @@ import mm_test_adapters
 import numpy as np
 import pytest
 
-from drivers.cameras.micro_manager import DRIVER, MicroManagerCamera, MicroManagerOptions
-from drivers.conformance import assert_conforms
-from drivers.errors import DeviceError
-from drivers.registry import Context
-from drivers.simulated.camera import CameraDevice, UniMMCore
+from labapp_drivers.cameras.micro_manager import DRIVER, MicroManagerCamera, MicroManagerOptions
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.errors import DeviceError
+from labapp_drivers.registry import Context
+from labapp_drivers.simulated.camera import CameraDevice, UniMMCore
 
 SENSOR = {"OnCameraCCDXSize": 128, "OnCameraCCDYSize": 96}
 

@@ -9,10 +9,10 @@ import pytest
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from drivers.clock import SystemClock
-from drivers.simulated.protocol_labsim import Cable
 from labapp.bench_file import load_bench
 from labapp.cli.app import main
+from labapp_drivers.clock import SystemClock
+from labapp_drivers.simulated.protocol_labsim import Cable
 from tests.drivers.small_bench import small_bench_text
 from tests.drivers.support import DEMO_CAMERA, ROTATOR, SLIDER, bench_text, bench_with, cable_to
 

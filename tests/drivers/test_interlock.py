@@ -3,16 +3,16 @@ import threading
 import numpy as np
 import pytest
 
-from drivers.errors import DeviceError, InterlockError, SaturationError
-from drivers.known_light import PeakPredictor
-from drivers.operator import Action
-from drivers.saturation import is_saturated, peak_counts
-from drivers.simulated.faults import Fault
 from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench, simulator_of
-from recon.errors import CancelledError
-from recon.geometry import STANDARD_GEOMETRY
-from recon.modulation import Modulation
+from labapp_drivers.errors import DeviceError, InterlockError, SaturationError
+from labapp_drivers.known_light import PeakPredictor
+from labapp_drivers.operator import Action
+from labapp_drivers.saturation import is_saturated, peak_counts
+from labapp_drivers.simulated.faults import Fault
+from labapp_recon.errors import CancelledError
+from labapp_recon.geometry import STANDARD_GEOMETRY
+from labapp_recon.modulation import Modulation
 from tests.drivers.small_bench import small_bench, small_bench_text
 from tests.drivers.support import WHEEL, bench_with, calibrate_from_truth, set_level, zone_plate
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivers.interlock import Interlock
-from drivers.operator import Action
-from drivers.simulated.faults import Fault
 from labapp.bench_file import parse_bench
 from labapp.benches import open_bench, simulator_of
-from recon.errors import LabError
+from labapp_drivers.interlock import Interlock
+from labapp_drivers.operator import Action
+from labapp_drivers.simulated.faults import Fault
+from labapp_recon.errors import LabError
 from tests.drivers.support import (
     BY_HAND,
     ROTATOR,

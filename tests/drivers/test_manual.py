@@ -9,22 +9,22 @@ import pytest
 from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtWidgets import QApplication, QLabel
 
-from drivers import manual
-from drivers.conformance import assert_conforms
-from drivers.errors import ConnectError, Failure
-from drivers.operator import Action, Request
-from drivers.registry import Context
-from labapp.answers import parse_answer
+from labapp.bench.answers import parse_answer
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import open_bench, simulator_of
 from labapp.cli.operator import TerminalOperator
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
-from recon.errors import CancelledError, LabError
+from labapp_drivers import manual
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.errors import ConnectError, Failure
+from labapp_drivers.operator import Action, Prompt
+from labapp_drivers.registry import Context
+from labapp_recon.errors import CancelledError, LabError
 from tests.drivers.support import BY_HAND, ScriptedOperator, bench_with
 
 CARD = 'driver = "manual"'
-READING = Request(Action.READ_METER, "What does <b>it</b> read?", "meter", unit="W")
-BLOCK = Request(Action.BLOCK_BEAM, "Block the beam.", "shutter")
+READING = Prompt(Action.READ_METER, "What does <b>it</b> read?", "meter", unit="W")
+BLOCK = Prompt(Action.BLOCK_BEAM, "Block the beam.", "shutter")
 
 
 def by_hand(real=("filter", "shutter", "meter")):

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from drivers.clock import SimulatedClock
-from drivers.conformance import assert_conforms
-from drivers.registry import Context, Driver, find_driver
-from drivers.simulated.protocol_labsim import Cable
 from labapp.benches import open_bench, simulator_of
-from recon.errors import LabError
+from labapp_drivers.clock import SimulatedClock
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.registry import Context, Driver, find_driver
+from labapp_drivers.simulated.protocol_labsim import Cable
+from labapp_recon.errors import LabError
 from tests.drivers.support import bench_with
 
 PAGE = (Path(__file__).parents[2] / "docs" / "writing-a-driver.md").read_text("utf-8")

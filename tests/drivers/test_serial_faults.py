@@ -4,12 +4,12 @@ import pytest
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from drivers.conformance import assert_conforms
-from drivers.errors import DeviceError, MeterRangeError
-from drivers.operator import Action
-from drivers.registry import Context, find_driver
-from drivers.simulated.faults import Fault
 from labapp.benches import open_bench, simulator_of
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.errors import DeviceError, MeterRangeError
+from labapp_drivers.operator import Action
+from labapp_drivers.registry import Context, find_driver
+from labapp_drivers.simulated.faults import Fault
 from tests.drivers.support import ROTATOR, SLIDER, WHEEL, Transcript, bench_with, cable_to, pseudo_terminal
 from tests.drivers.test_transcripts import AT_45, ELL14_START
 

@@ -12,7 +12,7 @@ import pytest
 
 from labapp.bench_file import parse_bench
 from labapp.benches import open_bench, simulator_of
-from recon.errors import CancelledError
+from labapp_recon.errors import CancelledError
 from tests.drivers.small_bench import small_bench, small_bench_text
 from tests.drivers.support import DEMO_CAMERA, set_level
 

@@ -10,16 +10,16 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
-from drivers.clock import SimulatedClock
-from drivers.conformance import assert_conforms
-from drivers.errors import DeviceError
-from drivers.imports import import_slmsuite
-from drivers.registry import Context
-from drivers.slms import holoeye
-from drivers.slms.screen import ScreenOptions, ScreenSlm, choose_screen
 from labapp.bench_file import parse_bench
 from labapp.benches import open_bench, simulator_of
-from recon.errors import LabError
+from labapp_drivers.clock import SimulatedClock
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.errors import DeviceError
+from labapp_drivers.imports import import_slmsuite
+from labapp_drivers.registry import Context
+from labapp_drivers.slms import holoeye
+from labapp_drivers.slms.screen import ScreenOptions, ScreenSlm, choose_screen
+from labapp_recon.errors import LabError
 from tests.drivers.small_bench import small_bench_text
 
 PANEL = {"shape": (768, 1024), "pixel_um": 36}
@@ -110,9 +110,9 @@ import shutil, sys
 from pathlib import Path
 import numpy as np
 from PyQt6.QtWidgets import QApplication
-from drivers.conformance import assert_conforms
-from drivers.errors import ConnectError
-from drivers.slms.screen import DRIVER
+from labapp_drivers.conformance import assert_conforms
+from labapp_drivers.errors import ConnectError
+from labapp_drivers.slms.screen import DRIVER
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import open_bench
 

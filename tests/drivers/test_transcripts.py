@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from drivers.errors import DeviceError, MeterRangeError
-from drivers.protocols import Identity
-from drivers.registry import Context, find_driver
+from labapp_drivers.errors import DeviceError, MeterRangeError
+from labapp_drivers.protocols import Identity
+from labapp_drivers.registry import Context, find_driver
 from tests.drivers.support import Transcript, pseudo_terminal
 
 ELL14_START = [(b"0in", b"0IN0E1140050920201501016800023000\r\n"), (b"0gs", b"0GS00\r\n")]

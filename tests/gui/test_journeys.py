@@ -9,12 +9,12 @@ from PyQt6.QtGui import QDropEvent
 from PyQt6.QtWidgets import QMessageBox
 
 import labapp
-from drivers.errors import DeviceError
-from drivers.simulated.scene import Scene
 from labapp.bench_file import load_bench
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.main import open_window
-from labapp.panels import Panel
+from labapp.views.panels import Panel
+from labapp_drivers.errors import DeviceError
+from labapp_drivers.simulated.scene import Scene
 from tests.calibration.support import bench_text
 from tests.calibration.test_wizard import Hands
 
@@ -251,6 +251,6 @@ def test_closing_asks_first_and_the_next_start_remembers(small_user, small, sett
         window.close()
         user.wait(lambda stays=stays: (window.isVisible(), tab.job.running) == (stays, stays))
     again = open_window(settings)
-    assert again.session.config.source == small.bench and again.acquire.form.repeats.value() == 500
-    assert again.session.remembered("recent") == [tab.dataset]
+    assert again.workspace.config.source == small.bench and again.acquire.form.repeats.value() == 500
+    assert again.workspace.remembered("recent") == [tab.dataset]
     again.close()

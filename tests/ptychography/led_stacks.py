@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage
 
-from recon.ptychography.microscope.geometry import Microscope
+from labapp_recon.ptychography.microscope.geometry import Microscope
 
 WAVELENGTH_M, PIXEL_M, NA, PITCH_M, HEIGHT_M = 530e-9, 1.3e-6, 0.1, 4e-3, 80e-3
 

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 import labapp
-from calibration.steps.catalogue import run_step, starting_record, step_named
-from calibration.steps.session import Session
-from drivers.operator import Action
 from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench, simulator_of, true_bench
-from labapp.calibrating import load_calibration
-from labapp.live import picture_of
+from labapp.jobs.calibrate import load_calibration
+from labapp.jobs.live import picture_of
 from labapp.ptychography.exposing import ScanExposer, simulated_specimen
-from recon.evidence import FitJudge
-from recon.patterns import pattern
-from recon.ptychography.options import PtychographyOptions
-from recon.ptychography.relay import Relay
+from labapp_calibration.steps.catalogue import run_step, starting_record, step_named
+from labapp_calibration.steps.session import Session
+from labapp_drivers.operator import Action
+from labapp_recon.defocus.evidence import FitJudge
+from labapp_recon.patterns import pattern
+from labapp_recon.ptychography.options import PtychographyOptions
+from labapp_recon.ptychography.scan.relay import Relay
 from tests.ptychography.scan_bench import scan_bench_text
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon.ptychography.microscope.field import FieldSolver
-from recon.ptychography.microscope.tiles import OVERLAP_PX, spans, stitched
-from recon.ptychography.options import LED_AXES, PtychographyOptions
+from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.tiles import OVERLAP_PX, spans, stitched
+from labapp_recon.ptychography.options import LED_AXES, PtychographyOptions
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,

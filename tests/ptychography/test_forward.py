@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon.ptychography.forward import SampledModel, colours_first, simulate_stack
-from recon.ptychography.measurement import Measurement
-from recon.ptychography.scan import PRESETS, ApertureScan
+from labapp_recon.ptychography.scan.apertures import PRESETS, ApertureScan
+from labapp_recon.ptychography.scan.forward import SampledModel, colours_first, simulate_stack
+from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 scans = st.builds(
     ApertureScan,
@@ -83,7 +83,7 @@ def test_noise_and_share_kept():
 @given(scans)
 def test_the_misfits_gradient_is_its_slope(scan):
     rng = np.random.default_rng(2)
-    measurement = Measurement(
+    measurement = ScanMeasurement(
         scan, *simulate_stack(rng.random(scan.image_shape, np.float32), scan, 0.3, 0.01, rng)
     )
     image = rng.random((scan.channels, scan.side_px, scan.side_px), np.float32) * 2

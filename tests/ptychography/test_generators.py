@@ -6,16 +6,16 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import labapp
-from recon.ptychography.generators.generator import SHIPPED_PATH, load_generator
-from recon.ptychography.generators.progressive import ProgressiveGan
-from recon.ptychography.generators.recipe import Blueprint
+from labapp_recon.ptychography.generators.generator import SHIPPED_PATH, load_generator
+from labapp_recon.ptychography.generators.progressive import ProgressiveGan
+from labapp_recon.ptychography.generators.recipe import Blueprint
 
 SMALL = labapp.ApertureScan(16, 6.0, grid=3)
 
 
 @pytest.fixture(autouse=True)
 def short_assessment(monkeypatch):
-    monkeypatch.setattr("recon.ptychography.generators.training._ASSESSING_STEPS", 15)
+    monkeypatch.setattr("labapp_recon.ptychography.generators.training._ASSESSING_STEPS", 15)
 
 
 @pytest.fixture

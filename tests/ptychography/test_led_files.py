@@ -7,7 +7,7 @@ import tifffile
 from scipy.io import savemat
 
 import labapp
-from labapp.ptychography.led_table import read_led_table
+from labapp.formats.led_table import read_led_table
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from labapp.objects import open_objects
-from recon.metrics import psnr_db
-from recon.ptychography.forward import SampledModel, simulate_stack
-from recon.ptychography.methods import choose_scan_method
-from recon.ptychography.options import PtychographyOptions
-from recon.ptychography.scan import PRESETS, ApertureScan
+from labapp.formats.objects import open_objects
+from labapp_recon.metrics import psnr_db
+from labapp_recon.ptychography.options import PtychographyOptions
+from labapp_recon.ptychography.scan.apertures import PRESETS, ApertureScan
+from labapp_recon.ptychography.scan.forward import SampledModel, simulate_stack
+from labapp_recon.ptychography.scan.methods import choose_scan_method
 from tests.ptychography.led_stacks import field_error, specimen
 
 SCAN = PRESETS["digits"]

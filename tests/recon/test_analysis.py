@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon.analysis.spectra import find_grid, mean_spectrum_db
-from recon.autofocus import find_distance_m
-from recon.errors import LabError
-from recon.geometry import plane_wave_geometry
-from recon.illumination import broad_illumination
-from recon.metrics import pcc, psnr_db
-from recon.polynomial import fit_polynomial
+from labapp_recon.analysis.spectra import find_grid, mean_spectrum_db
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import plane_wave_geometry
+from labapp_recon.hologram.autofocus import find_distance_m
+from labapp_recon.hologram.illumination import broad_illumination
+from labapp_recon.metrics import pcc, psnr_db
+from labapp_recon.polynomial import fit_polynomial
 from tests.support import smooth_objects
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from recon.camera_noise import CameraNoise, simulate_counts, standard_noise
-from recon.grain import grain_variance
-from recon.likelihood import best_likelihood, linear_likelihood
+from labapp_recon.noise.camera import CameraNoise, simulate_counts, standard_noise
+from labapp_recon.noise.likelihood import best_likelihood, linear_likelihood
+from labapp_recon.noise.pixel_noise import pixel_noise_variance
 
 
 def test_frames_have_the_em_ccd_moments():
@@ -13,7 +13,7 @@ def test_frames_have_the_em_ccd_moments():
     variance = (2 * 54**2 * 1.11 + 17.5**2) / 4
     assert frame.mean() == pytest.approx(100 + 54 * 1.11 / 2, abs=0.25)
     assert frame.var() == pytest.approx(variance, rel=0.02)
-    assert grain_variance(frame.astype(float)) == pytest.approx(variance, rel=0.03)
+    assert pixel_noise_variance(frame.astype(float)) == pytest.approx(variance, rel=0.03)
 
 
 @pytest.mark.parametrize("intensity", [0.3, 1, 2.5])

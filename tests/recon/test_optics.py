@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from recon.geometry import STANDARD_GEOMETRY, Beam, Geometry, plane_wave_geometry
-from recon.optics import Optics
+from labapp_recon.defocus.optics import Optics
+from labapp_recon.geometry import STANDARD_GEOMETRY, Beam, Geometry, plane_wave_geometry
 
 WAVELENGTH_M = 632.8e-9
 

@@ -18,21 +18,21 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from calibration.plots import Plot
-from calibration.record import Calibration
-from calibration.steps.catalogue import steps_for
-from drivers.errors import ConnectError, DeviceError
-from drivers.protocols import Frame
+from labapp.bench.calibration_files import CalibrationFiles, report_beside
 from labapp.bench_file import BenchConfig
-from labapp.calibrating import load_calibration
-from labapp.calibration_files import CalibrationFiles, report_beside
 from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
 from labapp.gui.fields import plain_label
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
 from labapp.gui.wizard.widgets import Banner
 from labapp.gui.wizard.worker import Worker
-from recon.errors import CancelledError, LabError, message_of
+from labapp.jobs.calibrate import load_calibration
+from labapp_calibration.plots import Plot
+from labapp_calibration.record import Calibration
+from labapp_calibration.steps.catalogue import steps_for
+from labapp_drivers.errors import ConnectError, DeviceError
+from labapp_drivers.protocols import Frame
+from labapp_recon.errors import CancelledError, LabError, message_of
 
 _OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
 _MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
@@ -67,18 +67,23 @@ class CalibrationWizard(QDialog):
         self.start_from(None)
 
     def _lay_out(self) -> None:
-        self.step_list, self._stack = QListWidget(), QStackedWidget()
+        self.step_list = QListWidget()
+        self._stack = QStackedWidget()
         self.step_list.setFixedWidth(170)
         self.step_list.setSpacing(3)
         self._items = [QListWidgetItem(page.title, self.step_list) for page in self.pages]
         for page in self.pages:
             self._stack.addWidget(page)
         self.step_list.setCurrentRow(0)
-        self._simulated, self._status, self._bar = Banner(), plain_label(), QProgressBar()
+        self._simulated = Banner()
+        self._status = plain_label()
+        self._bar = QProgressBar()
         self._bar.setFixedWidth(180)
         self.back_button, self.run_button = QPushButton("Back"), QPushButton()
         self.next_button, self.cancel_button = QPushButton(), QPushButton("Cancel")
-        middle, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        middle = QHBoxLayout()
+        bottom = QHBoxLayout()
+        column = QVBoxLayout(self)
         middle.addWidget(self.step_list)
         middle.addWidget(self._stack)
         bottom.addWidget(self._bar)
@@ -190,7 +195,8 @@ class CalibrationWizard(QDialog):
         self._refresh()
 
     def _job_ended(self, outcome: object) -> None:
-        then, self._then = self._then, None
+        then = self._then
+        self._then = None
         self._status.clear()
         if isinstance(outcome, Exception):
             self._failed(outcome)
@@ -219,10 +225,8 @@ class CalibrationWizard(QDialog):
         self.accept()
 
     def _failed(self, error: Exception) -> None:
-        page, text = (
-            self.page,
-            str(error) if isinstance(error, CancelledError) else f"Failed. {message_of(error)}",
-        )
+        page = self.page
+        text = str(error) if isinstance(error, CancelledError) else f"Failed. {message_of(error)}"
         if isinstance(page, StepPage) and self.record and page.is_done(self.record):
             page.present(self.record)
             text += " The earlier result, shown here, is kept."
@@ -259,7 +263,9 @@ class CalibrationWizard(QDialog):
             self.page.frame.set_frame(frame)
 
     def _refresh(self) -> None:
-        page, record, idle = self.page, self.record, not self.busy
+        page = self.page
+        record = self.record
+        idle = not self.busy
         self._stack.setCurrentWidget(page)
         if roles := self.config.simulated_roles:
             self._simulated.say("warning", f"SIMULATED: {', '.join(roles)}. This calibrates no real bench.")
@@ -269,7 +275,8 @@ class CalibrationWizard(QDialog):
             item.setText(f"{each.title}  {_MARKS[verdict.outcome]}" if verdict else each.title)
             item.setFlags(_OPEN if reachable else Qt.ItemFlag.NoItemFlags)
             reachable = reachable and record is not None and each.is_done(record)
-        done, is_step = record is not None and page.is_done(record), isinstance(page, StepPage)
+        done = record is not None and page.is_done(record)
+        is_step = isinstance(page, StepPage)
         tried = done or page.banner.isVisibleTo(page)
         self.run_button.setText(
             "Connect" if not is_step else "Stop" if not idle else "Redo" if tried else "Measure"

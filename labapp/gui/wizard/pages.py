@@ -2,20 +2,22 @@
 
 from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QPushButton, QRadioButton, QVBoxLayout, QWidget
 
-from calibration.plots import plots_of
-from calibration.record import Calibration
-from calibration.steps.catalogue import Step
-from calibration.steps.session import Choices
-from calibration.summary import bench_facts, findings, reach_facts, uncertainty_budget
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
 from labapp.gui.wizard.widgets import Banner, FactsView, FrameView, PlotsView
+from labapp_calibration.plots import plots_of
+from labapp_calibration.record import Calibration
+from labapp_calibration.steps.catalogue import Step
+from labapp_calibration.steps.session import Choices
+from labapp_calibration.summary import bench_facts, findings, reach_facts, uncertainty_budget
 
 
 class Page(QWidget):
     def __init__(self, title: str, instructions: str) -> None:
         super().__init__()
-        self.title, self.banner, self.facts = title, Banner(), FactsView()
+        self.title = title
+        self.banner = Banner()
+        self.facts = FactsView()
         heading = plain_label(title)
         heading.setStyleSheet("font-size: 16pt; font-weight: bold;")
         self.column = QVBoxLayout(self)
@@ -51,7 +53,9 @@ class BenchPage(Page):
 class StepPage(Page):
     def __init__(self, step: Step, config: BenchConfig) -> None:
         super().__init__(step.title, step.instructions)
-        self.step, self.plots, self.frame = step, PlotsView(), FrameView()
+        self.step = step
+        self.plots = PlotsView()
+        self.frame = FrameView()
         below = QHBoxLayout()
         below.addWidget(self.facts, 5)
         below.addWidget(self.frame, 2)
@@ -114,8 +118,8 @@ class SummaryPage(Page):
         self.column.addWidget(self.facts)
 
     def present(self, record: Calibration) -> None:
-        doubts = [verdict.reason for verdict in record.verdicts.values() if verdict.outcome != "passed"]
-        self.banner.say("warning" if doubts else "passed", "\n".join(doubts) or "Every step passed.")
+        warnings = [verdict.reason for verdict in record.verdicts.values() if verdict.outcome != "passed"]
+        self.banner.say("warning" if warnings else "passed", "\n".join(warnings) or "Every step passed.")
         heading = {"": "", "UNCERTAINTY OF A PHOTON LEVEL (one sigma)": ""}
         self.facts.set_facts(reach_facts(record) | heading | uncertainty_budget(record))
 

@@ -7,10 +7,10 @@ import pyqtgraph as pg
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QHBoxLayout, QLabel, QTextBrowser, QWidget
 
-from calibration.plots import Plot
-from calibration.summary import Facts
-from drivers.protocols import Frame
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
+from labapp_calibration.plots import Plot
+from labapp_calibration.summary import Facts
+from labapp_drivers.protocols import Frame
 
 _COLOURS = (BLUE, AMBER, GREEN, RED, "#bc8cff", "#39c5cf", "#ff9bce", "#b0b0b0")
 _VERDICT_COLOURS = {"passed": GREEN, "warning": AMBER, "skipped": AMBER, "failed": RED}

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from calibration.record import Calibration
-from calibration.steps.catalogue import Step, run_step, starting_record
-from calibration.steps.session import Choices, Session
-from drivers.operator import Operator
-from drivers.protocols import Frame
-from drivers.shutdown import watch_for_termination
 from labapp.bench_file import BenchConfig
 from labapp.benches import open_bench
 from labapp.gui.jobs import Job
-from recon.progress import Progress
+from labapp_calibration.record import Calibration
+from labapp_calibration.steps.catalogue import Step, run_step, starting_record
+from labapp_calibration.steps.session import Choices, Session
+from labapp_drivers.operator import Operator
+from labapp_drivers.protocols import Frame
+from labapp_drivers.shutdown import watch_for_termination
+from labapp_recon.progress import Progress
 
 _PREVIEW_PX = 256
 
@@ -26,7 +26,8 @@ class Worker(Job):
     def __init__(self, operator: Operator, parent: QObject) -> None:
         super().__init__(parent)
         watch_for_termination()
-        self._operator, self._open = operator, ExitStack()
+        self._operator = operator
+        self._open = ExitStack()
         self.session: Session | None = None
 
     def open(self, config: BenchConfig, earlier: Calibration | None) -> None:

@@ -1,0 +1,80 @@
+"""Holds a bench at an asked-for photon level, and says what the level really is."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from labapp_calibration.calibrated_light import LONGEST_INTERVAL_S, CalibratedLight
+from labapp_calibration.record import Calibration
+from labapp_calibration.references import KEPT_FRAMES, Level, blank, take_references
+from labapp_drivers.bench import Bench
+from labapp_recon.errors import LabError
+
+__all__ = ["Level", "LightControl"]
+
+BY_HAND_INTERVAL_S = 600.0  # every dark frame costs someone a trip to the table
+
+
+class LightControl:
+    """With no calibration it only takes reference frames, and states no photon count."""
+
+    def __init__(self, bench: Bench, calibration: Calibration | None) -> None:
+        self._bench = bench
+        self._calibrated = None if calibration is None else CalibratedLight(bench, calibration)
+        self._by_hand = "shutter" in bench.manual_devices
+        self._taken_s = -math.inf
+
+    def check_reachable(self, levels: Iterable[float | None]) -> None:
+        for photons in levels:
+            if photons is not None:
+                self._require_calibration().planner.require_reachable(photons)
+
+    def check_geometry(self) -> dict[str, float]:
+        """Raises if the bench has moved; otherwise returns by how little. Call it before `hold`."""
+        return {} if self._calibrated is None else self._calibrated.check_geometry()
+
+    def hold(self, photons: float | None, max_gain: float | None = None) -> Level:
+        """Set the level, or with None leave the light as it is, and measure it.
+
+        Leaves the beam on, the SLM blank.
+        """
+        self.check_reachable([photons])
+        if photons is not None:
+            level = self._require_calibration().hold(photons, max_gain or math.inf)
+        elif self._calibrated is not None:
+            level = self._calibrated.as_it_is()
+        else:
+            level = self._uncalibrated()
+        self._taken_s = self._bench.clock.now()
+        return level
+
+    def is_due(self) -> bool:
+        """Whether light or offset may have drifted enough to call `hold` again."""
+        interval_s = LONGEST_INTERVAL_S if self._calibrated is None else self._calibrated.interval_s
+        return self._bench.clock.now() - self._taken_s >= max(interval_s, BY_HAND_INTERVAL_S * self._by_hand)
+
+    def _require_calibration(self) -> CalibratedLight:
+        if self._calibrated is None:
+            raise LabError(
+                "This bench has no calibration, so it cannot set a photon level. "
+                "Run `labapp calibrate` and pass --calibration, or leave out --photons."
+            )
+        return self._calibrated
+
+    def _uncalibrated(self) -> Level:
+        bench = self._bench
+        blank(bench)
+        dark, beam = take_references(bench, 8)
+        return Level(
+            photons=math.nan,
+            photons_uncertainty=math.nan,
+            origin="not calibrated",
+            exposure_s=bench.exposure_s,
+            em_gain_setting=bench.em_gain,
+            noise=None,
+            offset_counts=dark.mean(axis=0, dtype=np.float32),
+            bad_pixels=np.zeros(dark.shape[1:], bool),
+            dark_frames=dark[:KEPT_FRAMES].copy(),
+            beam_frames=beam[:KEPT_FRAMES].copy(),
+        )

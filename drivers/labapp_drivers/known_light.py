@@ -1,0 +1,44 @@
+"""What a calibration tells the interlock, and the peak that follows from it for any pattern."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from labapp_drivers.filters import Position
+from labapp_drivers.protocols import Greys
+from labapp_recon.defocus.optics import Optics, transmittance_of
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
+
+
+@dataclass(frozen=True)
+class KnownLight:
+    photons_per_s: Callable[[Position], float]  # detected per pixel, mean over the sensor, bare beam
+    counts_per_photon: Callable[[float], float]  # at an EM gain setting; must rise with it
+    geometry: Geometry
+    modulation: Modulation
+    offset_counts: float = 0.0
+
+
+class PeakPredictor:
+    """Remembers its optics and its last answer, which are asked for again and again."""
+
+    def __init__(self) -> None:
+        self._optics: Optics | None = None
+        self._question: tuple[bytes, Geometry, Modulation] | None = None
+        self._answer = 0.0
+
+    def peak_over_mean(self, greys: Greys, geometry: Geometry, modulation: Modulation) -> float:
+        """The brightest pixel that the pattern makes, over the bare beam's mean."""
+        geometry = replace(geometry, object_shape=(greys.shape[0], greys.shape[1]))
+        question = (greys.tobytes(), geometry, modulation)
+        if question != self._question:
+            if self._optics is None or self._optics.geometry != geometry:
+                self._optics = Optics(geometry, geometry.lossless_binning)
+            by_grey, _ = transmittance_of(torch.linspace(0, modulation.phase_range_rad, 256), modulation)
+            intensity = self._optics.intensity(by_grey[torch.from_numpy(greys.astype(np.int64))])
+            self._question = question
+            self._answer = float(intensity.max())
+        return self._answer

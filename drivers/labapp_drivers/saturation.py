@@ -1,0 +1,30 @@
+"""How bright a frame is, disregarding hot pixels and cosmic rays: whatever is narrower than 3 pixels."""
+
+import numpy as np
+
+from labapp_drivers.protocols import Frame
+
+PATCH_PX = 3
+_NEIGHBOURS = [(row, column) for row in range(PATCH_PX) for column in range(PATCH_PX)]
+
+
+def peak_counts(frame: Frame) -> float:
+    """The largest 3 x 3 median, or a little more."""
+    candidates = min(frame.size, max(256, frame.size // 100))
+    floor = np.partition(frame, -candidates, axis=None)[-candidates]
+    rows, columns = np.nonzero(frame > floor)
+    padded = np.pad(frame, 1)
+    medians = np.median([padded[rows + row, columns + column] for row, column in _NEIGHBOURS], axis=0)
+    return float(medians.max(initial=floor))
+
+
+def is_saturated(frame: Frame, saturation_counts: float) -> bool:
+    """True for a saturated patch of 3 x 3 pixels, or more scattered ones than blemishes account for."""
+    level = int(0.98 * saturation_counts)
+    if frame.max() < level:
+        return False
+    full = frame >= level
+    if np.count_nonzero(full) > max(100, frame.size // 200):
+        return True
+    tall = full[:-2] & full[1:-1] & full[2:]
+    return bool((tall[:, :-2] & tall[:, 1:-1] & tall[:, 2:]).any())

@@ -1,0 +1,104 @@
+"""From the simulated SLM's panel to the intensity on the sensor."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from labapp_drivers.options import SlmOptions
+from labapp_drivers.protocols import Greys
+from labapp_drivers.simulated.truth import SlmTruth
+from labapp_recon.defocus.optics import Optics
+from labapp_recon.geometry import Geometry
+
+Image = NDArray[np.float32]
+
+_SETTLED_TIME_CONSTANTS = 9.0
+
+
+class LightPath:
+    def __init__(self, geometry: Geometry, slm: SlmTruth, options: SlmOptions) -> None:
+        self._geometry, self._slm, self._options = geometry, slm, options
+        self._optics: dict[tuple[int, ...], Optics] = {}
+        self._target = np.zeros(options.shape, np.uint8)
+        self._start: Image | None = None  # the liquid crystal's state when the target arrived
+        self._changed_s = 0.0
+        self._settled: Image | None = None
+
+    def display(self, panel: Greys, now_s: float) -> None:
+        if self._slm.time_constant_s > 0:
+            self._start = self._drive(now_s).astype(np.float32)
+        self._target = panel.copy()
+        self._changed_s = now_s
+        self._settled = None
+
+    def intensity(self, now_s: float) -> Image:
+        """Relative to the bare beam's mean over the sensor."""
+        drive = self._drive(now_s)
+        return self.settled_intensity() if drive is self._target else self._propagate(drive)
+
+    def settled_intensity(self) -> Image:
+        if self._settled is None:
+            self._settled = self._propagate(self._target)
+        return self._settled
+
+    def blank_transmission(self) -> float:
+        """Of the drive around the pattern, which a look-up table may have moved from 0."""
+        return float(self._slm.amplitude(np.full(1, self._window(self._target)[1], np.float32))[0]) ** 2
+
+    def _drive(self, now_s: float) -> Image | Greys:
+        elapsed_s = now_s - self._changed_s
+        if self._start is None or elapsed_s > _SETTLED_TIME_CONSTANTS * self._slm.time_constant_s:
+            return self._target
+        remaining = np.float32(math.exp(-elapsed_s / self._slm.time_constant_s))
+        return (self._target + (self._start - self._target) * remaining).astype(np.float32)
+
+    def _propagate(self, drive: Image | Greys) -> Image:
+        window, surround = self._window(drive)
+        if window.shape not in self._optics:
+            rows, columns = window.shape
+            self._optics[window.shape] = Optics(replace(self._geometry, object_shape=(rows, columns)))
+        around = np.full(1, surround, np.float32)
+        transmittance = torch.polar(
+            torch.from_numpy(self._slm.amplitude(window) / self._slm.amplitude(around)),
+            torch.from_numpy(self._slm.phase_rad(window) - self._slm.phase_rad(around)),
+        )
+        intensity: Image = self._optics[window.shape].intensity(transmittance).numpy()
+        intensity *= self._slm.amplitude(around)[0] ** 2
+        return intensity
+
+    def _window(self, drive: Image | Greys) -> tuple[Image, float]:
+        """The object's part of the panel if all around it is even, or else all that the beam lights."""
+        shape = self._options.object_shape
+        top, left = self._options.corner_for(shape)
+        inside = np.s_[top : top + shape[0], left : left + shape[1]]
+        if shape == drive.shape:
+            return drive.astype(np.float32), 0.0
+        surround = drive[0, 0] if top or left else drive[-1, -1]
+        if np.count_nonzero(drive != surround) == np.count_nonzero(drive[inside] != surround):
+            return drive[inside].astype(np.float32), float(surround)
+        beam = self._geometry.beam
+        lit_px = max(drive.shape) if beam is None else 1.06 * beam.diameter_m / self._geometry.object_pitch_m
+        margin = max(math.ceil((lit_px - min(shape)) / 2), 0)
+        padded = np.pad(drive, margin, constant_values=surround)
+        window = padded[top : top + shape[0] + 2 * margin, left : left + shape[1] + 2 * margin]
+        return window.astype(np.float32), float(surround)
+
+
+def beam_share_ratio(geometry: Geometry, aperture_m: float) -> float:
+    """The power on a round meter in the camera's place, over that on the sensor, by ray optics."""
+    sides_m = [side * geometry.camera_pitch_m for side in geometry.camera_shape]
+    beam = geometry.beam
+    if beam is None:
+        return math.pi * aperture_m**2 / 4 / math.prod(sides_m)
+    offsets_m = np.linspace(-beam.diameter_m / 2, beam.diameter_m / 2, 801)
+    radius_m = np.hypot(offsets_m[:, None], offsets_m)
+    power = (radius_m <= beam.diameter_m / 2) * np.exp(-2 * (radius_m / (beam.waist_m or math.inf)) ** 2)
+    rows, columns = (
+        abs(offsets_m + beam.centre_m[axis] + geometry.shift_px[axis] * geometry.camera_pitch_m)
+        <= sides_m[axis] / 2
+        for axis in (0, 1)
+    )
+    return float(power[radius_m <= aperture_m / 2].sum() / power[rows][:, columns].sum())

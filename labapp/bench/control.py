@@ -1,0 +1,150 @@
+"""An open bench that is watched and steered while nothing is recorded."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from labapp.bench_file import BenchConfig
+from labapp.benches import open_bench
+from labapp.exposing import Exposer, Greys, Shot
+from labapp.jobs.acquire import exposer_for
+from labapp.ptychography.exposing import ScanExposer
+from labapp.storage.reference import Reference
+from labapp_calibration.record import Calibration
+from labapp_drivers.bench import Bench
+from labapp_drivers.errors import DeviceError
+from labapp_drivers.operator import Operator
+from labapp_recon.alignment_patterns import alignment_pattern
+from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.patterns import pattern
+from labapp_recon.progress import Progress
+
+SLIDES = "generated objects"
+_SLIDE_S = 2.0
+_FRAME_PERIOD_S = 1 / 30
+_READ_BACK_PERIOD_S = 2.0
+
+
+@dataclass(frozen=True)
+class View:
+    pattern: str = SLIDES
+    photons: float | None = None  # None: the light is set by hand, and frames are raw counts
+
+
+@dataclass(frozen=True)
+class BenchState:
+    devices: dict[str, dict[str, Any]]
+    saturation_counts: int
+    interlock: str
+    exposure_s: float
+    em_gain: float
+    density: float | None  # None for a filter that only a person can read
+    beam_blocked: bool
+
+
+class BenchControl:
+    """`run` occupies one thread. Any other may change `view`, or hand it a command."""
+
+    def __init__(
+        self,
+        on_shot: Callable[[Shot], None],
+        on_state: Callable[[BenchState], None],
+        on_refusal: Callable[[str], None],
+    ) -> None:
+        self.view: View | None = None  # None: no frames are taken
+        self._on_shot, self._on_state, self._on_refusal = on_shot, on_state, on_refusal
+        self._commands: SimpleQueue[Callable[[Bench], object]] = SimpleQueue()
+        self._shown: tuple[tuple[str, int], Greys] | None = None
+
+    def command(self, action: Callable[[Bench], object]) -> None:
+        self._commands.put(action)
+
+    def run(
+        self, config: BenchConfig, calibration: Calibration | None, operator: Operator, progress: Progress
+    ) -> None:
+        """Until `progress` cancels it or a device fails."""
+        progress("Connecting", 0, 1)
+        with open_bench(config, operator=operator) as bench:
+            exposer = exposer_for(bench, config, calibration)
+            read_s = -math.inf
+            last_view = None
+            while True:
+                view = self.view
+                started_s = time.monotonic()
+                progress("Connected", 0, 0)
+                try:
+                    if view is not None:
+                        self._on_shot(self._shot(exposer, view, opening=last_view is None))
+                    elif last_view is not None:
+                        bench.set_em_gain(1)
+                        bench.block_beam()
+                except (DeviceError, CancelledError):
+                    raise
+                except LabError as error:
+                    self.view = None
+                    self._on_refusal(str(error))
+                obeyed = self._obey(bench, max(started_s + _FRAME_PERIOD_S - time.monotonic(), 0))
+                if obeyed or view is None:
+                    exposer.forget_level()
+                if obeyed or view != last_view or time.monotonic() - read_s > _READ_BACK_PERIOD_S:
+                    self._on_state(self._state(bench))
+                    read_s = time.monotonic()
+                last_view = view
+
+    def _obey(self, bench: Bench, wait_s: float) -> bool:
+        try:
+            self._commands.get(timeout=wait_s)(bench)
+        except Empty:
+            return False
+        except (DeviceError, CancelledError):
+            raise
+        except LabError as error:
+            self._on_refusal(str(error))
+        return True
+
+    def _shot(self, exposer: Exposer | ScanExposer, view: View, opening: bool) -> Shot:
+        bench = exposer.bench
+        shape = exposer.geometry.object_shape
+        key = view.pattern, int(time.monotonic() / _SLIDE_S) if view.pattern == SLIDES else 0
+        changed = self._shown is None or self._shown[0] != key
+        if self._shown is None or changed:
+            greys = (
+                pattern(key[1], shape) if view.pattern == SLIDES else alignment_pattern(view.pattern, shape)
+            )
+            self._shown = key, greys
+        greys = self._shown[1]
+        if view.photons is not None:
+            return exposer.take(greys, view.photons)
+        exposer.forget_level()
+        if changed or opening:
+            bench.show(greys)
+        if opening:
+            bench.unblock_beam()
+        raw = Reference(None, exposure_s=bench.exposure_s, em_gain_setting=bench.em_gain)
+        return Shot(
+            exposer.origin, exposer.geometry, exposer.modulation, bench.snap(), greys, math.nan, math.nan, raw
+        )
+
+    def _state(self, bench: Bench) -> BenchState:
+        by_hand = any(name.startswith("filter") for name in bench.manual_devices)
+        return BenchState(
+            bench.describe(),
+            bench.saturation_counts,
+            self._interlock(bench),
+            bench.exposure_s,
+            bench.em_gain,
+            None if by_hand else bench.filters.density(bench.filter_position),
+            bench.beam_blocked,
+        )
+
+    def _interlock(self, bench: Bench) -> str:
+        gain = f"EM gain {bench.em_gain:g}" if bench.em_gain > 1 else "EM gain off"
+        if bench.beam_blocked:
+            return f"{gain}; the beam is blocked."
+        highest = bench.highest_safe_gain(self._shown[1]) if self._shown else None
+        if highest is None:
+            return f"{gain}; the light is not known, so gain is raised only in steps that are each checked."
+        return f"{gain}; this pattern's brightest point allows {highest:g} at most."

@@ -1,0 +1,83 @@
+"""Scores a result against the true objects."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from labapp.files import StrPath
+from labapp.ptychography.results import StackResult
+from labapp.storage.nexus import reading
+from labapp.storage.opening import open_result
+from labapp.storage.result import Result
+from labapp.storage.split import Split
+from labapp_recon.errors import LabError
+from labapp_recon.metrics import scores
+from labapp_recon.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means and standard deviations over frames. `photons` is the level asked for; None means all levels."""
+
+    photons: float | None
+    frames: int
+    flagged: int
+    pcc: float
+    pcc_std: float
+    psnr_db: float
+    psnr_db_std: float
+    ssim: float
+    ssim_std: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    method: str
+    data: str  # measured, imported or SIMULATED
+    split: str
+    overall: Scores
+    levels: tuple[Scores, ...]
+
+
+def frame_scores(result: Result | StackResult, index: int) -> dict[str, float]:
+    """Empty when the truth is not known."""
+    if result.objects is None:
+        return {}
+    if isinstance(result, StackResult):
+        return scores(result.amplitude(index), result.object(index), 1.0)
+    range_rad = result.modulation.phase_range_rad
+    return scores(
+        result.phase[index], result.objects[index].astype(np.float32) * (range_rad / 255), range_rad
+    )
+
+
+def evaluate(result: StrPath, *, split: str | None = None, progress: Progress = silent) -> Evaluation:
+    """`split` is all, training, validation or test. By default, the objects that the model has not seen."""
+    with open_result(result) as stored, reading(stored.path):
+        if stored.objects is None:
+            raise LabError(
+                f"{result} has no true objects to be scored against. `labapp export` shows it, "
+                "and `labapp info` how well it fits."
+            )
+        split = (split or ("test" if stored.process.learned_from_dataset else "all")).lower()
+        if split != "all" and split.upper() not in Split.__members__:
+            raise LabError(f"Unknown split {split!r}; choose all, training, validation or test.")
+        chosen = np.flatnonzero((split == "all") | (stored.split == Split.__members__.get(split.upper())))
+        if not len(chosen):
+            raise LabError(f"{result} has no frames in the {split} split.")
+        rows = []
+        for done, index in enumerate(chosen.tolist(), start=1):
+            rows.append(frame_scores(stored, index))
+            progress("Scoring", done, len(chosen))
+        levels, flagged = stored.photons_requested[chosen], stored.flagged[chosen]
+
+    def summary(photons: float | None) -> Scores:
+        kept = np.flatnonzero((photons is None) | (levels == photons))
+        columns = {name: [rows[index][name] for index in kept] for name in rows[0]}
+        means = {name: float(np.mean(values)) for name, values in columns.items()}
+        spreads = {f"{name}_std": float(np.std(values)) for name, values in columns.items()}
+        return Scores(photons, len(kept), int(flagged[kept].sum()), **means, **spreads)
+
+    by_level = tuple(summary(photons) for photons in np.unique(levels).tolist() if not math.isnan(photons))
+    return Evaluation(stored.process.method, str(stored.origin), split, summary(None), by_level)

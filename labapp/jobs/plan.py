@@ -1,0 +1,104 @@
+"""An acquisition as the window describes it: kept in a file, costed, and written as a command."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from labapp.bench_file import BenchConfig
+from labapp.files import atomic_output
+from labapp.formats.objects import BUILTIN
+from labapp.jobs.acquire import plan_run
+from labapp.units import parse_levels
+from labapp_calibration.planning import Planner
+from labapp_calibration.record import Calibration
+from labapp_recon.errors import LabError
+
+_MAX_FILE_BYTES = 1_000_000
+_SIMULATED_S_PER_PIXEL = 1e-7
+_READ_OUT_S = 0.05
+_REFERENCE_FRAMES = 30
+_SCAN_SNAPS = 25
+
+
+class RunPlan(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    format: Literal["labapp-plan"] = "labapp-plan"
+    version: Literal[1] = 1
+    objects: str = BUILTIN
+    photons: str = "1.1"  # empty: the light stays as it is
+    count: int | None = None
+    repeats: int = 1
+    validation_percent: float = 4.5
+    test_percent: float = 0.5
+    sample: str = ""
+    notes: str = ""
+
+    def request(self) -> dict[str, Any]:
+        """What decides the frames, as `acquire` takes it."""
+        return {
+            "objects": self.objects,
+            "photons": parse_levels(self.photons) if self.photons.strip() else None,
+            "count": self.count,
+            "repeats": self.repeats,
+            "held_back": (self.validation_percent / 100, self.test_percent / 100),
+        }
+
+    def options(self) -> dict[str, object]:
+        """As the command line takes it, leaving out what is its default."""
+        values = self.model_dump(exclude_defaults=True) | {"objects": self.objects}
+        values["photons"] = "".join(self.photons.split())
+        return {name.removesuffix("_percent"): value for name, value in values.items()}
+
+    def save(self, path: Path) -> None:
+        with atomic_output(path, overwrite=True) as scratch:
+            scratch.write_text(self.model_dump_json(indent=2), "utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "RunPlan":
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise LabError(f"{path} is too large to be a plan.")
+        try:
+            return cls.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = " ".join(map(str, problem["loc"]))
+            raise LabError(
+                f"{path} is not a plan that this labapp reads. {where}: {problem['msg']}."
+            ) from error
+
+
+def cost_of(
+    plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float
+) -> tuple[int, int, float]:
+    """Frames, bytes, and a rough duration in seconds."""
+    outline = plan_run(config, calibration, seed=None, **plan.request())
+    camera = config.layout.camera
+    levels = [level for level in outline.levels if not math.isnan(level)]
+    if levels and calibration is None:
+        raise LabError("This bench has no calibration. Calibrate it, or leave the light levels empty.")
+    exposures_s = [camera.exposure_ms / 1e3]
+    if calibration:
+        planner = Planner(calibration)
+        for level in levels:
+            planner.require_reachable(level)
+        exposures_s = [planner.settings(level).exposure_s for level in levels]
+    snap_s = (sum(exposures_s) / len(exposures_s) + _READ_OUT_S) * (1 + camera.stale_frames)
+    settle_s = (
+        calibration.slm.settling_s if calibration and calibration.slm else config.layout.slm.settle_ms / 1e3
+    )
+    if config.is_simulated:
+        snap_s = _SIMULATED_S_PER_PIXEL * math.prod(camera.frame_shape)
+        settle_s = 0
+    if config.scan:  # a probe, a longer frame, and the interlock's steps up to each one's gain
+        snap_s, settle_s, pause_s = (
+            config.scan.apertures.count * part for part in (_SCAN_SNAPS * snap_s, settle_s, pause_s)
+        )
+    references_s = 0 if config.scan else len(exposures_s) * _REFERENCE_FRAMES * snap_s
+    return (
+        outline.frame_count * (config.scan.apertures.count if config.scan else 1),
+        outline.size_bytes,
+        outline.frame_count * (snap_s + settle_s + pause_s) + references_s,
+    )

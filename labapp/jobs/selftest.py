@@ -1,0 +1,82 @@
+"""The window's job with no window, and the self-test built on it."""
+
+import tempfile
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import platformdirs
+
+from labapp.files import StrPath, atomic_output, unused_path
+from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
+
+_SELFTEST_OBJECTS = 5
+_LEAST_PCC = {"plt-phenn": 0.8, "unrolled": 0.9}
+
+
+def default_folder() -> Path:
+    return platformdirs.user_documents_path() / "labapp"
+
+
+def new_run_path(folder: Path, simulated: bool) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = f"{'simulated' if simulated else 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
+    return unused_path(folder / f"{stem}.h5")
+
+
+def run_headless(dataset: Path, progress: Progress = silent) -> Path:
+    """Records and reconstructs live on the simulated standard bench, and saves the last picture."""
+    from labapp.jobs.acquire import acquire
+    from labapp.jobs.live import LivePicture, LiveReconstruction
+    from labapp.views.panels import save_panels
+    from labapp_recon.options import MethodOptions
+
+    pictures: list[LivePicture] = []
+    errors: list[str] = []
+    with LiveReconstruction(MethodOptions(), pictures.append, errors.append) as live:
+        acquire(dataset, count=6, seed=0, progress=progress, on_frame=live.submit)
+    if errors:
+        raise LabError(errors[0])
+    last = pictures[-1]
+    picture = dataset.with_suffix(".png")
+    with atomic_output(picture, overwrite=False) as scratch:
+        heading = f"{last.frame.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
+        save_panels(scratch, [list(last.panels.values())], heading)
+    return picture
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    value: float
+    least: float
+    most: float
+
+    @property
+    def passed(self) -> bool:
+        return self.least <= self.value <= self.most
+
+
+def selftest(folder: StrPath | None = None, *, progress: Progress = silent) -> list[Check]:
+    """Acquires, reconstructs and scores on the simulator. The files are kept only if `folder` is given."""
+    from labapp.jobs.acquire import acquire
+    from labapp.jobs.evaluate import evaluate
+    from labapp.jobs.reconstruct import reconstruct
+    from labapp.storage.dataset import Dataset
+
+    with tempfile.TemporaryDirectory() as scratch:
+        run = new_run_path(Path(folder or scratch), simulated=True)
+        acquire(run, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
+        with Dataset(run) as dataset:
+            stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
+            checks = [
+                Check("frames recorded", len(dataset), _SELFTEST_OBJECTS, _SELFTEST_OBJECTS),
+                Check("stored over true photon level", float(stored_over_true.mean()), 0.98, 1.02),
+            ]
+        for method, least_pcc in _LEAST_PCC.items():
+            scores = evaluate(
+                reconstruct(run, run.with_suffix(f".{method}.h5"), method=method, progress=progress)
+            ).overall
+            checks.append(Check(f"{method} PCC", scores.pcc, least_pcc, 1))
+        return [*checks, Check(f"{method} frames flagged", scores.flagged, 0, 1)]

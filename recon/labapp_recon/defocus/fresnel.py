@@ -1,0 +1,130 @@
+"""Fresnel propagation from one grid to another, as a linear operator with its adjoint.
+
+The spectrum, cut at the source grid's Nyquist frequency, is multiplied by exp(-i pi lambda z nu^2). That
+is separable, and both operators apply the 1-D impulse response as a linear (not circular) convolution, so
+light that leaves the sensor never wraps back in.
+"""
+
+import math
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+from torch import Tensor
+
+from labapp_recon.defocus.products import SeparableProduct
+from labapp_recon.geometry import Geometry
+
+_OVERSAMPLING = 8
+_RINGING_PX = 64  # the cut at Nyquist rings a little past the geometric reach
+_RANK_TOLERANCE = 1e-3  # of the largest singular value
+
+
+def impulse_response(offsets_px: NDArray[np.float64], geometry: Geometry) -> NDArray[np.complex128]:
+    """The field, along one axis, at these offsets (in source pixels) from one source pixel of value 1."""
+    area_px2 = geometry.fresnel_area_m2 / geometry.object_pitch_m**2
+    # Frequencies that travel well past the last offset are faded out: they would only wrap.
+    kept_travel_px = float(np.abs(offsets_px).max()) + 6 * math.sqrt(abs(area_px2)) + _RINGING_PX
+    period_px = fft.next_fast_len(math.ceil(16 * kept_travel_px))
+    frequency = fft.fftfreq(period_px * _OVERSAMPLING, 1 / _OVERSAMPLING)
+    passed = np.clip((0.5 - np.abs(frequency)) * period_px + 0.5, 0, 1)
+    frequency = frequency[passed > 0]
+    band = passed > 0
+    fade = np.cos(np.pi / 2 * np.clip(np.abs(area_px2 * frequency) / kept_travel_px - 1, 0, 1)) ** 2
+    spectrum = np.zeros(band.shape, np.complex128)
+    spectrum[band] = passed[band] * fade * np.exp(-1j * np.pi * area_px2 * frequency**2)
+    if geometry.square_pixels:
+        spectrum[band] *= np.sinc(frequency)
+    samples = fft.fftshift(fft.ifft(spectrum)) * _OVERSAMPLING
+    positions = offsets_px.reshape(1, -1) * _OVERSAMPLING + len(samples) // 2
+    response: NDArray[np.complex128] = ndimage.map_coordinates(samples, positions, order=3)
+    return response.reshape(offsets_px.shape)
+
+
+def centred(count: int) -> NDArray[np.float64]:
+    return np.arange(count, dtype=np.float64) - (count - 1) / 2
+
+
+def axis_matrix(geometry: Geometry, axis: int, source_count: int, binning: int) -> Tensor:
+    """(camera samples, source samples). A binned sample is the mean field of its pixels."""
+    camera_px = centred(geometry.camera_shape[axis]) - geometry.shift_px[axis]
+    camera_px *= geometry.camera_pitch_m / geometry.object_pitch_m
+    matrix = impulse_response(camera_px[:, None] - centred(source_count), geometry)
+    bins = len(matrix) // binning
+    return torch.from_numpy(matrix[: bins * binning].reshape(bins, binning, -1).mean(1)).to(torch.complex64)
+
+
+class Propagator(Protocol):
+    def forward(self, source: Tensor) -> Tensor: ...
+
+    def adjoint(self, field: Tensor) -> Tensor: ...
+
+
+def _factorised(matrix: Tensor) -> list[Tensor]:
+    """The matrix, or two thin factors when most of the source's detail misses the sensor."""
+    rows, columns = matrix.shape
+    power, modes = torch.linalg.eigh((matrix.mH @ matrix).to(torch.complex128))
+    modes = modes[:, power > _RANK_TOLERANCE**2 * power[-1]].to(matrix.dtype)
+    if modes.shape[1] * (rows + columns) > 0.9 * rows * columns:
+        return [matrix]
+    return [modes.mH, matrix @ modes]
+
+
+class MatrixPropagator:
+    """rows @ source @ columns^T, for any change of pitch and any shift."""
+
+    def __init__(
+        self, geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device
+    ) -> None:
+        rows, columns = (_factorised(axis_matrix(geometry, axis, shape[axis], binning)) for axis in (0, 1))
+        self._forward = SeparableProduct(rows, [factor.T for factor in columns], device)
+        self._adjoint = SeparableProduct(
+            [factor.mH for factor in reversed(rows)], [factor.conj() for factor in reversed(columns)], device
+        )
+
+    def forward(self, source: Tensor) -> Tensor:
+        return self._forward(source)
+
+    def adjoint(self, field: Tensor) -> Tensor:
+        return self._adjoint(field)
+
+
+class FftPropagator:
+    """For a source on the camera's own grid. The padding is as wide as the light can travel."""
+
+    def __init__(self, geometry: Geometry, device: torch.device) -> None:
+        self._shape = geometry.camera_shape
+        rows, columns = (self._transfer(geometry, axis) for axis in (0, 1))
+        self._transfer_2d = torch.outer(rows, columns).to(device)
+        self._transfer_2d_conjugate = self._transfer_2d.conj().resolve_conj()
+
+    @staticmethod
+    def _transfer(geometry: Geometry, axis: int) -> Tensor:
+        count, shift_px = geometry.camera_shape[axis], geometry.shift_px[axis]
+        area_px2 = abs(geometry.fresnel_area_m2) / geometry.object_pitch_m**2
+        reach_px = min(count - 1, math.ceil(area_px2 / 2 + 2 * area_px2**0.5 + abs(shift_px)) + _RINGING_PX)
+        offsets = np.arange(-reach_px, reach_px + 1)
+        kernel = np.zeros(fft.next_fast_len(count + reach_px, real=True), np.complex128)
+        kernel[offsets] = impulse_response(offsets - float(shift_px), geometry)
+        return torch.from_numpy(fft.fft(kernel)).to(torch.complex64)
+
+    def _convolve(self, array: Tensor, transfer: Tensor) -> Tensor:
+        convolved: Tensor = torch.fft.ifft2(torch.fft.fft2(array, s=transfer.shape) * transfer)
+        return convolved[..., : self._shape[0], : self._shape[1]]
+
+    def forward(self, source: Tensor) -> Tensor:
+        return self._convolve(source, self._transfer_2d)
+
+    def adjoint(self, field: Tensor) -> Tensor:
+        return self._convolve(field, self._transfer_2d_conjugate)
+
+
+def choose_propagator(
+    geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device
+) -> Propagator:
+    same_grid = geometry.object_pitch_m == geometry.camera_pitch_m and shape == geometry.camera_shape
+    if same_grid and binning == 1:
+        return FftPropagator(geometry, device)
+    return MatrixPropagator(geometry, shape, binning, device)

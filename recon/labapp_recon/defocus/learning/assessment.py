@@ -1,0 +1,114 @@
+"""What is measured on the validation objects once the weights are final: polynomials and tolerances."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from labapp_recon.defocus.learning.examples import Batch, Examples, central_level, simulated_observation
+from labapp_recon.defocus.model import LevelFit, raw_output
+from labapp_recon.defocus.problem import Problem
+from labapp_recon.defocus.validity import LIGHT, SETUP_PARAMETERS, Setup
+from labapp_recon.metrics import pcc, psnr_db
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.polynomial import Polynomial, fit_polynomial
+from labapp_recon.progress import Progress
+
+POLYNOMIAL_OBJECTS = 150
+_POLYNOMIAL_SAMPLES = 500_000
+_TOLERANCE_OBJECTS = 20
+_TOLERATED_LOSS_DB = 0.75
+_LIGHT_LADDERS = ((0.9, 0.8), (1.1, 1.5, 2.0))
+
+Pictures = NDArray[np.float32]
+
+
+def raw_and_truth(network: nn.Module, batches: Iterable[Batch]) -> tuple[Pictures, Pictures]:
+    pairs = [
+        (raw_output(network, batch.problem, batch.observation).cpu().numpy(), batch.phase_rad.cpu().numpy())
+        for batch in batches
+    ]
+    return np.concatenate([raw for raw, _ in pairs]), np.concatenate([truth for _, truth in pairs])
+
+
+def fit_on_sample(raw: Pictures, truth: Pictures, degree: int) -> Polynomial:
+    """Pixels are drawn at random, because a regular stride could lock on to a grid artefact."""
+    chosen = np.random.default_rng(0).choice(raw.size, min(raw.size, _POLYNOMIAL_SAMPLES), replace=False)
+    return fit_polynomial(raw.ravel()[chosen], truth.ravel()[chosen], degree)
+
+
+def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Progress) -> list[LevelFit]:
+    fits = []
+    for done, photons in enumerate(examples.levels):
+        progress("Fitting polynomials", done, len(examples.levels))
+        raw, truth = raw_and_truth(network, examples.validation(photons, POLYNOMIAL_OBJECTS))
+        polynomial = fit_on_sample(raw, truth, degree)
+        phases = polynomial.of_array(raw)
+        fits.append(
+            LevelFit(
+                photons=photons,
+                polynomial=polynomial,
+                validation_pcc=float(np.mean(list(map(pcc, phases, truth)))),
+                validation_psnr_db=_mean_psnr_db(phases, truth, examples),
+            )
+        )
+    progress("Fitting polynomials", len(fits), len(fits))
+    return fits
+
+
+def measure_ranges(
+    network: nn.Module, examples: Examples, fits: list[LevelFit], progress: Progress
+) -> dict[str, tuple[float, float]]:
+    """Steps each parameter away from the training bench, in simulation, until the PSNR falls too far."""
+    bench = examples.geometry, examples.modulation
+    polynomials = {fit.photons: fit.polynomial for fit in fits}
+    samples = {
+        photons: [
+            (batch.problem.conditions.noise, batch.phase_rad)
+            for batch in examples.validation(photons, _TOLERANCE_OBJECTS)
+        ]
+        for photons in (central_level(examples), examples.levels[0], examples.levels[-1])
+    }
+
+    def score_db(varied: Setup, level: float, light_factor: float = 1.0) -> float:
+        rng = np.random.default_rng(0)
+        batches = []
+        for noise, phase_rad in samples[level]:
+            problem = Problem(*varied, Conditions(level * light_factor, noise))
+            batches.append(Batch(problem, simulated_observation(problem, phase_rad, rng), phase_rad))
+        raw, truth = raw_and_truth(network, batches)
+        return _mean_psnr_db(polynomials[level].of_array(raw), truth, examples)
+
+    least_db = {level: score_db(bench, level) - _TOLERATED_LOSS_DB for level in samples}
+    ranges = {}
+    central = central_level(examples)
+    for done, (name, parameter) in enumerate(SETUP_PARAMETERS.items()):
+        progress("Measuring tolerances", done, len(SETUP_PARAMETERS) + 1)
+        values = [parameter.measure(*bench)]
+        for ladder in parameter.ladders:
+            # From the furthest step inwards: the first that passes is the limit.
+            candidates = (parameter.vary(*bench, amount) for amount in reversed(ladder))
+            limit = next(
+                (varied for varied in candidates if score_db(varied, central) >= least_db[central]), bench
+            )
+            values.append(parameter.measure(*limit))
+        # A parameter with one ladder is a distance from perfect alignment, and less of it does no harm.
+        ranges[name] = (min(values) if len(parameter.ladders) == 2 else 0.0, max(values))
+    dimmest, brightest = (
+        level
+        * next(
+            (factor for factor in reversed(ladder) if score_db(bench, level, factor) >= least_db[level]), 1
+        )
+        for level, ladder in zip((examples.levels[0], examples.levels[-1]), _LIGHT_LADDERS, strict=True)
+    )
+    progress("Measuring tolerances", len(SETUP_PARAMETERS) + 1, len(SETUP_PARAMETERS) + 1)
+    return ranges | {LIGHT: (dimmest, brightest)}
+
+
+def _mean_psnr_db(phases: Pictures, truth: Pictures, examples: Examples) -> float:
+    return float(
+        np.mean(
+            [psnr_db(*pair, examples.modulation.phase_range_rad) for pair in zip(phases, truth, strict=True)]
+        )
+    )

@@ -1,0 +1,91 @@
+"""Physics inside the network: one U-net, run several times, each time on the likelihood's gradient."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from labapp_recon.defocus.networks.unet import ResidualUnet, folded, unfolded
+from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.precision import mixed_precision
+
+_CELL_PX = 4
+_CONDITION_WIDTH = 64
+_NUMBERED_STAGES = 4  # later stages are alike, so any number of them can run
+_BOOST_FLOORS = (0.1, 0.01, 0.001)
+
+
+def stage_count(problem: Problem) -> int:
+    """Bright frames hold more than a few steps can draw out."""
+    return round(min(max(1.2 + 2.2 * problem.phase_information**0.3, 4), 12))
+
+
+class Unrolled(nn.Module):
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(
+            nn.Linear(2 + _NUMBERED_STAGES, _CONDITION_WIDTH),
+            nn.SiLU(),
+            nn.Linear(_CONDITION_WIDTH, _CONDITION_WIDTH),
+            nn.SiLU(),
+        )
+        self.stem = nn.Conv2d(2 * _CELL_PX**2 + len(_BOOST_FLOORS) + 1, widths[0], 3, padding=1)
+        self.recall = nn.Conv2d(widths[0], widths[0], 1)
+        self.unet = ResidualUnet(widths, _CONDITION_WIDTH)
+        self.head = nn.Conv2d(widths[0], _CELL_PX**2, 3, padding=1)
+        self.gains = nn.Linear(_CONDITION_WIDTH, 3)
+        for parameter in (*self.head.parameters(), *self.gains.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, problem: Problem, observation: Observation) -> list[Tensor]:
+        """Every stage's estimate in radians, each (frames, rows, columns), starting from a flat phase."""
+        shape = problem.geometry.object_shape
+        information = problem.phase_information
+        middle_rad = problem.modulation.phase_range_rad / 2
+        phase = observation.statistic.new_zeros(len(observation.statistic), *shape)
+        change = phase
+        memory = None
+        estimates = []
+        # In faint light a full Newton step would be mostly noise.
+        trust = information / (information + 10)
+        for stage in range(stage_count(problem)):
+            with torch.no_grad():
+                with problem.quick_optics():
+                    step = problem.phase_gradient(phase, observation, flat=stage == 0) / -information
+                size = step.square().mean((1, 2), keepdim=True).sqrt_().clamp_min_(1e-4)
+                facts = step.new_zeros(len(step), 2 + _NUMBERED_STAGES)
+                facts[:, 0], facts[:, 1] = math.log(information) / 3 - 1, size.flatten().log() / 1.5 + 1.3
+                facts[:, 2 + min(stage, _NUMBERED_STAGES - 1)] = 1
+                direction = folded((step / size)[:, None], _CELL_PX, self.unet.side_multiple)
+                broad = _boost_broad_features(direction.mean(1, keepdim=True), problem)
+            present = folded((phase / middle_rad - 1)[:, None], _CELL_PX, self.unet.side_multiple) * 2
+            condition = self.embed(facts)
+            inputs = torch.cat([present, direction, broad, torch.ones_like(broad[:, :1])], dim=1)
+            with mixed_precision(phase.device):
+                features = self.stem(inputs.contiguous(memory_format=torch.channels_last))
+                if memory is not None:
+                    features = features + self.recall(torch.tanh(memory))
+                memory = self.unet(features, condition)
+                cells = self.head(memory)
+            learned, newton, momentum = self.gains(condition).T[..., None, None]
+            proposal = unfolded(cells, _CELL_PX, shape) * (0.3 * (size * trust).sqrt() * learned.exp())
+            change = proposal + (0.4 + newton) * trust * step + momentum * change * (stage > 1)
+            phase = phase + change + (middle_rad if stage == 0 else 0)
+            estimates.append(phase)
+        return estimates
+
+
+def _boost_broad_features(cells: Tensor, problem: Problem) -> Tensor:
+    """A broad feature shows with a contrast of only sin(pi lambda z nu^2); undo that, to three depths."""
+    geometry = problem.geometry
+    rows, columns = cells.shape[-2:]
+    cell_m = _CELL_PX * geometry.object_pitch_m
+    frequency2 = (
+        torch.fft.fftfreq(2 * rows, cell_m, device=cells.device)[:, None] ** 2
+        + torch.fft.rfftfreq(2 * columns, cell_m, device=cells.device) ** 2
+    )
+    floors = cells.new_tensor(_BOOST_FLOORS)[:, None, None]
+    boost = floors**0.4 / ((math.pi * geometry.fresnel_area_m2 * frequency2) ** 2 + floors)
+    boosted = torch.fft.irfft2(torch.fft.rfft2(cells, s=(2 * rows, 2 * columns)) * boost)
+    return functional.softsign(boosted[..., :rows, :columns] / 4) * 4

@@ -1,0 +1,159 @@
+"""One inverse problem: optics, SLM and camera conditions, ready to meet frames."""
+
+import cmath
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from labapp_recon.defocus.optics import Optics, squared_modulus, transmittance_of
+from labapp_recon.geometry import Geometry
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.noise.likelihood import best_likelihood, linear_likelihood
+from labapp_recon.precision import mixed_precision
+
+_QUICK_OPTICS_INFORMATION = 20.0  # per camera pixel; about 40 photons with EM gain
+
+
+def compute_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@lru_cache(maxsize=8)
+def solver_optics(geometry: Geometry) -> Optics:
+    return Optics(geometry, geometry.lossless_binning, compute_device())
+
+
+class Observation:
+    """A batch of frames on the solver's binned grid, each (frames, rows, columns).
+
+    Most methods need only one of the two images, so each is computed when first asked for.
+    """
+
+    def __init__(
+        self, intensity: Callable[[], Tensor], statistic: Callable[[], Tensor], pixels: Tensor | float
+    ) -> None:
+        self._intensity, self._statistic = intensity, statistic
+        self.pixels = pixels  # how many usable camera pixels each bin holds
+
+    @cached_property
+    def intensity(self) -> Tensor:
+        """Unbiased, and relative to the bare beam's mean. Negatives are kept."""
+        return self._intensity()
+
+    @cached_property
+    def statistic(self) -> Tensor:
+        """What the likelihood takes."""
+        return self._statistic()
+
+    def frame(self, index: int) -> "Observation":
+        """One frame, as a batch of one."""
+        part = slice(index, index + 1)
+        pixels = (
+            self.pixels[part] if isinstance(self.pixels, Tensor) and self.pixels.ndim == 3 else self.pixels
+        )
+        return Observation(lambda: self.intensity[part], lambda: self.statistic[part], pixels)
+
+
+class Problem:
+    def __init__(self, geometry: Geometry, modulation: Modulation, conditions: Conditions) -> None:
+        self.geometry, self.modulation, self.conditions = geometry, modulation, conditions
+        self.optics = solver_optics(geometry)
+        self.device = self.optics.device
+        self.linear_likelihood = linear_likelihood(conditions.photons, conditions.noise)
+        counting = conditions.flat is None
+        self.likelihood = (best_likelihood if counting else linear_likelihood)(
+            conditions.photons, conditions.noise
+        )
+
+    @property
+    def phase_bounds_rad(self) -> tuple[float, float] | None:
+        """What the SLM can show. A specimen has no bounds, and its phase is relative."""
+        return (0.0, self.modulation.phase_range_rad) if self.geometry.square_pixels else None
+
+    @cached_property
+    def phase_information(self) -> float:
+        """Typical Fisher information on one object pixel's phase, in 1/rad^2, for detail that is recorded."""
+        camera_pixels = (self.geometry.object_pitch_m / self.geometry.camera_pitch_m) ** 2
+        return 2 * self.likelihood.information * camera_pixels * self.optics.peak_illumination
+
+    def quick_optics(self) -> torch.autocast:
+        """Inside it, light is propagated in bfloat16 if the noise is far above that rounding."""
+        return mixed_precision(self.device, self.likelihood.information < _QUICK_OPTICS_INFORMATION)
+
+    def observe(self, frames: NDArray[Any]) -> Observation:
+        """From (frames, rows, columns) as measured."""
+        conditions = self.conditions
+        noise = self.conditions.noise
+        counts = torch.from_numpy(frames.astype(np.float32)).to(self.device)
+        usable = self._good_pixels
+        if not counts.max() < noise.saturation_counts:  # true of NaN too
+            unsaturated = counts < noise.saturation_counts
+            usable = unsaturated.float() if usable is None else unsaturated * usable
+            counts.nan_to_num_(0, 0, 0)
+        raw = counts.sub_(self._tensor(conditions.offset_counts)).div_(noise.counts_per_photon)
+        pixels = float(self.optics.binning**2) if usable is None else self._binned_sum(usable)
+
+        def binned_mean(values: Tensor) -> Tensor:
+            if usable is None or isinstance(pixels, float):
+                return self._binned_sum(values) / pixels
+            return self._binned_sum(values * usable) / pixels.clamp_min(1)
+
+        intensity = binned_mean(raw).sub_(noise.background_e).div_(conditions.photons)
+        if noise.smear_fraction:
+            intensity -= intensity.mean(-2, keepdim=True) * (
+                noise.smear_fraction / (1 + noise.smear_fraction)
+            )
+        if conditions.flat is not None:
+            intensity /= self._binned_sum(self._tensor(conditions.flat)) / self.optics.binning**2
+
+        def statistic() -> Tensor:
+            return intensity if self.likelihood.table is None else binned_mean(self.likelihood.statistic(raw))
+
+        return Observation(lambda: intensity, statistic, pixels)
+
+    def transmittance(self, phase_rad: Tensor) -> Tensor:
+        return transmittance_of(phase_rad, self.modulation)[0]
+
+    def phase_of(self, transmittance: Tensor) -> Tensor:
+        """Wrapped about the middle of what the SLM can show, and kept within it."""
+        if self.phase_bounds_rad is None:
+            return transmittance.angle()
+        middle_rad = sum(self.phase_bounds_rad) / 2
+        turned = transmittance * cmath.exp(-1j * middle_rad)
+        return (turned.angle() + middle_rad).clamp(*self.phase_bounds_rad)
+
+    def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
+        """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""
+        slope = self.likelihood.slope(intensity, observation.statistic).mul_(2 * observation.pixels)
+        return self.optics.adjoint(field * slope)
+
+    def phase_gradient(self, phase_rad: Tensor, observation: Observation, flat: bool = False) -> Tensor:
+        """d(-log likelihood) / d(phase). `flat` promises a phase of zero, which needs no propagation."""
+        gradients = []
+        for index, phase in enumerate(phase_rad.split(1)):  # one frame's fields fit in the processor's cache
+            transmittance, derivative = transmittance_of(phase, self.modulation)
+            field = self.optics.beam_field if flat else self.optics.field(transmittance)
+            gradient = self.misfit_gradient(field, squared_modulus(field), observation.frame(index))
+            gradients.append((gradient.conj() * derivative).real)
+        return torch.cat(gradients)
+
+    @cached_property
+    def _good_pixels(self) -> Tensor | None:
+        bad = self.conditions.bad_pixels
+        return self._tensor(~bad) if bad is not None and bad.any() else None
+
+    def _tensor(self, values: NDArray[Any] | float) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+
+    def _binned_sum(self, values: Tensor) -> Tensor:
+        if self.optics.binning == 1:
+            return values
+        rows, columns = (2 * side for side in self.optics.beam_field.shape)
+        pairs = values[..., 0:rows:2, :] + values[..., 1:rows:2, :]
+        return pairs[..., 0:columns:2] + pairs[..., 1:columns:2]

@@ -1,0 +1,136 @@
+"""What a trained model depends on, and how far from its training bench each thing may lie.
+
+A network works in object pixels, so lengths are given in them: a bench scaled as a whole needs no new model.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from labapp_recon.geometry import Beam, Geometry
+from labapp_recon.modulation import Modulation
+
+Setup = tuple[Geometry, Modulation]
+
+
+@dataclass(frozen=True)
+class SetupParameter:
+    """`vary` changes the bench by an amount from `ladders`, which list steps away in each direction."""
+
+    measure: Callable[[Geometry, Modulation], float]
+    vary: Callable[[Geometry, Modulation, float], Setup]
+    ladders: tuple[tuple[float, ...], ...]
+
+
+def _with_beam(geometry: Geometry, change: Callable[[Beam], Beam]) -> Geometry:
+    return replace(geometry, beam=change(geometry.beam)) if geometry.beam else geometry
+
+
+def _fall_off(beam: Beam | None) -> float:
+    return (beam.diameter_m / 2 / beam.waist_m) ** 2 if beam and beam.waist_m else 0.0
+
+
+def _with_fall_off(beam: Beam, amount: float) -> Beam:
+    fall_off = _fall_off(beam) + amount
+    return replace(beam, waist_m=beam.diameter_m / 2 / fall_off**0.5 if fall_off > 0 else None)
+
+
+def _with_sensor(geometry: Geometry, amount: float) -> Geometry:
+    rows, columns = (2 * round(side * (1 + amount) / 2) for side in geometry.camera_shape)
+    return replace(geometry, camera_shape=(rows, columns))
+
+
+def _with_shift(geometry: Geometry, amount: float) -> Geometry:
+    shift_px = max(map(abs, geometry.shift_px)) + amount * min(geometry.camera_shape)
+    return replace(geometry, shift_px=(shift_px, shift_px))
+
+
+def _with_dimming(modulation: Modulation, amount: float) -> Modulation:
+    return replace(modulation, amplitudes=(1.0, min(max(min(modulation.amplitudes) - amount, 0.0), 1.0)))
+
+
+_RELATIVE = ((-0.03, -0.06, -0.12, -0.2), (0.03, 0.06, 0.12, 0.2))
+
+SETUP_PARAMETERS = {
+    "defocus (wavelength x distance / object pixel^2)": SetupParameter(
+        lambda g, m: g.fresnel_area_m2 / g.object_pitch_m**2,
+        lambda g, m, amount: (replace(g, distance_m=g.distance_m * (1 + amount)), m),
+        _RELATIVE,
+    ),
+    "sensor width in object pixels": SetupParameter(
+        lambda g, m: min(g.camera_shape) * g.camera_pitch_m / g.object_pitch_m,
+        lambda g, m, amount: (_with_sensor(g, amount), m),
+        _RELATIVE,
+    ),
+    "shift in object pixels": SetupParameter(
+        lambda g, m: max(map(abs, g.shift_px)) * g.camera_pitch_m / g.object_pitch_m,
+        lambda g, m, amount: (_with_shift(g, amount), m),
+        ((0.02, 0.04, 0.08),),
+    ),
+    "rotation in degrees": SetupParameter(
+        lambda g, m: abs(g.rotation_deg),
+        lambda g, m, amount: (replace(g, rotation_deg=min(abs(g.rotation_deg) + amount, 15)), m),
+        ((1, 2, 5),),
+    ),
+    "object width / beam diameter": SetupParameter(
+        lambda g, m: max(g.object_shape) * g.object_pitch_m / g.beam.diameter_m if g.beam else 0.0,
+        lambda g, m, amount: (
+            _with_beam(g, lambda beam: replace(beam, diameter_m=beam.diameter_m * (1 + amount))),
+            m,
+        ),
+        _RELATIVE,
+    ),
+    "beam offset / beam diameter": SetupParameter(
+        lambda g, m: max(map(abs, g.beam.centre_m)) / g.beam.diameter_m if g.beam else 0.0,
+        lambda g, m, amount: (
+            _with_beam(
+                g, lambda b: replace(b, centre_m=(max(map(abs, b.centre_m)) + amount * b.diameter_m,) * 2)
+            ),
+            m,
+        ),
+        ((0.02, 0.04, 0.08),),
+    ),
+    "beam fall-off (radius / waist)^2": SetupParameter(
+        lambda g, m: _fall_off(g.beam),
+        lambda g, m, amount: (_with_beam(g, lambda beam: _with_fall_off(beam, amount)), m),
+        ((-0.1, -0.3), (0.1, 0.3, 0.6, 1.0)),
+    ),
+    "SLM dimming": SetupParameter(
+        lambda g, m: 1 - min(m.amplitudes),
+        lambda g, m, amount: (g, _with_dimming(m, amount)),
+        ((-0.05, -0.2), (0.05, 0.1, 0.2, 0.3)),
+    ),
+}
+
+LIGHT = "light level in photons per pixel"
+
+
+def out_of_range(
+    trained: Setup, ranges: dict[str, tuple[float, float]], bench: Setup, photons: float
+) -> list[str]:
+    """Every way in which the bench lies outside what the model is valid for."""
+    if not bench[0].square_pixels and trained[0].square_pixels:
+        return ["it is for objects on an SLM, and these frames show a specimen in a plane wave"]
+    if bench[0].object_shape != trained[0].object_shape:
+        return [
+            "it is for objects of {} x {} pixels, not {} x {}".format(
+                *trained[0].object_shape, *bench[0].object_shape
+            )
+        ]
+    values = {name: parameter.measure(*bench) for name, parameter in SETUP_PARAMETERS.items()} | {
+        LIGHT: photons
+    }
+    found = [
+        f"{name} is {_written(values[name])}, outside its {low:.4g} to {high:.4g}"
+        for name, (low, high) in ranges.items()
+        if not low - 1e-6 * abs(low) <= values[name] <= high + 1e-6 * abs(high)
+    ]
+    if abs(bench[1].phase_range_rad / trained[1].phase_range_rad - 1) > 0.01:
+        found.append(
+            f"the phase range is {bench[1].phase_range_rad:.3f} rad, not {trained[1].phase_range_rad:.3f}"
+        )
+    return found
+
+
+def _written(value: float) -> str:
+    return "unknown" if math.isnan(value) else f"{value:.4g}"

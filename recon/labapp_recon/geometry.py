@@ -1,0 +1,122 @@
+"""Where object, beam and camera stand. Plain data, in SI units.
+
+Arrays and pairs are (row, column). Sample i of n lies at (i - (n - 1) / 2) x pitch.
+"""
+
+import math
+from dataclasses import dataclass
+
+from labapp_recon.errors import LabError
+
+MAX_SIDE_PX = 8192
+MAX_ROTATION_DEG = 15.0
+
+
+def _require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not (math.isfinite(value) and value > 0):
+            raise LabError(f"{name} must be a positive number, not {value}.")
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A round beam, as imaged into the object's plane.
+
+    `centre_m` is measured from the object's centre along the camera's axes. `waist_m` is the radius at
+    which a Gaussian fall-off leaves 1/e^2 of the intensity; None means uniform.
+    """
+
+    diameter_m: float
+    centre_m: tuple[float, float] = (0.0, 0.0)
+    waist_m: float | None = None
+
+    def __post_init__(self) -> None:
+        _require_positive(beam_diameter=self.diameter_m)
+        if self.waist_m is not None:
+            _require_positive(beam_waist=self.waist_m)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The effective geometry of a defocus bench: the beam's tilt and curvature are folded in.
+
+    The object is first transposed, then flipped, then turned by `rotation_deg` (counter-clockwise as
+    displayed, row 0 on top), and its centre lands `shift_px` camera pixels from the sensor's centre.
+    A negative distance puts the camera before the focus. No `beam` means an endless plane wave.
+    """
+
+    wavelength_m: float
+    distance_m: float
+    camera_pitch_m: float
+    camera_shape: tuple[int, int]
+    object_pitch_m: float
+    object_shape: tuple[int, int]
+    beam: Beam | None = None
+    square_pixels: bool = True  # an SLM's pixels; False for samples of a continuous specimen
+    shift_px: tuple[float, float] = (0.0, 0.0)
+    rotation_deg: float = 0.0
+    transpose: bool = False
+    flip_rows: bool = False
+    flip_columns: bool = False
+    medium_index: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_positive(
+            wavelength=self.wavelength_m,
+            pixel=self.camera_pitch_m,
+            object_pixel=self.object_pitch_m,
+            medium_index=self.medium_index,
+        )
+        if not all(map(math.isfinite, (self.distance_m, *self.shift_px))):
+            raise LabError("The distance and the shift must be finite numbers.")
+        for shape in (self.camera_shape, self.object_shape):
+            if not all(1 <= side <= MAX_SIDE_PX for side in shape):
+                raise LabError(f"Image sides must be 1 to {MAX_SIDE_PX} pixels, not {shape[0]} x {shape[1]}.")
+        if not abs(self.rotation_deg) <= MAX_ROTATION_DEG:
+            raise LabError(
+                f"The object is turned {self.rotation_deg:.1f} degrees against the camera; "
+                f"turn the camera to within {MAX_ROTATION_DEG:.0f} degrees of a right angle."
+            )
+
+    @property
+    def fresnel_area_m2(self) -> float:
+        """lambda z / n, the one combination that diffraction depends on."""
+        return self.wavelength_m * self.distance_m / self.medium_index
+
+    @property
+    def lossless_binning(self) -> int:
+        """2 when 2 x 2 camera pixels still resolve the finest fringe that reaches the sensor, else 1."""
+        widest_offset_m = (
+            max(self.camera_shape) * self.camera_pitch_m + max(self.object_shape) * self.object_pitch_m
+        ) / 2
+        finest_period_m = max(2 * self.object_pitch_m, abs(self.fresnel_area_m2) / widest_offset_m)
+        return 2 if finest_period_m >= 4 * self.camera_pitch_m else 1
+
+
+def plane_wave_geometry(
+    wavelength_m: float, pixel_m: float, distance_m: float, shape: tuple[int, int], medium_index: float = 1.0
+) -> Geometry:
+    """A specimen on the camera's own grid, lit by a plane wave."""
+    return Geometry(
+        wavelength_m,
+        distance_m,
+        pixel_m,
+        shape,
+        pixel_m,
+        shape,
+        square_pixels=False,
+        medium_index=medium_index,
+    )
+
+
+_TELESCOPE_REDUCTION = 2.3
+
+STANDARD_GEOMETRY = Geometry(
+    wavelength_m=632.8e-9,
+    distance_m=0.4,
+    camera_pitch_m=8e-6,
+    camera_shape=(1002, 1004),
+    object_pitch_m=36e-6 / _TELESCOPE_REDUCTION,
+    object_shape=(256, 256),
+    beam=Beam(diameter_m=18e-3 / _TELESCOPE_REDUCTION),
+)

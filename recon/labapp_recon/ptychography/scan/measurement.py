@@ -1,0 +1,68 @@
+"""One object's stack, as the solvers see it."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from labapp_recon.errors import LabError
+from labapp_recon.ptychography.scan.apertures import ApertureScan
+from labapp_recon.ptychography.scan.forward import Fields, Floats, SampledModel, colours_first
+
+_SMALLEST_MODULUS = np.float32(1e-9)
+
+
+class ScanMeasurement:
+    """`amplitudes` and `mask` come as stored. `noise` is the amplitudes' deviation, for each aperture."""
+
+    def __init__(
+        self, scan: ApertureScan, amplitudes: Floats, mask: NDArray[np.bool_], noise: ArrayLike = 0.0
+    ) -> None:
+        self.scan = scan
+        self.mask = np.ascontiguousarray(colours_first(mask, scan))
+        self.stack = colours_first(amplitudes, scan)
+        self.values: Floats = self.stack[self.mask].astype(np.float32)
+        self.noise = np.broadcast_to(np.asarray(noise, np.float32), scan.count)
+        if not (len(self.values) and np.isfinite(self.values).all() and np.isfinite(self.noise).all()):
+            raise LabError("A stack has no kept samples, or holds values that are not numbers.")
+        self.model = SampledModel(scan, self.mask)
+        self.energy = max(float(self.values @ self.values), 1e-30)
+        self.noise_energy = float(np.sum(self.noise[self.model.apertures] ** 2))
+        self.kept_shares: Floats = self.mask.mean((0, 2, 3), np.float32)
+
+    def misfit(self, image: Floats, weights: Floats) -> tuple[float, Floats]:
+        """Half the weighted sum of (y - |A x|)^2, and its gradient in x. Each sample has a weight."""
+        fields = self.model.fields(image)
+        moduli = np.abs(fields) + _SMALLEST_MODULUS
+        errors = moduli - self.values
+        pulls = weights * errors
+        gradient = self.model.adjoint(fields * (pulls / moduli)).real
+        return float((pulls * errors).sum(dtype=np.float64)) / 2, np.ascontiguousarray(gradient)
+
+    def residual(self, image: Floats | Fields) -> float:
+        """Sum (y - |A x|)^2 / sum y^2."""
+        errors = np.abs(self.model.fields(image)) - self.values
+        return float(errors @ errors) / self.energy
+
+    def coverage(self, weights: ArrayLike = 1.0) -> Floats:
+        """The misfit's mean curvature at each frequency of an `rfft2`. Each aperture has a weight."""
+        total = np.tensordot(self.kept_shares * np.asarray(weights, np.float32), self._pupil_power, 1)
+        # A real image ties each frequency to its opposite, and a modulus sees one of a field's two parts.
+        mirrored = np.roll(total[::-1, ::-1], 1, (0, 1))
+        return np.asarray((total + mirrored)[:, : self.scan.side_px // 2 + 1] / 4, np.float32)
+
+    @cached_property
+    def _pupil_power(self) -> Floats:
+        return np.asarray(np.abs(self.scan.pupils()) ** 2, np.float32)
+
+    def mean_frame(self) -> Floats:
+        """The mean of the frames that hold the zero order, with its gaps filled: a blurred image."""
+        bright = self._pupil_power[:, 0, 0] >= self._pupil_power[:, 0, 0].max() / 2
+        kept = self.mask[:, bright]
+        total, count = np.where(kept, self.stack[:, bright], 0).sum(1), kept.sum(1, np.float32)
+        mean = total.sum() / max(count.sum(), 1)  # where no sample is near
+        width_px = 0.7 / math.sqrt(max(float(count.mean()), 1e-3))
+        total, count = (ndimage.gaussian_filter(part, (0, width_px, width_px)) for part in (total, count))
+        return np.asarray(((total + 1e-6 * mean) / (count + 1e-6)).clip(1e-3, 1), np.float32)

@@ -1,0 +1,49 @@
+"""A safetensors file whose header says what it is, in which format version, and describes it in JSON."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from labapp_recon.errors import LabError
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 2**30
+
+Header = TypeVar("Header", bound=BaseModel)
+
+
+def write_tensor_file(path: Path, kind: str, header: BaseModel, tensors: dict[str, Tensor]) -> None:
+    metadata = {"labapp": kind, "format_version": str(FORMAT_VERSION), "header": header.model_dump_json()}
+    path.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+
+
+def kind_of(path: Path) -> str | None:
+    """None for a file that is not labapp's, or is damaged."""
+    with suppress(SafetensorError), safe_open(path, "pt") as file:
+        return (file.metadata() or {}).get("labapp")
+    return None
+
+
+def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[Header, dict[str, Tensor]]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise LabError(f"{path} is larger than the {MAX_FILE_BYTES >> 20} MiB allowed for a {kind}.")
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("labapp") != kind:
+                raise LabError(f"{path} is not a labapp {kind}.")
+            if (version := metadata["format_version"]) != str(FORMAT_VERSION):
+                raise LabError(
+                    f"{path} has {kind} format {version}; this labapp reads {FORMAT_VERSION}. Upgrade it."
+                )
+            header = header_type.model_validate_json(metadata["header"])
+            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValidationError, KeyError) as error:
+        raise LabError(
+            f"{path} is damaged or is not a labapp {kind}: {str(error).splitlines()[0]}"
+        ) from error
