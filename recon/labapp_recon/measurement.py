@@ -1,0 +1,65 @@
+"""What every reconstruction method takes and gives. Imports no torch."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Image = NDArray[np.float32]
+Evidence = Mapping[str, float]  # the figures by which one estimate's fit is judged; the same keys for each
+Judge = Callable[[Evidence], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One object, as (rows, columns) images with the phase in radians. None: not solved for."""
+
+    phase: Image | None = None
+    amplitude: Image | None = None
+    phase_errors: Image | None = None  # one standard deviation
+    details: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # stored beside the images
+    notes: tuple[str, ...] = ()  # sentences for the user
+    residual: float = math.nan  # sum (measured - modelled amplitude)^2 / sum measured^2, if the method knows
+    misfit: float = math.nan  # above 1, it does not explain its frames. NaN: not judged
+
+    @property
+    def images(self) -> dict[str, Image]:
+        named = {"phase": self.phase, "amplitude": self.amplitude, "phase_errors": self.phase_errors}
+        return {name: image for name, image in named.items() if image is not None}
+
+
+class Measurement(ABC):
+    """One or more exposures of one object, with the optics that formed them."""
+
+    modality: ClassVar[str]
+    quantity: ClassVar[str] = "phase"  # what a method's bare array stands for
+
+    @property
+    @abstractmethod
+    def frames(self) -> NDArray[Any]:
+        """(exposures, rows, columns), as measured."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of the object."""
+
+    @abstractmethod
+    def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":
+        """The expected `frames` of the object amplitude x exp(i phase). Autograd can differentiate it."""
+
+    @abstractmethod
+    def evidence(self, estimate: Estimate) -> Evidence:
+        """How well any method's estimate explains the frames. The default judge reads its `misfit`."""
+
+    @staticmethod
+    def judge() -> Judge:
+        """Takes a run's evidence in order, so that faint frames can be judged together."""
+        return lambda evidence: evidence["misfit"]
