@@ -1,70 +1,65 @@
-"""labapp's Python API: the same jobs as the command line. Names load on first use."""
+"""labapp's Python API: a function for each command, the readers of its files, and what they take and give."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from labapp.jobs.requests import bench as _bench
+from labapp.jobs.requests import data as _data
+from labapp.jobs.requests import learning as _learning
+from labapp.jobs.requests.base import as_function as _function
+from labapp.jobs.requests.learning import Simulation as Simulation
+from labapp_drivers.operator import Action as Action
+from labapp_drivers.operator import Operator as Operator
+from labapp_drivers.operator import Prompt as Prompt
+from labapp_recon.defocus.learning.recipe import Recipe as Recipe
+from labapp_recon.errors import CancelledError as CancelledError
+from labapp_recon.errors import LabError as LabError
+from labapp_recon.ptychography.generators.recipe import GeneratorRecipe as GeneratorRecipe
+
 if TYPE_CHECKING:
+    from labapp.bench.terminal_operator import TerminalOperator as TerminalOperator
     from labapp.formats.led_table import LedGrid as LedGrid
-    from labapp.jobs.acquire import acquire as acquire
-    from labapp.jobs.calibrate import calibrate as calibrate
-    from labapp.jobs.evaluate import evaluate as evaluate
-    from labapp.jobs.examples import Simulation as Simulation
-    from labapp.jobs.export import export as export
-    from labapp.jobs.import_frames import import_frames as import_frames
-    from labapp.jobs.info import info as info
-    from labapp.jobs.reconstruct import reconstruct as reconstruct
-    from labapp.jobs.resume import resume as resume
-    from labapp.jobs.selftest import selftest as selftest
-    from labapp.jobs.train import train as train
-    from labapp.jobs.verify import verify as verify
-    from labapp.ptychography.datasets import StackDataset as StackDataset
-    from labapp.ptychography.importing import import_led_stack as import_led_stack
-    from labapp.ptychography.results import StackResult as StackResult
-    from labapp.ptychography.simulation import simulate as simulate
-    from labapp.ptychography.training import train_generator as train_generator
     from labapp.storage.dataset import Dataset as Dataset
     from labapp.storage.result import Result as Result
-    from labapp.studies.comparison import compare as compare
-    from labapp.studies.sweep import sweep as sweep
-    from labapp_recon.defocus.learning.recipe import Recipe as Recipe
-    from labapp_recon.errors import CancelledError as CancelledError
-    from labapp_recon.errors import LabError as LabError
-    from labapp_recon.ptychography.generators.recipe import GeneratorRecipe as GeneratorRecipe
+    from labapp_recon.measurement import Estimate as Estimate
     from labapp_recon.ptychography.scan.apertures import ApertureScan as ApertureScan
 
-_HOMES = {
-    "acquire": "labapp.jobs.acquire",
-    "calibrate": "labapp.jobs.calibrate",
-    "evaluate": "labapp.jobs.evaluate",
-    "export": "labapp.jobs.export",
-    "import_frames": "labapp.jobs.import_frames",
-    "info": "labapp.jobs.info",
-    "reconstruct": "labapp.jobs.reconstruct",
-    "resume": "labapp.jobs.resume",
-    "verify": "labapp.jobs.verify",
-    "selftest": "labapp.jobs.selftest",
-    "sweep": "labapp.studies.sweep",
-    "train": "labapp.jobs.train",
-    "compare": "labapp.studies.comparison",
-    "import_led_stack": "labapp.ptychography.importing",
-    "simulate": "labapp.ptychography.simulation",
-    "train_generator": "labapp.ptychography.training",
-    "ApertureScan": "labapp_recon.ptychography.scan.apertures",
-    "GeneratorRecipe": "labapp_recon.ptychography.generators.recipe",
+open_window = _function(_bench.OpenWindow, "open_window")
+selftest = _function(_bench.Selftest, "selftest")
+init = _function(_bench.Init, "init")
+check = _function(_bench.CheckBench, "check")
+calibrate = _function(_bench.Calibrate, "calibrate")
+read_calibration_data = _function(_bench.ReadCalibrationData, "read_calibration_data")
+acquire = _function(_bench.Acquire, "acquire")
+resume = _function(_bench.Resume, "resume")
+simulate = _function(_data.Simulate, "simulate")
+import_frames = import_led_stack = _function(_data.ImportFrames, "import_frames")
+retrieve = _function(_data.Retrieve, "retrieve")
+reconstruct = _function(_data.Reconstruct, "reconstruct")
+evaluate = _function(_data.Evaluate, "evaluate")
+info = _function(_data.Info, "info")
+verify = _function(_data.Verify, "verify")
+export = _function(_data.Export, "export")
+train = _function(_learning.Train, "train")
+train_generator = _function(_learning.TrainGenerator, "train_generator")
+sweep = _function(_learning.Sweep, "sweep")
+compare = _function(_learning.Compare, "compare")
+
+_LOADED_ON_USE = {
+    "TerminalOperator": "labapp.bench.terminal_operator",
     "LedGrid": "labapp.formats.led_table",
-    "StackDataset": "labapp.ptychography.datasets",
-    "StackResult": "labapp.ptychography.results",
-    "CancelledError": "labapp_recon.errors",
     "Dataset": "labapp.storage.dataset",
-    "LabError": "labapp_recon.errors",
-    "Recipe": "labapp_recon.defocus.learning.recipe",
     "Result": "labapp.storage.result",
-    "Simulation": "labapp.jobs.examples",
+    "Estimate": "labapp_recon.measurement",
+    "ApertureScan": "labapp_recon.ptychography.scan.apertures",
 }
-__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'labapp' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_LOADED_ON_USE[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LOADED_ON_USE]

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from labapp.bench.tables import TableReader, parse_toml, unknown
-from labapp.files import StrPath
+from labapp.files import StrPath, as_path
 from labapp_drivers.filters import FilterSeries
 from labapp_drivers.layout import Layout
 from labapp_drivers.options import (
@@ -193,11 +193,13 @@ def preset_text(preset: str, seed: int = 0) -> str:
     )
 
 
-def load_bench(path: StrPath | None = None) -> BenchConfig:
+def load_bench(path: StrPath | BenchConfig | None = None) -> BenchConfig:
     """With no path, the simulated standard bench."""
     if path is None:
         return parse_bench(preset_text("standard"))
-    path = Path(path)
+    if isinstance(path, BenchConfig):
+        return path
+    path = as_path(path, "A bench")
     if not path.is_file():
         raise LabError(f"There is no bench file {path}. `labapp init` writes one.")
     if path.stat().st_size > MAX_FILE_BYTES:

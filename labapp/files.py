@@ -1,6 +1,7 @@
 """Writing an output without ever leaving less than there was."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -9,9 +10,36 @@ from pathlib import Path
 from labapp_recon.errors import CancelledError, LabError
 
 StrPath = str | os.PathLike[str]
+_SPARE_BYTES = 2**26
 
 
-def check_output(path: Path, overwrite: bool, inputs: Iterable[StrPath | None] = ()) -> None:
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise LabError(f"{name} must be given as a path, not as {value!r:.40}.")
+    return Path(value)
+
+
+def name_of(source: object) -> str:
+    """For a title."""
+    return Path(source).name if isinstance(source, str | os.PathLike) else "array"
+
+
+def require_space(path: Path, needed_bytes: int) -> None:
+    free_bytes = shutil.disk_usage(path.resolve().parent).free
+    if needed_bytes + _SPARE_BYTES > free_bytes:
+        raise LabError(
+            f"{path} will need {needed_bytes / 1e9:.2f} GB, but its disk has {free_bytes / 1e9:.2f} GB free."
+        )
+
+
+def reserve_space(path: Path) -> None:
+    """Claims the blocks of a file that was laid out, so that a disk that fills later cannot touch the run."""
+    if hasattr(os, "posix_fallocate"):  # Windows claims them as it sets the file's length
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
     if path.is_dir():
         raise LabError(f"{path} is a folder; name a file to write.")
@@ -21,7 +49,9 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[StrPath | None] =
         return
     # A folder of images is an input file by file.
     within = path.resolve().parents if path.suffix.lower() != ".h5" else ()
-    sources = [Path(source) for source in inputs if source and Path(source).exists()]
+    sources = [
+        Path(each) for each in inputs if isinstance(each, str | os.PathLike) and each and Path(each).exists()
+    ]
     if any(path.samefile(source) or source.resolve() in within for source in sources):
         raise LabError(f"{path} is an input of this job; choose another output.")
     if not overwrite:

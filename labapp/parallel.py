@@ -1,5 +1,6 @@
 """Runs independent pieces of a job: in turn, on a core each, or on the workers of a Dask scheduler."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError as CancelledFuture
@@ -36,6 +37,15 @@ def map_in_order(
                 yield in_flight.popleft().result()
         while in_flight:
             yield in_flight.popleft().result()
+
+
+def leave_a_core_free() -> Callable[[], None]:
+    """Torch's threads spin when they outnumber the cores. Returns what undoes it."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(min(before, (os.cpu_count() or 1) - 1), 1))
+    return partial(torch.set_num_threads, before)
 
 
 @contextmanager

@@ -42,11 +42,23 @@ def parse_quantity(text: str, unit: str, name: str) -> float:
     return value
 
 
-def parse_levels(text: str) -> tuple[float, ...]:
+def split_list(text: str, name: str = "") -> list[str]:
+    return [item for item in re.split(r"[,;\s]+", text) if item]
+
+
+def parse_length_m(text: str, name: str) -> float:
+    return parse_quantity(text, "m", name)
+
+
+def parse_lengths_m(text: str, name: str) -> list[float]:
+    """Each with its unit, as in `205um, -45 um`."""
+    return [parse_length_m(item, name) for item in re.split("[,;]", text)]
+
+
+def parse_levels(text: str, name: str = "") -> tuple[float, ...]:
     """Light levels in photons per pixel, separated by commas, as in `1.1,10`."""
-    parts = [part for part in re.split(r"[,;\s]+", text) if part]
     try:
-        levels = [float(part) for part in parts]
+        levels = [float(part) for part in split_list(text)]
     except ValueError as error:
         raise LabError(
             f"Cannot read the light levels {text!r}. Write photons per pixel, as in 1.1,10."

@@ -7,8 +7,9 @@ import h5py
 import numpy as np
 from scipy import ndimage
 
-from labapp.storage.nexus import read_json, write_json
-from labapp_recon.geometry import Geometry
+import labapp
+from labapp.storage.checked import write_checked
+from labapp.storage.nexus import as_json
 
 LABAPP = [sys.executable, "-m", "labapp"]
 
@@ -47,9 +48,25 @@ def flip_byte(path, name, index):
 def with_distance_error(dataset, factor):
     """The same frames, in a file that misstates the distance."""
     path = shutil.copy(dataset, dataset.with_stem(f"{dataset.stem}-x{factor}".replace(".", "_")))
+    with labapp.Dataset(dataset) as stored:
+        geometry = stored.modality.geometry
     with h5py.File(path, "r+") as file:
-        instrument = file["entry/instrument"]
-        geometry = read_json(instrument, "geometry", Geometry)
-        del instrument["geometry"]
-        write_json(instrument, "geometry", replace(geometry, distance_m=geometry.distance_m * factor))
+        del file["entry/instrument/geometry"]
+        misstated = replace(geometry, distance_m=geometry.distance_m * factor)
+        write_checked(file, "entry/instrument/geometry", as_json(misstated))
+    return path
+
+
+def damage(original, folder, name, index):
+    """A copy with one item of an array damaged behind HDF5's back, however the array is laid out."""
+    path = shutil.copy(original, folder / f"damaged-{original.name}")
+    with h5py.File(path) as file:
+        array = file[name]
+        if array.chunks:
+            offset = array.id.get_chunk_info_by_coord((index,) + (0,) * (array.ndim - 1)).byte_offset + 20
+        else:
+            offset = array.id.get_offset() + index * (array.nbytes // len(array))
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
     return path

@@ -9,12 +9,13 @@ from labapp_calibration.geometry_check import check_geometry
 from labapp_calibration.planning import Planner, Settings
 from labapp_calibration.readiness import identify, no_light_error, require_cold
 from labapp_calibration.record import Calibration, needed
-from labapp_calibration.references import KEPT_FRAMES, Level, ReferenceReader, Stack, blank, take_references
+from labapp_calibration.references import KEPT_FRAMES, ReferenceReader, Stack, blank, take_references
 from labapp_calibration.values import Measurand
 from labapp_drivers.bench import Bench
 from labapp_drivers.known_light import KnownLight
 from labapp_recon.errors import LabError
 from labapp_recon.noise.camera import CameraNoise
+from labapp_recon.noise.conditions import Conditions
 
 AIM = 0.015  # a level further than this from the one asked for is corrected
 TOLERANCE = 0.04  # and one that stays further than this is refused
@@ -83,7 +84,7 @@ class CalibratedLight:
         self._apply(self.planner.settings(photons, self._brightness, max_gain=1))
         return check_geometry(self._bench, self._calibration, self._noise(), photons)
 
-    def hold(self, photons: float, max_gain: float) -> Level:
+    def hold(self, photons: float, max_gain: float) -> Conditions:
         bench = self._bench
         again = self._held == (photons, max_gain)
         self._held = None
@@ -112,7 +113,7 @@ class CalibratedLight:
             "The laser is unsteady, or the filter slips or is at the end of its travel."
         )
 
-    def as_it_is(self) -> Level:
+    def as_it_is(self) -> Conditions:
         bench = self._bench
         self._held = None
         blank(bench)
@@ -134,7 +135,7 @@ class CalibratedLight:
     def _noise(self) -> CameraNoise:
         return self._calibration.noise(self._bench.em_gain, self._bench.exposure_s)
 
-    def _measure(self, expected: float) -> tuple[Level, Measurand, float]:
+    def _measure(self, expected: float) -> tuple[Conditions, Measurand, float]:
         bench = self._bench
         noise = self._noise()
         enough = self._reader.frames_needed(expected, noise, _REFERENCE_PRECISION)
@@ -147,10 +148,10 @@ class CalibratedLight:
         measured = _weighted(
             measured, Measurand(value=expected, sigma=expected * self._photons.curve_uncertainty)
         )
-        level = Level(
+        level = Conditions(
             photons=measured.value,
             photons_uncertainty=self._uncertainty(measured),
-            origin=self.planner.origin(bench.filters.density(bench.filter_position)),
+            facts={"level_origin": self.planner.origin(bench.filters.density(bench.filter_position))},
             exposure_s=bench.exposure_s,
             em_gain_setting=bench.em_gain,
             noise=noise,
@@ -186,7 +187,7 @@ class CalibratedLight:
                 "taken out, or repeat the calibration's meter and photons steps."
             )
 
-    def _follow_drift(self, level: Level, expected: float, dark_counts: float) -> None:
+    def _follow_drift(self, level: Conditions, expected: float, dark_counts: float) -> None:
         if self._standard or level.noise is None:
             return
         light_change = abs(level.photons / expected - 1)

@@ -7,11 +7,10 @@ import numpy as np
 
 from labapp_calibration.calibrated_light import LONGEST_INTERVAL_S, CalibratedLight
 from labapp_calibration.record import Calibration
-from labapp_calibration.references import KEPT_FRAMES, Level, blank, take_references
+from labapp_calibration.references import KEPT_FRAMES, blank, take_references
 from labapp_drivers.bench import Bench
 from labapp_recon.errors import LabError
-
-__all__ = ["Level", "LightControl"]
+from labapp_recon.noise.conditions import Conditions
 
 BY_HAND_INTERVAL_S = 600.0  # every dark frame costs someone a trip to the table
 
@@ -34,7 +33,7 @@ class LightControl:
         """Raises if the bench has moved; otherwise returns by how little. Call it before `hold`."""
         return {} if self._calibrated is None else self._calibrated.check_geometry()
 
-    def hold(self, photons: float | None, max_gain: float | None = None) -> Level:
+    def hold(self, photons: float | None, max_gain: float | None = None) -> Conditions:
         """Set the level, or with None leave the light as it is, and measure it.
 
         Leaves the beam on, the SLM blank.
@@ -62,17 +61,14 @@ class LightControl:
             )
         return self._calibrated
 
-    def _uncalibrated(self) -> Level:
+    def _uncalibrated(self) -> Conditions:
         bench = self._bench
         blank(bench)
         dark, beam = take_references(bench, 8)
-        return Level(
-            photons=math.nan,
-            photons_uncertainty=math.nan,
-            origin="not calibrated",
+        return Conditions(
+            facts={"level_origin": "not calibrated"},
             exposure_s=bench.exposure_s,
             em_gain_setting=bench.em_gain,
-            noise=None,
             offset_counts=dark.mean(axis=0, dtype=np.float32),
             bad_pixels=np.zeros(dark.shape[1:], bool),
             dark_frames=dark[:KEPT_FRAMES].copy(),

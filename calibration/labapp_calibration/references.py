@@ -1,7 +1,7 @@
 """Dark and bare-beam frames at a run's own settings, and the level that they show."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,22 +20,6 @@ KEPT_FRAMES = 2
 _TOLERATED_STRAY_SHARE = 0.05
 _TOLERATED_STRAY_E = 0.05
 _LARGEST_EVENT_E = 20.0
-
-
-@dataclass(frozen=True, eq=False)
-class Level:
-    """A light level as it was measured, and all that is needed to turn frames taken at it into photons."""
-
-    photons: float  # detected per pixel, mean over the sensor, bare beam; NaN with no calibration
-    photons_uncertainty: float  # one sigma, for any one frame until the next Level
-    origin: str
-    exposure_s: float
-    em_gain_setting: float
-    noise: CameraNoise | None
-    offset_counts: Image  # a frame with no electrons but the hot pixels'; leaves out `noise.background_e`
-    bad_pixels: Mask
-    dark_frames: Stack
-    beam_frames: Stack
 
 
 def blank(bench: Bench) -> None:
@@ -125,7 +109,7 @@ class ReferenceReader:
 
 
 def calibrated_offset_counts(calibration: Calibration, em_gain_setting: float, exposure_s: float) -> Image:
-    """As `Level.offset_counts`, for frames that came without darks. The offset's drift is not in it."""
+    """As `Conditions.offset_counts`, for frames that came without darks. The offset's drift is not in it."""
     noise = calibration.noise(em_gain_setting, exposure_s)
     dark_counts = needed(calibration.camera, "camera").gain(em_gain_setting).offset_counts
     return ReferenceReader(calibration).offset_counts(dark_counts, noise, exposure_s)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from labapp_recon.errors import LabError
 
@@ -33,6 +33,7 @@ class Prompt:
     unit: str = ""  # of the number to read
 
 
+@runtime_checkable
 class Operator(Protocol):
     """Both methods block until the person answers, and raise CancelledError if they decline."""
 

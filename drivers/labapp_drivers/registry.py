@@ -76,5 +76,5 @@ def find_driver(role: str, name: str) -> Driver[Any]:
     except Exception as error:
         raise LabError(f"the driver {name!r} ({entry.value}) does not load: {error}") from error
     if not isinstance(driver, Driver):
-        raise LabError(f"the driver {name!r} ({entry.value}) is not a drivers.registry.Driver")
+        raise LabError(f"the driver {name!r} ({entry.value}) is not a labapp.plugins.Driver")
     return driver

@@ -9,16 +9,16 @@ from typing import Any
 
 from labapp.bench_file import BenchConfig
 from labapp.benches import open_bench
-from labapp.exposing import Exposer, Greys, Shot
-from labapp.jobs.acquire import exposer_for
-from labapp.ptychography.exposing import ScanExposer
-from labapp.storage.reference import Reference
+from labapp.modalities import bench_modality
+from labapp.modalities.base import Exposer, Exposure, Greys
+from labapp.storage.nexus import Origin
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.operator import Operator
 from labapp_recon.alignment_patterns import alignment_pattern
 from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
 from labapp_recon.progress import Progress
 
@@ -50,7 +50,7 @@ class BenchControl:
 
     def __init__(
         self,
-        on_shot: Callable[[Shot], None],
+        on_shot: Callable[[Exposure], None],
         on_state: Callable[[BenchState], None],
         on_refusal: Callable[[str], None],
     ) -> None:
@@ -68,7 +68,7 @@ class BenchControl:
         """Until `progress` cancels it or a device fails."""
         progress("Connecting", 0, 1)
         with open_bench(config, operator=operator) as bench:
-            exposer = exposer_for(bench, config, calibration)
+            exposer = bench_modality(config).exposer(bench, config, calibration)
             read_s = -math.inf
             last_view = None
             while True:
@@ -77,7 +77,7 @@ class BenchControl:
                 progress("Connected", 0, 0)
                 try:
                     if view is not None:
-                        self._on_shot(self._shot(exposer, view, opening=last_view is None))
+                        self._on_shot(self._shot(exposer, config, view, opening=last_view is None))
                     elif last_view is not None:
                         bench.set_em_gain(1)
                         bench.block_beam()
@@ -105,9 +105,9 @@ class BenchControl:
             self._on_refusal(str(error))
         return True
 
-    def _shot(self, exposer: Exposer | ScanExposer, view: View, opening: bool) -> Shot:
+    def _shot(self, exposer: Exposer, config: BenchConfig, view: View, opening: bool) -> Exposure:
         bench = exposer.bench
-        shape = exposer.geometry.object_shape
+        shape = config.geometry.object_shape
         key = view.pattern, int(time.monotonic() / _SLIDE_S) if view.pattern == SLIDES else 0
         changed = self._shown is None or self._shown[0] != key
         if self._shown is None or changed:
@@ -117,15 +117,15 @@ class BenchControl:
             self._shown = key, greys
         greys = self._shown[1]
         if view.photons is not None:
-            return exposer.take(greys, view.photons)
+            return exposer.watch(greys, view.photons)
         exposer.forget_level()
         if changed or opening:
             bench.show(greys)
         if opening:
             bench.unblock_beam()
-        raw = Reference(None, exposure_s=bench.exposure_s, em_gain_setting=bench.em_gain)
-        return Shot(
-            exposer.origin, exposer.geometry, exposer.modulation, bench.snap(), greys, math.nan, math.nan, raw
+        raw = Conditions(exposure_s=bench.exposure_s, em_gain_setting=bench.em_gain)
+        return Exposure(
+            Origin("acquired", config.simulated_roles), bench.snap(), raw, config.geometry.camera_pitch_m
         )
 
     def _state(self, bench: Bench) -> BenchState:

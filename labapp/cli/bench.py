@@ -1,64 +1,73 @@
-"""`labapp init` and `labapp check`."""
+"""Commands that use a bench."""
 
+import os
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from labapp.cli.terminal import AsJson, BenchFile, Overwrite, Seed, print_facts
+from labapp.cli.commands import command, run
+from labapp.cli.data import report_dataset
+from labapp.cli.terminal import AsJson, Typed, print_facts, progress_bar
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.bench import (
+    Acquire,
+    Calibrate,
+    CheckBench,
+    Init,
+    OpenWindow,
+    ReadCalibrationData,
+    Resume,
+    Selftest,
+)
+from labapp_recon.errors import LabError
 
-Simulate = Annotated[
-    str,
-    typer.Option(
-        "--simulate",
-        metavar="DEVICES",
-        show_default=False,
-        help="Use simulated stand-ins for these devices: camera,slm,filter,shutter,meter or all.",
-    ),
-]
+
+@command("gui", OpenWindow)
+def gui(typed: Typed) -> None:
+    if sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise typer.Exit(from_options(OpenWindow, typed).run())
+    if typed.keys() - {"folder"}:
+        raise LabError("There is no display for the window. Use `labapp acquire` to run this bench.")
+    from labapp.jobs.selftest import default_folder, new_run_path, run_headless
+
+    typer.echo("There is no display, so the window's job runs headless, on the SIMULATED bench.", err=True)
+    dataset = new_run_path(Path(typed.get("folder") or default_folder()), simulated=True)
+    with progress_bar() as progress:
+        picture = run_headless(dataset, progress)
+    typer.echo(f"Dataset: {dataset}\nPicture: {picture}")
 
 
-def init(
-    path: Annotated[Path, typer.Argument(metavar="BENCH.toml", help="The bench file to write.")],
-    preset: Annotated[
-        str, typer.Option(help="standard, misaligned or aperture-scan (all simulated), or hardware.")
-    ] = "standard",
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a bench file to edit."""
-    from labapp.bench_file import preset_text
-    from labapp.files import atomic_output
+@command("selftest", Selftest)
+def selftest(typed: Typed, as_json: AsJson = False) -> None:
+    checks = run(Selftest, typed)
+    failed = [check.name for check in checks if not check.passed]
+    if as_json:
+        print_facts({"passed": not failed, "checks": [asdict(check) for check in checks]}, as_json)
+    for check in () if as_json else checks:
+        verdict = "ok  " if check.passed else "FAIL"
+        typer.echo(f"{verdict} {check.name}: {check.value:.4g} (expected {check.least:g} to {check.most:g})")
+    if failed:
+        raise LabError(f"The self-test failed: {', '.join(failed)}.")
 
-    text = preset_text(preset.lower(), seed or 0)
-    with atomic_output(path, overwrite) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+
+@command("init", Init)
+def init(typed: Typed) -> None:
+    path = run(Init, typed)
     typer.echo(f"Wrote {path}. Edit it, then run: labapp check --bench {path}", err=True)
 
 
-def check(
-    bench: BenchFile = None,
-    search: Annotated[
-        bool,
-        typer.Option(
-            "--search", help="Look for missing devices by sending a query to every free serial port."
-        ),
-    ] = False,
-    simulate: Simulate = "",
-    as_json: AsJson = False,
-) -> None:
-    """Connect to each device of a bench and report."""
-    from labapp.bench_file import load_bench
-    from labapp.jobs.check import check_bench
+@command("check", CheckBench)
+def check(typed: Typed, as_json: AsJson = False) -> None:
     from labapp_drivers.errors import ConnectError
 
-    config = load_bench(bench).with_simulated(simulate)
-    report = check_bench(config, search)
+    report = run(CheckBench, typed)
     if as_json:
         print_facts({"ok": not report.failures, **asdict(report)}, as_json=True)
     else:
-        if not config.is_simulated:
+        if not from_options(CheckBench, typed).config().is_simulated:
             print_facts({"Serial ports": report.ports or "none"}, as_json=False)
         for name, facts in report.devices.items():
             serial = f", serial {facts['serial']}" if facts["serial"] else ""
@@ -69,3 +78,23 @@ def check(
             typer.echo(f"Warning: {warning}")
     if report.failures:
         raise ConnectError(report.failures)
+
+
+@command("calibrate", Calibrate, ReadCalibrationData)
+def calibrate(typed: Typed, as_json: AsJson = False) -> None:
+    if "output" in typed:
+        output = run(Calibrate, typed)
+        simulated = from_options(Calibrate, typed).config().simulated_roles
+        typer.echo(f"Wrote {output} and its report{', SIMULATED' if simulated else ''}.", err=True)
+        typed = {"from": output}
+    print_facts(
+        run(ReadCalibrationData, typed, "reading files. Name the calibration to write with -o"), as_json
+    )
+
+
+@command("acquire", Acquire, Resume)
+def acquire(
+    typed: Typed,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the run in -o that was cut off.")] = False,
+) -> None:
+    report_dataset(run(Resume if resume else Acquire, typed, "--resume"))

@@ -1,10 +1,9 @@
-"""What all commands share: common options, the progress bar and printed results."""
+"""What all commands share: the progress bar and printed results."""
 
 import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,21 +11,8 @@ import typer
 from labapp_recon.errors import CancelledError
 from labapp_recon.progress import Progress
 
-Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON to standard output.")]
-BenchFile = Annotated[
-    Path | None, typer.Option("--bench", help="Bench file. Default: the simulated standard bench.")
-]
-CalibrationFile = Annotated[
-    Path | None, typer.Option("--calibration", help="A file from `labapp calibrate`.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-]
-Seed = Annotated[
-    int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Makes the job repeat exactly.")
-]
+Typed = dict[str, Any]  # options by their flags
 
 
 @contextmanager

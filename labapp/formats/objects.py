@@ -13,7 +13,7 @@ from natsort import natsorted, ns
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from labapp.files import StrPath
+from labapp.files import StrPath, as_path
 from labapp_recon.errors import LabError
 from labapp_recon.patterns import pattern
 
@@ -61,7 +61,7 @@ def open_objects(source: StrPath, shape: tuple[int, ...], count: int | None = No
     if source == BUILTIN:
         names = [f"{BUILTIN} {index}" for index in range(count or BUILTIN_COUNT)]
         return Objects(names, lambda index: _pattern(index, shape, seed))
-    objects = _stored_objects(Path(source), shape)
+    objects = _stored_objects(as_path(source, "The objects"), shape)
     if not objects:
         raise LabError(f"{source} holds no PNG, JPEG, TIFF or BMP images.")
     if len(objects) < (count or 0):

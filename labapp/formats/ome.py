@@ -9,7 +9,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from labapp.storage.nexus import Origin, require_space
+from labapp.files import require_space
+from labapp.storage.nexus import Origin
 
 
 def write_ome(

@@ -1,31 +1,30 @@
 """PtyLab's file for Fourier ptychography: intensities, and LED offsets as (row, column), in metres."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from labapp.files import require_space
 from labapp.formats.led_table import Leds
 from labapp.formats.stack import FrameStack, naming
-from labapp.ptychography.datasets import Floats, StackDataset
-from labapp.storage.nexus import FORMAT_VERSION, require_space
+from labapp.storage.nexus import Origin
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress
 from labapp_recon.ptychography.microscope.geometry import (
     MAX_LEDS,
     Microscope,
-    as_illumination,
     direction_sines,
     tangents_of,
 )
-from labapp_recon.ptychography.scan.apertures import ApertureScan
+from labapp_recon.ptychography.scan.forward import Floats
 
 FRAMES = "ptychogram"
-# A simulated scan has no physical size, and a table of directions no height: any value will do.
-_NOMINAL_HEIGHT_M, _NOMINAL_WAVELENGTH_M, _NOMINAL_REACH = 0.1, 632.8e-9, 0.2
+_NOMINAL_HEIGHT_M = 0.1  # a table of directions has none, and any will do
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,11 @@ class PtyLabHeader:
         )
 
 
-def is_ptylab(path: Path) -> bool:
-    if not (path.is_file() and h5py.is_hdf5(path)):
+def is_ptylab(file: object) -> bool:
+    if not (isinstance(file, str | os.PathLike) and (path := Path(file)).is_file() and h5py.is_hdf5(path)):
         return False
-    with naming(path), h5py.File(path) as file:
-        return FRAMES in file and "encoder" in file
+    with naming(path), h5py.File(path) as opened:
+        return FRAMES in opened and "encoder" in opened
 
 
 def read_header(path: Path) -> PtyLabHeader:
@@ -90,17 +89,17 @@ def read_header(path: Path) -> PtyLabHeader:
         )
 
 
-def write_ptylab(path: Path, dataset: StackDataset, index: int, progress: Progress) -> None:
-    """One stack, dark-corrected and at one exposure."""
-    microscope, amplitudes = _as_microscope(dataset, index)
+def write_ptylab(
+    path: Path, microscope: Microscope, amplitudes: Iterable[Floats], origin: Origin, progress: Progress
+) -> None:
     if len(set(microscope.frame_shape)) > 1:
         raise LabError("PtyLab takes square frames only. Import a square --region of these.")
     require_space(path, 4 * math.prod(microscope.stack_shape))
     height_m = microscope.led_height_m or _NOMINAL_HEIGHT_M
     with h5py.File(path, "x") as file:
-        file.attrs.update(source=str(dataset.origin), labapp_export_version=FORMAT_VERSION)
-        if dataset.origin.simulated_devices:
-            file.attrs["SIMULATED"] = list(dataset.origin.simulated_devices)
+        file.attrs.update(source=str(origin), labapp_export_version=1)
+        if origin.simulated_devices:
+            file.attrs["SIMULATED"] = list(origin.simulated_devices)
         file["encoder"] = tangents_of(microscope.sines) * height_m
         file["zled"] = height_m
         file["wavelength"] = microscope.wavelength_m
@@ -109,25 +108,6 @@ def write_ptylab(path: Path, dataset: StackDataset, index: int, progress: Progre
         file["dxd"] = microscope.pixel_m * microscope.magnification
         file["magnification"] = microscope.magnification
         frames = file.create_dataset(FRAMES, microscope.stack_shape, np.float32)
-        for number in range(microscope.count):
-            frames[number] = amplitudes(number) ** 2
+        for number, frame in enumerate(amplitudes):
+            frames[number] = frame**2
             progress("Exporting", number + 1, microscope.count)
-
-
-def _as_microscope(dataset: StackDataset, index: int) -> tuple[Microscope, Callable[[int], Floats]]:
-    if not isinstance(scan := dataset.optics, ApertureScan):
-        return scan, lambda led: dataset.lit(np.s_[:, :], np.s_[led : led + 1])[0]
-    amplitudes, mask, _ = dataset.scanned(index)
-    if scan.channels > 1 or scan.leak or not mask.all():
-        raise LabError(
-            "PtyLab's file cannot describe colours, discarded samples or a leaking SLM. Export a .tif."
-        )
-    sine_per_cycle = _NOMINAL_REACH / (float(np.abs(scan.centres).max()) + scan.diameter)
-    microscope = Microscope(
-        _NOMINAL_WAVELENGTH_M,
-        _NOMINAL_WAVELENGTH_M / (sine_per_cycle * scan.side_px),
-        sine_per_cycle * scan.diameter / 2,
-        (scan.side_px, scan.side_px),
-        as_illumination(scan.centres * sine_per_cycle),
-    )
-    return microscope, np.maximum(amplitudes, 0).__getitem__

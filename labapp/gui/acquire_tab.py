@@ -1,15 +1,14 @@
 """Plans a run, records it, and shows it as it comes."""
 
 import shutil
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
-from labapp.exposing import Shot
 from labapp.gui.fields import button, choose_file, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line, duration_text
@@ -18,17 +17,17 @@ from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.plan_form import PlanForm
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
-from labapp.jobs.acquire import acquire
 from labapp.jobs.plan import cost_of
-from labapp.jobs.resume import resume
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.bench import Acquire, RecordingRequest, Resume
 from labapp.jobs.selftest import new_run_path
+from labapp.modalities import bench_modality
+from labapp.modalities.base import Exposure
 from labapp_recon.errors import LabError, message_of
 from labapp_recon.progress import Progress
 
 if TYPE_CHECKING:
     from labapp.jobs.live import LivePicture, LiveReconstruction
-
-_SIMULATED_PAUSE_S = (0.7, 0.1)  # long enough to take in each picture, and each aperture of a scan
 
 
 class AcquireTab(QWidget):
@@ -84,8 +83,8 @@ class AcquireTab(QWidget):
 
     def _bench_changed(self) -> None:
         config = self._workspace.config
-        self.rest.setValue(_SIMULATED_PAUSE_S[config.scan is not None] if config.is_simulated else 0)
-        self.method.suit(ptychography=config.scan is not None)
+        self.rest.setValue(bench_modality(config).simulated_pause_s if config.is_simulated else 0)
+        self.method.suit(bench_modality(config))
         self.form.suit(calibrated=self._workspace.calibration is not None)
         self._plan_changed()
 
@@ -118,58 +117,49 @@ class AcquireTab(QWidget):
 
     def _method_changed(self) -> None:
         if self._live:
-            self._live.options = self.method.options
+            self._live.choice = self.method.choice
 
     def _start(self) -> None:
-        workspace = self._workspace
-        plan = self.form.plan
-        config, calibration = workspace.config, workspace.calibration_path
+        workspace, options = self._workspace, self.form.plan.options()
         try:
-            request: dict[str, Any] = plan.request() | {
-                "sample": plan.sample,
-                "notes": plan.notes,
-                "operator": workspace.operator,
-            }
-            path = new_run_path(workspace.folder, bool(config.simulated_roles))
+            path = new_run_path(workspace.folder, bool(workspace.config.simulated_roles))
+            request = from_options(
+                Acquire, options, output=path, bench=workspace.config, calibration=workspace.calibration_path
+            )
         except (LabError, OSError) as error:
             self.controls.fail(error)
             return
         self.form.remember()
-        self._record(
-            path,
-            command_line("acquire", **workspace.bench_options(), **plan.options(), output=path),
-            lambda **watchers: acquire(path, bench=config, calibration=calibration, **request, **watchers),
-        )
+        self._record(request, command_line("acquire", **workspace.bench_options(), **options, output=path))
 
     def _resume(self) -> None:
         workspace = self._workspace
         if path := self._unfinished or choose_file(
             self, "Resume a run", workspace.folder, "Datasets (*.h5);;All (*)"
         ):
-            command = command_line("acquire", resume=True, output=path)
-            self._record(
-                path, command, lambda **watchers: resume(path, operator=workspace.operator, **watchers)
-            )
+            self._record(Resume(path), command_line("acquire", resume=True, output=path))
 
-    def _record(self, path: Path, command: str, run: Callable[..., Path]) -> None:
-        options = self.method.options
+    def _record(self, request: RecordingRequest, command: str) -> None:
+        choice = self.method.choice
         rest_s = self.rest.value()
 
         def work(progress: Progress) -> Path:
             progress("Loading", 0, 1)
             from labapp.jobs.live import LiveReconstruction
 
-            def on_frame(shot: Shot) -> None:
+            def on_frame(shot: Exposure) -> None:
                 live.submit(shot)
                 self._level_seen.emit(shot.photons)
                 self.job.rest(rest_s)
 
-            with LiveReconstruction(options, self._pictures.post, self._problems.post) as live:
+            with LiveReconstruction(choice, self._pictures.post, self._problems.post) as live:
                 self._live = live
-                return run(progress=progress, on_frame=on_frame)
+                return replace(
+                    request, progress=progress, on_frame=on_frame, operator=self._workspace.operator
+                ).run()
 
         def begin() -> None:
-            self.dataset = path
+            self.dataset = Path(request.output)
             self.photons_seen.clear()
             self.resume.setEnabled(False)
             self.controls.show_command(command)
@@ -182,7 +172,7 @@ class AcquireTab(QWidget):
         report_picture(self.status, picture)
         self.level_curve.setData(self.photons_seen, connect="finite")
         if self.job.running:
-            gain = picture.frame.reference.em_gain_setting
+            gain = picture.frame.conditions.em_gain_setting
             self._workspace.interlock_changed.emit(
                 f"EM gain {gain:g}; recording, with each pattern checked first."
             )

@@ -10,10 +10,10 @@ from PyQt6.QtCore import QPointF
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QVBoxLayout, QWidget
 from scipy import ndimage
 
-from labapp.exposing import Shot
 from labapp.gui.fields import plain_label, row, say
 from labapp.gui.image_view import Picture, colour_map
 from labapp.gui.theme import BLUE, GREEN, RED
+from labapp.modalities.base import Exposure
 from labapp.views.panels import frame_panel
 
 _MOST_MARKS = 500
@@ -54,7 +54,7 @@ class CameraView(QWidget):
         layout.addWidget(self.canvas, 1)
         for widget in (self.profile, row(self.cursor_text, self.saturation_text), self.region_text):
             layout.addWidget(widget)
-        self._shot: Shot | None = None
+        self._shot: Exposure | None = None
         self._cursor: QPointF | None = None
         self.canvas.scene().sigMouseMoved.connect(self.point_at)
         self.units.currentIndexChanged.connect(lambda: self.show_shot(self._shot) if self._shot else None)
@@ -67,10 +67,10 @@ class CameraView(QWidget):
             signal.connect(self._measure)
         self._measure()
 
-    def show_shot(self, shot: Shot) -> None:
+    def show_shot(self, shot: Exposure) -> None:
         in_counts = self.units.currentText() == "counts"
         panel = frame_panel(
-            shot.counts, replace(shot.reference, noise=None) if in_counts else shot.reference, shot.geometry
+            shot.counts, replace(shot.conditions, noise=None) if in_counts else shot.conditions, shot.pitch_m
         )
         before = self.picture.panel
         self._shot = shot

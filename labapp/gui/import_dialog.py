@@ -20,10 +20,10 @@ class ImportDialog(QDialog):
         self.array = QLineEdit()
         self.units.addItems(["counts", "photons"])
         self.wavelength, self.pixel = number(100, 20_000, 632.8, "nm"), number(0, 1000, 0, "µm", 4)
-        self.distance, self.medium = number(0, 1e5, 0, "mm", 3), number(1, 4, 1, "", 3)
+        self.distance = QLineEdit()
+        self.medium = number(1, 4, 1, "", 3)
         self.pixel.setSpecialValueText("as the file says")
-        self.distance.setSpecialValueText("autofocus")
-        self.before_focus = QCheckBox("before the focus")
+        self.distance.setPlaceholderText("autofocus")
         self.dark, self.background = PathField("", "All (*)"), PathField("", "All (*)")
         self.frame_axis = whole_number(-1, 9, -1, "", "automatic")
         self.channel = whole_number(-1, 99, -1, "", "the only one")
@@ -31,7 +31,9 @@ class ImportDialog(QDialog):
         optics.add("Wavelength", self.wavelength, "In vacuum")
         optics.add("Pixel", self.pixel, "Its size at the specimen")
         optics.add(
-            "Defocus", row(self.distance, self.before_focus), "From the specimen's image to the camera"
+            "Defocus",
+            self.distance,
+            "Such as 22.3 mm; negative before the focus. Several planes: 55 um, -45 um",
         )
         optics.add("Medium's index", self.medium, "1 for air, 1.33 for water")
         optics.add("Background", self.background, "Optional: frames with no specimen")
@@ -57,21 +59,21 @@ class ImportDialog(QDialog):
         self.heading.setText(problem or f"{file.name} is not a labapp file. How were its frames taken?")
         self.open()
 
-    def request(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """As `import_frames` takes it, and as the command line does."""
-        shared: dict[str, Any] = {"dark": self.dark.text or None, "units": self.units.currentText()}
-        shared["dataset"] = self.array.text().strip() or None
-        for name, box in (("frame_axis", self.frame_axis), ("channel", self.channel)):
-            shared[name] = box.value() if box.value() >= 0 else None
-        if self.on_bench.isChecked():
-            return shared, shared.copy()
-        shared |= {"background": self.background.text or None, "medium_index": self.medium.value()}
-        wavelength_nm, pixel_um = self.wavelength.value(), self.pixel.value()
-        distance_mm = -self.distance.value() if self.before_focus.isChecked() else self.distance.value()
-        numbers = {
-            "wavelength_m": wavelength_nm / 1e9,
-            "pixel_m": pixel_um / 1e6 or None,
-            "distance_m": distance_mm / 1e3 or "auto",
+    def options(self) -> dict[str, Any]:
+        """As the command line takes them."""
+        options: dict[str, Any] = {
+            "dark": self.dark.text,
+            "units": self.units.currentText(),
+            "dataset": self.array.text().strip(),
         }
-        typed = {"wavelength": f"{wavelength_nm}nm", "pixel": f"{pixel_um}um" if pixel_um else None}
-        return shared | numbers, typed | {"distance": f"{distance_mm}mm" if distance_mm else "auto"} | shared
+        for name, box in (("frame_axis", self.frame_axis), ("channel", self.channel)):
+            options[name] = box.value() if box.value() >= 0 else None
+        if self.on_bench.isChecked():
+            return options
+        return options | {
+            "wavelength": f"{self.wavelength.value()}nm",
+            "pixel": f"{self.pixel.value()}um" if self.pixel.value() else None,
+            "distance": self.distance.text().strip() or "auto",
+            "background": self.background.text,
+            "medium_index": self.medium.value(),
+        }

@@ -1,6 +1,5 @@
 """The camera as it runs, the reconstruction beside it, and manual controls. Nothing is recorded."""
 
-import math
 import time
 from collections import deque
 from typing import TYPE_CHECKING
@@ -9,7 +8,6 @@ from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
 from labapp.bench.control import SLIDES, BenchControl, BenchState, View
-from labapp.exposing import Shot
 from labapp.gui.camera_view import CameraView
 from labapp.gui.fields import Form, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
@@ -19,6 +17,8 @@ from labapp.gui.manual_controls import ManualControls
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.theme import AMBER
 from labapp.gui.workspace import Workspace
+from labapp.modalities import bench_modality
+from labapp.modalities.base import Exposure
 from labapp.views.panels import Panel
 from labapp_recon.alignment_patterns import ALIGNMENT_PATTERNS
 from labapp_recon.errors import CancelledError, LabError
@@ -91,13 +91,13 @@ class LiveTab(QWidget):
         self.by_hand.setChecked(not calibrated)
         self.by_hand.setEnabled(calibrated)
         self.manual.suit(self._workspace.config)
-        self.method.suit(ptychography=self._workspace.config.scan is not None)
+        self.method.suit(bench_modality(self._workspace.config))
         self._changed()
 
     def _changed(self) -> None:
         by_hand = self.by_hand.isChecked()
         self.photons.setEnabled(not by_hand)
-        self.pattern.setEnabled(by_hand or self._workspace.config.scan is None)  # a scan shows its apertures
+        self.pattern.setEnabled(by_hand or not bench_modality(self._workspace.config).scanning)
         self.manual.setEnabled(by_hand and self.job.running)
         if by_hand:
             self.grid.show_panels({}, False)
@@ -106,17 +106,17 @@ class LiveTab(QWidget):
             self.controls.tell("")
             self._control.view = View(self.pattern.currentText(), None if by_hand else self.photons.value())
         if self._live:
-            self._live.options = self.method.options
+            self._live.choice = self.method.choice
 
     def _start(self) -> None:
         workspace = self._workspace
-        options = self.method.options
+        options = self.method.choice
         config, calibration = workspace.config, workspace.calibration
 
-        def on_shot(shot: Shot) -> None:
+        def on_shot(shot: Exposure) -> None:
             self._shot_times_s.append(time.monotonic())
             self._shots.post(shot)
-            if self._live and not math.isnan(shot.photons):
+            if self._live and shot.measurement:
                 self._live.submit(shot)
 
         def work(progress: Progress) -> None:
@@ -135,14 +135,14 @@ class LiveTab(QWidget):
         self.job.start(work)
         self._changed()
 
-    def _show_shot(self, shot: Shot) -> None:
+    def _show_shot(self, shot: Exposure) -> None:
         self.camera.show_shot(shot)
         times_s = list(self._shot_times_s)
-        reference = shot.reference
+        conditions = shot.conditions
         rate = (len(times_s) - 1) / max(times_s[-1] - times_s[0], 1e-3)
         self.rate.setText(
-            f"Camera: {rate:.1f} frames/s, {reference.exposure_s * 1e3:.4g} ms, "
-            f"EM gain {reference.em_gain_setting:g}"
+            f"Camera: {rate:.1f} frames/s, {conditions.exposure_s * 1e3:.4g} ms, "
+            f"EM gain {conditions.em_gain_setting:g}"
         )
 
     def _show_picture(self, picture: "LivePicture") -> None:

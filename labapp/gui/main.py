@@ -13,11 +13,12 @@ import platformdirs
 from PyQt6.QtCore import QSettings, QTimer
 from PyQt6.QtWidgets import QApplication, QMessageBox
 
+from labapp.bench.calibrations import calibration_for
 from labapp.bench_file import load_bench
 from labapp.gui.jobs import log
 from labapp.gui.theme import apply_theme
 from labapp.gui.window import MainWindow
-from labapp.jobs.calibrate import calibration_for
+from labapp.jobs.requests.bench import OpenWindow
 from labapp_drivers.shutdown import watch_for_termination
 from labapp_recon.errors import message_of
 
@@ -37,7 +38,10 @@ def open_window(
     return window
 
 
-def run_window(bench: Path | None, calibration: Path | None, folder: Path | None) -> int:
+def run(request: OpenWindow) -> int:
+    bench, calibration, folder = (
+        Path(path) if path else None for path in (request.bench, request.calibration, request.folder)
+    )
     calibration_for(load_bench(bench), calibration)  # a mistyped name is refused in the terminal
     app = QApplication(sys.argv[:1])
     apply_theme(app)

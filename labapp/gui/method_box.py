@@ -1,7 +1,6 @@
 """Chooses a method or a trained model, and reports on live pictures."""
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QSignalBlocker
@@ -10,9 +9,10 @@ from PyQt6.QtWidgets import QComboBox, QLabel
 from labapp.gui.fields import choose_file, say
 from labapp.gui.theme import AMBER, RED
 from labapp.gui.workspace import Workspace
-from labapp_recon.options import METHODS, MethodOptions
-from labapp_recon.ptychography.options import METHODS as STACK_METHODS
-from labapp_recon.ptychography.options import PtychographyOptions
+from labapp.jobs.requests.shared import MethodChoice
+from labapp.modalities import bench_modality
+from labapp.modalities.base import Modality
+from labapp_recon.methods import method_names
 
 if TYPE_CHECKING:
     from labapp.jobs.live import LivePicture
@@ -21,45 +21,40 @@ _AUTOMATIC, _OTHER = "automatic", "A model file…"
 
 
 class MethodBox(QComboBox):
-    """Lists one layout's methods. `first` is the choice to begin with, for defocus and for ptychography."""
+    """Lists one modality's methods. With `baseline`, it begins on the simple one to compare with."""
 
-    def __init__(self, workspace: Workspace, first: tuple[str, str] = (_AUTOMATIC, _AUTOMATIC)) -> None:
+    def __init__(self, workspace: Workspace, baseline: bool = False) -> None:
         super().__init__()
-        self._workspace, self._first = workspace, first
-        self._kind: type[MethodOptions | PtychographyOptions] | None = None
+        self._workspace, self._baseline = workspace, baseline
+        self._modality: type[Modality] | None = None
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.suit(ptychography=False)
+        self.setToolTip("Automatic is the best method that is valid for these frames")
+        self.suit(bench_modality(workspace.config))
         workspace.models_changed.connect(self._add_models)
         self.textActivated.connect(self._activated)
 
     @property
-    def options(self) -> MethodOptions | PtychographyOptions:
-        options: MethodOptions | PtychographyOptions = self.currentData()
-        return options
+    def choice(self) -> MethodChoice:
+        return MethodChoice(**self.currentData())
 
-    def suit(self, ptychography: bool) -> None:
-        if (kind := PtychographyOptions if ptychography else MethodOptions) is self._kind:
+    def suit(self, modality: type[Modality]) -> None:
+        if modality is self._modality:
             return
-        self._kind = kind
-        self.setToolTip(
-            "Automatic is epry for an LED array, and masked-fit, which assumes nothing, for a scan"
-            if ptychography
-            else "Automatic is unrolled where that is valid, and poisson-tv elsewhere"
-        )
+        self._modality = modality
         with QSignalBlocker(self):
             self.clear()
-            self.addItem(_AUTOMATIC, kind())
-            for method in STACK_METHODS if ptychography else METHODS:
-                self.addItem(method, kind(method))
-            self.addItem(_OTHER, kind())
+            self.addItem(_AUTOMATIC, {})
+            for method in method_names(modality.name):
+                self.addItem(method, {"method": method})
+            self.addItem(_OTHER, {})
             self._add_models()
-            self.setCurrentText(self._first[ptychography])
+            self.setCurrentText(modality.baseline if self._baseline else _AUTOMATIC)
 
     def _add_models(self) -> None:
-        known = [self.itemData(index).model for index in range(self.count())]
+        known = [self.itemData(index).get("model") for index in range(self.count())]
         for path in self._workspace.remembered("models"):
-            if path not in known:
-                self.insertItem(self.count() - 1, path.name, replace(self.itemData(0), model=path))
+            if str(path) not in known:
+                self.insertItem(self.count() - 1, path.name, {"model": str(path)})
 
     def _activated(self, text: str) -> None:
         if text == _OTHER:

@@ -21,7 +21,7 @@ from labapp.gui.fields import (
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import SPECIMEN
 from labapp.jobs.plan import RunPlan
-from labapp.storage.recorder import MAX_FRAMES
+from labapp.storage.stored import MAX_MEASUREMENTS
 from labapp_recon.errors import LabError
 
 OBJECT_FILES = "Objects (*.zip *.npz *.png *.jpg *.jpeg *.tif *.tiff *.bmp);;All (*)"
@@ -39,7 +39,7 @@ class PlanForm(Form):
         self.objects = PathField("", OBJECT_FILES, folders=True, words=words)
         self.photons = QLineEdit()
         self.count = whole_number(0, MAX_OBJECTS, 0, "objects", "all")
-        self.repeats = whole_number(1, MAX_FRAMES, 1, "× each")
+        self.repeats = whole_number(1, MAX_MEASUREMENTS, 1, "× each")
         self.validation, self.test = number(0, 100, 0, "% valid."), number(0, 100, 0, "% test")
         self.sample = QLineEdit()
         self.notes = QPlainTextEdit()
@@ -91,7 +91,7 @@ class PlanForm(Form):
     def fill(self, plan: RunPlan) -> None:
         self.photons.setText(plan.photons)
         self.count.setValue(min(plan.count or 0, MAX_OBJECTS))
-        self.repeats.setValue(min(plan.repeats, MAX_FRAMES))
+        self.repeats.setValue(min(plan.repeats, MAX_MEASUREMENTS))
         self.validation.setValue(plan.validation_percent)
         self.test.setValue(plan.test_percent)
         self.sample.setText(plan.sample)

@@ -21,15 +21,14 @@ from labapp.gui.jobs import Job, Latest
 from labapp.gui.method_box import MethodBox
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
-from labapp.jobs.export import export
-from labapp.jobs.import_frames import import_frames
-from labapp.jobs.reconstruct import reconstruct
-from labapp.ptychography.datasets import is_ptychographic
-from labapp.ptychography.importing import import_led_stack
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.data import Export, ImportFrames, Reconstruct
+from labapp.jobs.requests.shared import MethodChoice
+from labapp.storage.result import open_stored
 from labapp.views.panels import Panel, save_panels
-from labapp.views.review import Review, error_panel, is_labapp_file, review, spectrum_panel
+from labapp.views.review import Compared, Review, error_panel, is_labapp_file, review, spectrum_panel
 from labapp_recon.errors import LabError, message_of
-from labapp_recon.options import MethodOptions
+from labapp_recon.methods import METHODS
 from labapp_recon.progress import Progress
 
 _COLUMNS = 3
@@ -43,14 +42,13 @@ class ReviewTab(QWidget):
         self.job = Job(self)
         self.path: Path | None = None
         self.shown: Review | None = None
-        self._stacks = False
         self.about = plain_label()
         self.figures = plain_label()
         self.importer = ImportDialog(self)
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.index = whole_number(0, 0, 0, "")
         self.slider.setMaximum(0)
-        self.first, self.second = MethodBox(workspace), MethodBox(workspace, ("approximant", "iera"))
+        self.first, self.second = MethodBox(workspace), MethodBox(workspace, baseline=True)
         self.absorbing = QCheckBox("The specimen absorbs: show amplitude")
         self.lower_row = QComboBox()
         self.lower_row.addItems(["error maps", "spectra"])
@@ -105,11 +103,10 @@ class ReviewTab(QWidget):
         if not is_labapp_file(path):
             self._bring_in(path)
             return
-        with suppress(LabError):  # the review says what is wrong with the file
-            self._stacks = is_ptychographic(path)
-        for box in (self.first, self.second):
-            box.suit(ptychography=self._stacks)
-        self.absorbing.setVisible(not self._stacks)
+        with suppress(LabError), open_stored(path) as stored:  # the review says what is wrong with the file
+            for box in (self.first, self.second):
+                box.suit(type(stored.modality))
+            self.absorbing.setVisible(stored.modality.quantity == "phase")
         self.path = path
         self.shown = None
         self._workspace.remember("recent", path)
@@ -120,12 +117,7 @@ class ReviewTab(QWidget):
         """A PtyLab file states all that is needed. Other frames need the operator's word."""
         with suppress(LabError):
             if is_ptylab(file):
-                output = self._import_path(file)
-                self._run(
-                    lambda progress: import_led_stack(file, output, progress=progress),
-                    self._opened,
-                    command_line("import", file, output=output),
-                )
+                self._run_import(file, {})
                 return
         self.importer.ask(file)
 
@@ -134,9 +126,15 @@ class ReviewTab(QWidget):
             self._workspace.folder.mkdir(parents=True, exist_ok=True)
         return unused_path(self._workspace.folder / f"{file.stem}.h5")
 
-    @property
-    def _absorbing(self) -> bool:
-        return self.absorbing.isChecked() and not self._stacks
+    def _choice(self, box: MethodBox) -> dict[str, Any]:
+        """Its options, with absorption if the operator says so and it is no trained method."""
+        options: dict[str, Any] = box.currentData()
+        trained = "model" in options or any(
+            each.weights for each in METHODS if each.name == options.get("method")
+        )
+        return options | {
+            "absorbing": self.absorbing.isChecked() and not (self.absorbing.isHidden() or trained)
+        }
 
     def showEvent(self, event: QShowEvent | None) -> None:
         if self.shown is None:
@@ -144,31 +142,20 @@ class ReviewTab(QWidget):
 
     def _result_path(self) -> Path:
         assert self.path is not None
-        options = self.first.options
-        name = options.model.stem if options.model else options.method or "result"
+        choice = self.first.choice
+        name = Path(choice.model).stem if choice.model else choice.method or "result"
         return unused_path(self.path.with_suffix(f".{name}.h5"))
 
     def _refresh(self) -> None:
         if (path := self.path) is None or not self.isVisible():
             return
         index = self.index.value()
-        chosen = (self.first.options, self.second.options)
-        absorbing = self._absorbing
+        choices = [MethodChoice(**self._choice(box)) for box in (self.first, self.second)]
         say(self.figures, "Working…")
-        self.loading.ask(
-            lambda: review(
-                path,
-                index,
-                [
-                    replace(each, absorbing=absorbing) if isinstance(each, MethodOptions) else each
-                    for each in chosen
-                ],
-            )
-        )
+        self.loading.ask(lambda: review(path, index, choices))
         if not self.job.running:
-            options = {"method": chosen[0].method, "model": chosen[0].model, "absorbing": absorbing}
             self.controls.show_command(
-                command_line("reconstruct", path, **options, output=self._result_path())
+                command_line("reconstruct", path, **self._choice(self.first), output=self._result_path())
             )
 
     def _show(self, found: Review | Exception) -> None:
@@ -180,20 +167,19 @@ class ReviewTab(QWidget):
         assert self.path is not None
         self.shown = found
         simulated = bool(found.origin.simulated_devices)
-        things = "stacks" if self._stacks else "frames"
         light = (
             "light level unknown" if math.isnan(found.photons) else f"{found.photons:.3g} photons per pixel"
         )
         say(
             self.about,
-            f"{self.path.name}\n{found.origin}\n{found.frames} {things}; {light}",
+            f"{self.path.name}\n{found.origin}\n{found.counted}; {light}",
             AMBER if simulated else None,
         )
         self.slider.setMaximum(found.frames - 1)
         self.index.setMaximum(found.frames - 1)
         for widget in (self.first, self.second, self.absorbing):
             widget.setEnabled(found.kind == "dataset")
-        estimates = [compared.panel for compared in found.compared]
+        estimates = [panel for compared in found.compared for panel in compared.panels]
         truth = found.truth
         upper = [panel for panel in (truth or found.frame, *estimates) if panel]
         if truth and self.lower_row.currentText() == "error maps":
@@ -203,10 +189,11 @@ class ReviewTab(QWidget):
             ]
         else:
             lower = [spectrum_panel(panel) for panel in upper]
+        lower[: len(found.others)] = found.others
         self._panels = {f"{number}": panel for number, panel in enumerate(upper + lower)}
         self.grid.show_panels(self._panels, simulated, columns=len(upper))
-        flagged = any(compared.figures["misfit"] > 1 for compared in found.compared[:1])
-        lines = [_figures_line(compared.method, compared.figures) for compared in found.compared]
+        flagged = any(compared.misfit > 1 for compared in found.compared[:1])
+        lines = [_figures_line(compared) for compared in found.compared]
         say(self.figures, "\n\n".join([*lines, *found.notes]), RED if flagged else None)
 
     def _run(
@@ -233,34 +220,33 @@ class ReviewTab(QWidget):
         if self.path is None or (self.shown and self.shown.kind != "dataset"):
             self.controls.fail(LabError("Open a dataset first."))
             return
-        path = self.path
-        output = self._result_path()
-        options = self.first.options
-        request: dict[str, Any] = {
-            "method": options.method,
-            "model": options.model,
-            "absorbing": self._absorbing,
-        }
-        self._run(lambda progress: reconstruct(path, output, progress=progress, **request), self._opened)
+        request = Reconstruct(self.path, self._result_path(), **self._choice(self.first))
+        self._run(lambda progress: replace(request, progress=progress).run(), self._opened)
 
     def _import(self) -> None:
-        workspace = self._workspace
-        file = self.importer.file
-        request, typed = self.importer.request()
+        options = self.importer.options()
         if self.importer.on_bench.isChecked():
-            for options in (request, typed):
-                options |= {"bench": workspace.config.source, "calibration": workspace.calibration_path}
-        output = self._import_path(file)
+            options |= {
+                "bench": self._workspace.config.source,
+                "calibration": self._workspace.calibration_path,
+            }
+        self._run_import(self.importer.file, options)
 
-        def work(progress: Progress) -> Path:
-            return import_frames(file, output, progress=progress, **request)
+    def _run_import(self, file: Path, options: dict[str, Any]) -> None:
+        output = self._import_path(file)
 
         def then(outcome: Path | Exception) -> None:
             self._opened(outcome)
-            if isinstance(outcome, LabError):
+            if options and isinstance(outcome, LabError):
                 self.importer.ask(file, str(outcome))
 
-        self._run(work, then, command_line("import", file, **typed, output=output))
+        self._run(
+            lambda progress: from_options(
+                ImportFrames, options, file=file, output=output, progress=progress
+            ).run(),
+            then,
+            command_line("import", file, **options, output=output),
+        )
 
     def _export(self) -> None:
         path = self.path
@@ -273,7 +259,7 @@ class ReviewTab(QWidget):
 
             def work(progress: Progress) -> Path:
                 if output.suffix.lower() != ".png":
-                    return export(path, output, overwrite=True, progress=progress)
+                    return Export(path, output, overwrite=True, progress=progress).run()
                 with atomic_output(output, overwrite=True) as scratch:
                     save_panels(scratch, [panels[: len(panels) // 2], panels[len(panels) // 2 :]], heading)
                 return output
@@ -285,12 +271,13 @@ class ReviewTab(QWidget):
             )
 
 
-def _figures_line(method: str, figures: dict[str, float]) -> str:
+def _figures_line(compared: Compared) -> str:
     scores = (
-        "PCC {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}\n".format(**figures)
-        if "pcc" in figures
+        "PCC {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}\n".format(**compared.scores)
+        if compared.scores
         else ""
     )
-    misfit = figures["misfit"]
-    fit = "does NOT explain its frame" if misfit > 1 else "explains its frame"
-    return f"{method}\n{scores}{'fit not judged: the noise is not calibrated' if math.isnan(misfit) else fit}"
+    fit = "does NOT explain its frame" if compared.misfit > 1 else "explains its frame"
+    return (
+        f"{compared.method}\n{scores}{'its fit could not be judged' if math.isnan(compared.misfit) else fit}"
+    )

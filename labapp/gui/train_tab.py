@@ -1,6 +1,5 @@
 """Trains a model, in a process of its own."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
 
+import labapp
 from labapp.files import unused_path
 from labapp.formats.objects import BUILTIN
 from labapp.gui.fields import Form, PathField, plain_label, row, whole_number
@@ -17,12 +17,11 @@ from labapp.gui.jobs import Job, Mailbox
 from labapp.gui.plan_form import OBJECT_FILES
 from labapp.gui.theme import AMBER, BLUE, GREEN
 from labapp.gui.workspace import Workspace
-from labapp.jobs.examples import Simulation
-from labapp.jobs.train import SHIPPED
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.learning import SHIPPED, Train
 from labapp.jobs.training_process import train_apart
-from labapp.units import parse_levels
-from labapp.views.panels import phase_panel
-from labapp_recon.defocus.learning.recipe import Recipe
+from labapp.modalities.defocus import Defocus
+from labapp.views.panels import image_panel
 from labapp_recon.defocus.learning.snapshot import Snapshot
 from labapp_recon.errors import CancelledError, LabError
 from labapp_recon.progress import Progress
@@ -110,67 +109,46 @@ class TrainTab(QWidget):
         self.objects.setEnabled(simulated)
         self.photons.setEnabled(simulated)
         self.loss.setEnabled(phenn)
-        options: dict[str, object] = {
-            "method": self.method.currentText(),
-            "loss": phenn and self.loss.currentText(),
-        }
-        options |= {"steps": self.steps.value(), "from": self.fine_tune.isChecked() and SHIPPED}
-        if simulated:
-            options |= {"objects": self.objects.text, "photons": "".join(self.photons.text().split())}
-            options |= self._workspace.bench_options() | {"simulate": None}
         if not self.job.running:
             words = ["train"] if simulated else ["train", self.dataset.text]
-            self.controls.show_command(command_line(*words, **options, output=self._output))
+            self.controls.show_command(command_line(*words, **self._options(), output=self._output))
+
+    def _options(self) -> dict[str, object]:
+        options: dict[str, object] = {"method": self.method.currentText(), "steps": self.steps.value()}
+        options["loss"] = self.loss.currentText() if self.loss.isEnabled() else None
+        options["from"] = SHIPPED if self.fine_tune.isChecked() else None
+        if self.source.currentIndex() == 0:
+            options |= {"objects": self.objects.text, "photons": "".join(self.photons.text().split())}
+            options |= self._workspace.bench_options() | {"simulate": None}
+        return options
 
     def _start(self) -> None:
-        workspace = self._workspace
-        simulated = self.source.currentIndex() == 0
+        dataset = None if self.source.currentIndex() == 0 else self.dataset.text
         try:
-            if not (simulated or self.dataset.text):
+            if dataset == "":
                 raise LabError("Choose a dataset to learn from.")
-            recipe = Recipe(self.method.currentText(), steps=self.steps.value())
-            request = {
-                "source": self._simulation() if simulated else self.dataset.text,
-                "recipe": replace(recipe, loss=self.loss.currentText().lower())
-                if self.loss.isEnabled()
-                else recipe,
-                "output": self._output,
-                "start_from": SHIPPED if self.fine_tune.isChecked() else None,
-            }
-            workspace.folder.mkdir(parents=True, exist_ok=True)
+            request = from_options(Train, self._options() | {"dataset": dataset}, output=self._output)
+            self._workspace.folder.mkdir(parents=True, exist_ok=True)
         except (LabError, OSError) as error:
             self.controls.fail(error)
             return
 
         def work(progress: Progress) -> tuple[Path, dict[str, Any]]:
-            from labapp.jobs.info import info
-
-            self._simulated = simulated or bool(info(str(request["source"]))["simulated_devices"])
+            self._simulated = not dataset or bool(labapp.info(dataset)["simulated_devices"])
             model = train_apart(request, progress, self._snapshots.post)
-            return model, info(model)
+            return model, labapp.info(model)
 
         self._changed()
         self.fit.clear()
         self.job.start(work)
 
-    def _simulation(self) -> Simulation:
-        levels = parse_levels(self.photons.text())
-        workspace = self._workspace
-        return Simulation(
-            self.objects.text,
-            photons=levels,
-            bench=workspace.config.source,
-            calibration=workspace.calibration_path,
-        )
-
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         for name, curve in self.curves.items():
             curve.setData(*([point[key] for point in snapshot.curve] for key in ("step", name)))
-        geometry = self._workspace.config.geometry
-        range_rad = self._workspace.config.modulation.phase_range_rad
+        modality = Defocus.on_bench(self._workspace.config, None)
         title = f"Network, PCC {snapshot.curve[-1]['validation_pcc']:.3f}" if snapshot.curve else "Network"
         pictures = {"Validation object": snapshot.truth_rad, title: snapshot.raw_output}
-        panels = {name: phase_panel(name, picture, geometry, range_rad) for name, picture in pictures.items()}
+        panels = {name: image_panel(modality, name, "phase", picture) for name, picture in pictures.items()}
         self.grid.show_panels(panels, self._simulated)
         chosen = np.random.default_rng(0).integers(snapshot.truth_rad.size, size=1500)
         self.samples.setData(snapshot.raw_output.flat[chosen], snapshot.truth_rad.flat[chosen])

@@ -8,10 +8,10 @@ from pathlib import Path
 from PyQt6.QtCore import QObject, QSettings, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
+from labapp.bench.calibrations import calibration_for
 from labapp.bench_file import BenchConfig, load_bench
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
 from labapp.gui.jobs import Job, log
-from labapp.jobs.calibrate import calibration_for
 from labapp.jobs.selftest import default_folder
 from labapp_calibration.record import Calibration
 from labapp_drivers.errors import ConnectError

@@ -1,89 +1,57 @@
-"""Calibrates a bench, and finds the calibration that a bench runs with."""
+"""Calibrates a bench."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from labapp.bench.calibration_files import CalibrationFiles
-from labapp.bench_file import BenchConfig, load_bench
-from labapp.benches import open_bench, true_bench
-from labapp.files import StrPath
+from labapp.bench.calibrations import load_calibration
+from labapp.benches import open_bench
+from labapp.jobs.requests.bench import Calibrate
+from labapp.modalities import bench_modality
 from labapp_calibration.existing.filter_table import read_filter_table
 from labapp_calibration.existing.meter_log import read_meter_log
 from labapp_calibration.existing.stacks import camera_from_stacks
-from labapp_calibration.record import BenchIdentity, Calibration
-from labapp_calibration.results import (
-    CameraResult,
-    CurvePoint,
-    DarkResult,
-    Gain,
-    GeometryResult,
-    PhotonResult,
-    SlmResult,
-)
 from labapp_calibration.steps.catalogue import run_step, starting_record, step_named, steps_for
 from labapp_calibration.steps.session import Choices, Session
-from labapp_calibration.sweep import is_graded, sweep_densities
-from labapp_calibration.values import Measurand, PositiveMeasurand
-from labapp_drivers.operator import Operator
 from labapp_recon.errors import LabError
-from labapp_recon.noise.camera import standard_noise
-from labapp_recon.progress import Progress, silent
-
-MAX_FILE_BYTES = 500_000_000
 
 
-def calibrate(
-    output: StrPath,
-    *,
-    bench: StrPath | BenchConfig | None = None,
-    start_from: StrPath | None = None,
-    steps: Sequence[str] = (),
-    use_meter: bool = True,
-    camera_side: Literal["before", "after"] | None = None,
-    stacks: StrPath | None = None,
-    meter_logs: Mapping[float, StrPath] | None = None,
-    filter_table: StrPath | None = None,
-    report: StrPath | None = None,
-    seed: int | None = None,
-    overwrite: bool = False,
-    operator: Operator | None = None,
-    progress: Progress = silent,
-) -> Path:
-    """Measure a bench, and write its calibration and a printable report.
-
-    With `start_from`, an earlier calibration, it measures only the named `steps` and whatever is then
-    missing or stale. Recorded `stacks` stand in for photon transfer, and `meter_logs`, by the filters'
-    nominal density, for the meter's sweep. `filter_table` describes a filter between meter and camera.
-    """
-    config = bench if isinstance(bench, BenchConfig) else load_bench(bench)
+def run(request: Calibrate) -> Path:
+    config, progress = request.config(), request.progress
+    camera_side: Any = request.camera_side and request.camera_side.lower()
     if camera_side not in (None, "before", "after"):
         raise LabError(f"The camera stands 'before' or 'after' the focus, not {camera_side!r}.")
-    if camera_side and config.scan:
+    if camera_side and bench_modality(config).scanning:
         raise LabError("--camera-side does not apply to an aperture scan, whose camera is in focus.")
-    wanted = {step_named(name).name for name in steps}
-    if wanted and start_from is None:
+    wanted = {step_named(name).name for name in request.steps}
+    if wanted and request.start_from is None:
         raise LabError("To repeat a step alone, name the calibration to start from with --from.")
-    logs = meter_logs or {}
+    logs = request.meter_logs or {}
     files = CalibrationFiles(
-        Path(output), report, overwrite, start_from, inputs=(config.source, filter_table, *logs.values())
+        Path(request.output),
+        request.report,
+        request.overwrite,
+        request.start_from,
+        inputs=(config.source, request.filter_table, *logs.values()),
     )
-    earlier = None if start_from is None else load_calibration(start_from)
-    table = None if filter_table is None else read_filter_table(Path(filter_table))
+    earlier = None if request.start_from is None else load_calibration(request.start_from)
+    table = None if request.filter_table is None else read_filter_table(Path(request.filter_table))
     choices = Choices(
-        use_meter=use_meter,
+        use_meter=request.use_meter,
         camera_side=camera_side,
-        camera_response=None if stacks is None else camera_from_stacks(Path(stacks), progress)[0],
+        camera_response=None
+        if request.stacks is None
+        else camera_from_stacks(Path(request.stacks), progress)[0],
         meter_logs=tuple((density, read_meter_log(Path(path))) for density, path in logs.items()),
         transmission_after_meter=table.transmission_at(config.geometry.wavelength_m) if table else None,
     )
     wanted |= choices.steps_affected
     progress("Connecting", 0, 1)
-    with open_bench(config, seed, operator) as devices:
+    with open_bench(config, request.seed, request.operator) as devices:
         progress("Connecting", 1, 1)
         session = Session(devices, config.geometry, choices, progress)
         record = starting_record(session, earlier)
-        for step in steps_for(config.scan is not None):
+        for step in steps_for(bench_modality(config).scanning):
             if step.name in wanted or step.name not in record.verdicts:
                 try:
                     record = run_step(session, record, step)
@@ -94,112 +62,3 @@ def calibrate(
                 files.keep(record)
         files.save(record)
     return files.output
-
-
-def load_calibration(path: StrPath) -> Calibration:
-    """A calibration file, finished or not."""
-    path = Path(path)
-    if not path.is_file():
-        raise LabError(f"There is no calibration file {path}. `labapp calibrate` writes one.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise LabError(f"{path} is too large to be a calibration (over {MAX_FILE_BYTES // 10**6} MB).")
-    return Calibration.from_json(path.read_text("utf-8-sig", errors="replace"), str(path))
-
-
-def calibration_for(config: BenchConfig, path: StrPath | None = None) -> Calibration | None:
-    """The calibration in `path`.
-
-    With none: the standard simulated bench's own, and for any other bench None.
-    """
-    if path is None:
-        return standard_calibration(config) if config.is_ideal else None
-    return fitted_to(config, load_calibration(path), str(path))
-
-
-def fitted_to(config: BenchConfig, record: Calibration, source: str = "The calibration") -> Calibration:
-    """The checks that need no instrument; `LightControl` makes the rest.
-
-    The object takes the bench file's size.
-    """
-    if missing := record.missing_steps:
-        raise LabError(
-            f"{source} is unfinished: it lacks the steps {', '.join(missing)}. "
-            "Finish it with `labapp calibrate --from`."
-        )
-    if record.origin == "standard bench" and not config.is_ideal:
-        raise LabError(f"{source} describes the simulated standard bench, and this is another.")
-    if record.bench.scanning != (config.scan is not None):
-        raise LabError(
-            f"{source} was made for the other layout: one has [scan] in its bench file, and one not."
-        )
-    nominal = config.geometry
-    known = {"wavelength_m": nominal.wavelength_m, "camera_shape": nominal.camera_shape}
-    record.bench.require_same(record.bench.model_copy(update=known))
-    return record.for_objects(nominal.object_shape)
-
-
-def standard_calibration(config: BenchConfig) -> Calibration:
-    """A bench that is exactly as its file says needs no measuring."""
-    truth = true_bench(config)
-    layout = config.layout
-    camera = truth.camera
-    settings = range(1, int(standard_noise(1).em_gain) + 1)
-    noises = [camera.noise(setting, 1.0) for setting in settings]
-    scale = PositiveMeasurand(value=camera.electrons_per_count)
-    gains = (
-        Gain(
-            setting=setting,
-            true_gain=PositiveMeasurand(value=noise.em_gain),
-            excess_noise_squared=PositiveMeasurand(value=noise.excess_noise_squared),
-            offset_counts=camera.offset_counts + camera.clock_induced_charge_e * noise.counts_per_photon,
-            method="simulator",
-        )
-        for setting, noise in zip(settings, noises, strict=True)
-    )
-    curve = (
-        CurvePoint(
-            density=density, photons_per_s=truth.laser_photons_per_s * 10**-density, origin="simulator"
-        )
-        for density in sweep_densities(layout.filters)
-    )
-    saturation_counts = min(noises[0].saturation_counts, layout.camera.saturation_counts or 65535)
-    return Calibration(
-        origin="standard bench",
-        bench=BenchIdentity(
-            devices=dict.fromkeys(config.devices, "simulated"),
-            modes={},
-            camera_shape=layout.camera.frame_shape,
-            wavelength_m=config.geometry.wavelength_m,
-            simulated_roles=config.simulated_roles,
-        ),
-        camera=CameraResult(
-            electrons_per_count=scale,
-            read_noise_e=camera.read_noise_e,
-            gains=tuple(gains),
-            frame_transfer_s=Measurand(value=camera.frame_transfer_s),
-            linear_limit_counts=max(1.0, saturation_counts - camera.offset_counts),
-            saturation_counts=saturation_counts,
-            flicker=0,
-        ),
-        dark=DarkResult(
-            temperature_c=None,
-            clock_induced_charge_e=Measurand(value=camera.clock_induced_charge_e),
-            dark_current_e_per_s=Measurand(value=camera.dark_current_e_per_s),
-            read_noise_e={},
-        ),
-        alignment=GeometryResult(geometry=config.geometry),
-        slm=SlmResult(
-            modulation=config.modulation,
-            look_up_table=tuple(range(256)),
-            phase_depth_rad=config.modulation.phase_range_rad,
-            settling_s=layout.slm.settle_ms / 1e3,
-        ),
-        photons=PhotonResult(
-            curve=tuple(curve),
-            graded=is_graded(layout.filters),
-            steady_exposure_s=layout.camera.exposure_ms / 1e3,
-            refresh_hz=layout.slm.refresh_hz,
-            curve_uncertainty=0,
-            electrons_per_count=scale,
-        ),
-    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from labapp.bench_file import BenchConfig
 from labapp.benches import connect_devices
+from labapp.jobs.requests.bench import CheckBench
 from labapp_drivers.errors import DeviceError, Failure
 from labapp_drivers.guard import Guard
 from labapp_drivers.layout import describe_device
@@ -25,6 +26,10 @@ class BenchReport:
     devices: dict[str, dict[str, Any]] = field(default_factory=dict)  # those that work
     warnings: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+
+
+def run(request: CheckBench) -> BenchReport:
+    return check_bench(request.config(), request.search)
 
 
 def check_bench(config: BenchConfig, search_ports: bool = False) -> BenchReport:

@@ -5,15 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labapp.files import StrPath
-from labapp.ptychography.results import StackResult
-from labapp.storage.nexus import reading
-from labapp.storage.opening import open_result
+from labapp.jobs.requests.data import Evaluate
 from labapp.storage.result import Result
 from labapp.storage.split import Split
 from labapp_recon.errors import LabError
 from labapp_recon.metrics import scores
-from labapp_recon.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -40,36 +36,33 @@ class Evaluation:
     levels: tuple[Scores, ...]
 
 
-def frame_scores(result: Result | StackResult, index: int) -> dict[str, float]:
+def frame_scores(result: Result, index: int) -> dict[str, float]:
     """Empty when the truth is not known."""
     if result.objects is None:
         return {}
-    if isinstance(result, StackResult):
-        return scores(result.amplitude(index), result.object(index), 1.0)
-    range_rad = result.modulation.phase_range_rad
+    modality = result.modality
     return scores(
-        result.phase[index], result.objects[index].astype(np.float32) * (range_rad / 255), range_rad
+        result.images[modality.quantity][index], modality.truth(result.object(index)), modality.white or 1
     )
 
 
-def evaluate(result: StrPath, *, split: str | None = None, progress: Progress = silent) -> Evaluation:
-    """`split` is all, training, validation or test. By default, the objects that the model has not seen."""
-    with open_result(result) as stored, reading(stored.path):
+def run(request: Evaluate) -> Evaluation:
+    with Result(request.result) as stored:
         if stored.objects is None:
             raise LabError(
-                f"{result} has no true objects to be scored against. `labapp export` shows it, "
+                f"{stored.path} has no true objects to be scored against. `labapp export` shows it, "
                 "and `labapp info` how well it fits."
             )
-        split = (split or ("test" if stored.process.learned_from_dataset else "all")).lower()
+        split = (request.split or ("test" if stored.process.learned_from_dataset else "all")).lower()
         if split != "all" and split.upper() not in Split.__members__:
             raise LabError(f"Unknown split {split!r}; choose all, training, validation or test.")
         chosen = np.flatnonzero((split == "all") | (stored.split == Split.__members__.get(split.upper())))
         if not len(chosen):
-            raise LabError(f"{result} has no frames in the {split} split.")
+            raise LabError(f"{stored.path} has no frames in the {split} split.")
         rows = []
         for done, index in enumerate(chosen.tolist(), start=1):
             rows.append(frame_scores(stored, index))
-            progress("Scoring", done, len(chosen))
+            request.progress("Scoring", done, len(chosen))
         levels, flagged = stored.photons_requested[chosen], stored.flagged[chosen]
 
     def summary(photons: float | None) -> Scores:

@@ -1,17 +1,18 @@
 """Training examples from a recorded dataset, or from a calibrated bench's simulator."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labapp.files import StrPath
+from labapp.files import StrPath, name_of
 from labapp.formats.objects import BUILTIN, open_objects
+from labapp.jobs.requests.learning import Simulation
 from labapp.storage.dataset import Dataset
 from labapp.storage.split import Split, split_objects
 from labapp.units import checked_levels
@@ -23,42 +24,22 @@ if TYPE_CHECKING:
 _BUILTIN_TRAINING_COUNT = 2000
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """Frames computed on the fly, with a bench's calibrated geometry, SLM and camera. Nothing is acquired."""
-
-    objects: StrPath = BUILTIN
-    validation_objects: StrPath | None = None  # None: the validation and test parts of `objects`
-    test_objects: StrPath | None = None
-    photons: Sequence[float] = (1.1,)
-    bench: StrPath | None = None
-    calibration: StrPath | None = None
-    generated_share: float = 0.0  # of the training objects, drawn from `builtin` instead
-    vary_bench: bool = False
-
-
 Source = StrPath | Simulation
+_FILES = ("objects", "validation_objects", "test_objects", "bench", "calibration")
 
 
-def source_files(source: Source) -> list[StrPath | None]:
-    if isinstance(source, Simulation):
-        return [
-            source.objects,
-            source.validation_objects,
-            source.test_objects,
-            source.bench,
-            source.calibration,
-        ]
-    return [source]
+def source_files(source: Source) -> list[object]:
+    return [getattr(source, name) for name in _FILES] if isinstance(source, Simulation) else [source]
 
 
 def absolute(source: Source) -> Source:
     """For a process that works in another folder."""
     if not isinstance(source, Simulation):
         return Path(source).resolve()
-    names = ("objects", "validation_objects", "test_objects", "bench", "calibration")
     paths: dict[str, Any] = {
-        name: Path(path).resolve() for name in names if (path := getattr(source, name)) not in (None, BUILTIN)
+        name: Path(path).resolve()
+        for name in _FILES
+        if (path := getattr(source, name)) not in (None, BUILTIN)
     }
     return replace(source, **paths)
 
@@ -69,20 +50,18 @@ def open_examples(source: Source) -> "Iterator[Examples]":
         yield _simulated(source)
         return
     with Dataset(source) as dataset:
-        from labapp.jobs.recorded_examples import RecordedExamples
-
-        yield RecordedExamples(dataset)
+        yield dataset.modality.training_examples(dataset)
 
 
 def _simulated(simulation: Simulation) -> "Examples":
-    from labapp.known_bench import require_calibration
+    from labapp.modalities.defocus import Defocus
     from labapp_calibration.planning import noise_for
     from labapp_recon.defocus.learning.examples import SimulatedExamples
 
     levels = checked_levels(simulation.photons)
     if not 0 <= simulation.generated_share <= 1:
         raise LabError(f"The generated share must be 0 to 1, not {simulation.generated_share}.")
-    calibration = require_calibration(simulation.bench, simulation.calibration)
+    calibration = Defocus.calibration_of(simulation.bench, simulation.calibration)
     shape = calibration.geometry.object_shape
     objects = open_objects(
         simulation.objects, shape, _BUILTIN_TRAINING_COUNT if simulation.objects == BUILTIN else None
@@ -112,7 +91,7 @@ def _simulated(simulation: Simulation) -> "Examples":
         parts[Split.TRAINING],
         parts[Split.VALIDATION],
         parts[Split.TEST],
-        f"{Path(simulation.objects).name} ({hashlib.sha256(identity.encode()).hexdigest()[:8]})",
+        f"{name_of(simulation.objects)} ({hashlib.sha256(identity.encode()).hexdigest()[:8]})",
         simulation.generated_share,
         simulation.vary_bench,
     )

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -10,7 +10,9 @@ from labapp.bench_file import BenchConfig
 from labapp.files import atomic_output
 from labapp.formats.objects import BUILTIN
 from labapp.jobs.acquire import plan_run
-from labapp.units import parse_levels
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.bench import Acquire
+from labapp.modalities import bench_modality
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
@@ -18,8 +20,6 @@ from labapp_recon.errors import LabError
 _MAX_FILE_BYTES = 1_000_000
 _SIMULATED_S_PER_PIXEL = 1e-7
 _READ_OUT_S = 0.05
-_REFERENCE_FRAMES = 30
-_SCAN_SNAPS = 25
 
 
 class RunPlan(BaseModel):
@@ -35,16 +35,6 @@ class RunPlan(BaseModel):
     test_percent: float = 0.5
     sample: str = ""
     notes: str = ""
-
-    def request(self) -> dict[str, Any]:
-        """What decides the frames, as `acquire` takes it."""
-        return {
-            "objects": self.objects,
-            "photons": parse_levels(self.photons) if self.photons.strip() else None,
-            "count": self.count,
-            "repeats": self.repeats,
-            "held_back": (self.validation_percent / 100, self.test_percent / 100),
-        }
 
     def options(self) -> dict[str, object]:
         """As the command line takes it, leaving out what is its default."""
@@ -74,9 +64,10 @@ def cost_of(
     plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float
 ) -> tuple[int, int, float]:
     """Frames, bytes, and a rough duration in seconds."""
-    outline = plan_run(config, calibration, seed=None, **plan.request())
+    run = plan_run(from_options(Acquire, plan.options(), output=""), config, calibration)
+    modality = bench_modality(config)
     camera = config.layout.camera
-    levels = [level for level in outline.levels if not math.isnan(level)]
+    levels = [level for level in run.levels if not math.isnan(level)]
     if levels and calibration is None:
         raise LabError("This bench has no calibration. Calibrate it, or leave the light levels empty.")
     exposures_s = [camera.exposure_ms / 1e3]
@@ -92,13 +83,10 @@ def cost_of(
     if config.is_simulated:
         snap_s = _SIMULATED_S_PER_PIXEL * math.prod(camera.frame_shape)
         settle_s = 0
-    if config.scan:  # a probe, a longer frame, and the interlock's steps up to each one's gain
-        snap_s, settle_s, pause_s = (
-            config.scan.apertures.count * part for part in (_SCAN_SNAPS * snap_s, settle_s, pause_s)
-        )
-    references_s = 0 if config.scan else len(exposures_s) * _REFERENCE_FRAMES * snap_s
+    frames = run.count * run.modality.exposure_count
+    references_s = len(exposures_s) * modality.snaps_per_level * snap_s
     return (
-        outline.frame_count * (config.scan.apertures.count if config.scan else 1),
-        outline.size_bytes,
-        outline.frame_count * (snap_s + settle_s + pause_s) + references_s,
+        frames,
+        run.size_bytes,
+        frames * (modality.snaps_per_exposure * snap_s + settle_s + pause_s) + references_s,
     )

@@ -1,73 +1,57 @@
 """Finishes a run that was cut off, once it is sure that nothing has changed."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from labapp.bench.calibrations import calibration_for
 from labapp.bench_file import BenchConfig, load_bench, parse_bench
 from labapp.benches import open_bench
-from labapp.files import StrPath, sole_writer
+from labapp.files import name_of, sole_writer
 from labapp.formats.objects import open_objects
-from labapp.jobs.acquire import SPECIMEN, OnFrame, exposer_for, record_frames
-from labapp.jobs.calibrate import calibration_for
-from labapp.ptychography.datasets import StackDataset, as_greys
-from labapp.storage.checked import checksum
+from labapp.jobs.acquire import is_specimen, record
+from labapp.jobs.requests.bench import Resume
+from labapp.modalities import bench_modality
+from labapp.storage.checked import CheckedStack, checksum
 from labapp.storage.dataset import Dataset
-from labapp.storage.nexus import read_text, reading
-from labapp.storage.opening import open_dataset
+from labapp.storage.migrations import make_recordable
+from labapp.storage.split import split_objects
 from labapp.units import checked_levels
 from labapp_calibration.record import Calibration
-from labapp_drivers.operator import Operator
 from labapp_recon.errors import LabError
-from labapp_recon.progress import Progress, silent
 
 _FREE_TO_CHANGE = {"port", "deadline_s", "folder"}  # a device that was plugged in again may have another port
 
 
-def resume(
-    output: StrPath,
-    *,
-    objects: StrPath | None = None,
-    photons: float | Sequence[float] | None = None,
-    count: int | None = None,
-    repeats: int | None = None,
-    seed: int | None = None,
-    bench: StrPath | BenchConfig | None = None,
-    calibration: StrPath | None = None,
-    operator: Operator | None = None,
-    progress: Progress = silent,
-    on_frame: OnFrame | None = None,
-) -> Path:
-    """The dataset holds all that is needed. Whatever else is given must agree with it."""
-    output = Path(output)
+def run(request: Resume) -> Path:
+    output = Path(request.output)
     if not output.is_file():
         raise LabError(f"There is no dataset {output} to resume.")
     with sole_writer(output):
-        with open_dataset(output) as dataset, reading(output):
-            instrument = dataset.file["entry/instrument"]
-            if "bench_file" not in instrument:
+        with Dataset(output) as dataset:
+            texts = dataset.instrument()
+            if "bench_file" not in texts:
                 raise LabError(f"{output} was not acquired on a bench, so it cannot be resumed.")
-            texts = {name: read_text(instrument, name) for name in instrument}
-            first_seed = json.loads(texts["seed"])
-            _require_same("the seed", first_seed, seed, output)
-            _check_plan(dataset, objects, photons, count, repeats, first_seed)
-            config = _same_bench(dataset, texts, bench)
-            record = (
+            seed = json.loads(texts["seed"])
+            _check_plan(request, dataset, seed)
+            config = _same_bench(request, texts)
+            calibration = (
                 Calibration.from_json(texts["calibration"], str(output)) if "calibration" in texts else None
             )
-            given = calibration_for(config, calibration) if calibration else None
+            given = calibration_for(config, request.calibration) if request.calibration else None
             if given and given.to_json() != texts.get("calibration"):
-                raise LabError(f"{output} was started with another calibration than {calibration}.")
+                raise LabError(f"{output} was started with another calibration than {request.calibration}.")
             if len(dataset) == dataset.frames_planned:
                 return output
-        with open_bench(config, first_seed, operator) as devices:
-            _check_identities(json.loads(texts["devices"]), devices.describe(), output)
-            exposer = exposer_for(devices, config, record)
+        with open_bench(config, seed, request.operator) as bench:
+            _check_identities(json.loads(texts["devices"]), bench.describe(), output)
+            exposer = bench_modality(config).exposer(bench, config, calibration)
             exposer.check(())
-            record_frames(exposer, output, first_seed, progress, on_frame)
+            make_recordable(output)
+            record(request, exposer, seed, dataset.modality.exposure_count)
     return output
 
 
@@ -76,49 +60,46 @@ def _require_same(name: str, first: object, given: object, output: Path) -> None
         raise LabError(f"{output} cannot be resumed so: {name} was {first}, and is now {given}.")
 
 
-def _check_plan(
-    dataset: Dataset | StackDataset,
-    objects: StrPath | None,
-    photons: float | Sequence[float] | None,
-    count: int | None,
-    repeats: int | None,
-    seed: int | None,
-) -> None:
-    data = dataset.file["entry/data"]
-    _, level_starts = np.unique(data["level_index"][()], return_index=True)
-    _, object_starts = np.unique(data["object_index"][()], return_index=True)
-    levels = tuple(data["photons_requested"][()][level_starts].tolist())
-    first_repeats = dataset.frames_planned // (len(levels) * len(object_starts))
-    _require_same("the light", levels, None if photons is None else checked_levels(photons), dataset.path)
-    _require_same("the count of objects", len(object_starts), count, dataset.path)
-    _require_same("the count of repeats", first_repeats, repeats, dataset.path)
-    if objects is None:
+def _check_plan(request: Resume, dataset: Dataset, seed: int | None) -> None:
+    _, level_starts = np.unique(dataset.read("data/level_index"), return_index=True)
+    _, object_starts = np.unique(dataset.read("data/object_index"), return_index=True)
+    levels = tuple(dataset.read("data/photons_requested")[level_starts].tolist())
+    count = len(object_starts)
+    for name, first, given in (
+        ("the seed", seed, request.seed),
+        ("the light", levels, None if request.photons is None else checked_levels(request.photons)),
+        ("the count of objects", count, request.count),
+        ("the count of repeats", dataset.frames_planned // (len(levels) * count), request.repeats),
+        ("the sample", dataset.read("sample/name"), request.sample),
+        ("the note", dataset.read("notes"), request.notes),
+    ):
+        _require_same(name, first, given, dataset.path)
+    if request.held_back and not np.array_equal(
+        split_objects(count, request.held_back), dataset.read("data/split")[object_starts]
+    ):
+        raise LabError(f"{dataset.path} was started with other shares held back.")
+    if request.objects is None:
         return
-    stored: list[int] = []
-    shape = data["objects"].shape[1:] if "objects" in data else (16, 16)
-    if isinstance(dataset, Dataset):
-        stored = data["objects_crc32"][()][object_starts].tolist() if dataset.has_objects else []
-    elif dataset.objects is not None:
-        stored = [checksum(as_greys(dataset.objects[start])) for start in object_starts]
-    given = () if objects == SPECIMEN else open_objects(objects, shape, len(object_starts), seed or 0)
-    if list(map(checksum, given)) != stored:
-        raise LabError(f"{dataset.path} was started with other objects than {objects}.")
+    planned = None if dataset.objects is None else CheckedStack.of(dataset.file["entry/data"], "objects")
+    stored = [] if planned is None else [checksum(planned[start]) for start in object_starts]
+    shape = (16, 16) if dataset.objects is None else dataset.objects.shape[1:]
+    objects = () if is_specimen(request.objects) else open_objects(request.objects, shape, count, seed or 0)
+    if [checksum(dataset.modality.stored_object(greys)) for greys in objects] != stored:
+        raise LabError(f"{dataset.path} was started with other objects than {name_of(request.objects)}.")
 
 
-def _same_bench(
-    dataset: Dataset | StackDataset, texts: Mapping[str, str], bench: StrPath | BenchConfig | None
-) -> BenchConfig:
+def _same_bench(request: Resume, texts: Mapping[str, str]) -> BenchConfig:
     """The bench file as it is now, if it is still there; otherwise the dataset's copy."""
     path = Path(texts["bench_path"]) if texts["bench_path"] else None
     simulated = json.loads(texts["stand_ins"])
-    first = parse_bench(texts["bench_file"], path).with_simulated(simulated)
-    if bench is None:
-        config = load_bench(path).with_simulated(simulated) if path and path.is_file() else first
-    else:
-        config = bench if isinstance(bench, BenchConfig) else load_bench(bench)
+    config = first = parse_bench(texts["bench_file"], path).with_simulated(simulated)
+    if request.bench is not None:
+        config = request.config()
+    elif path and path.is_file():
+        config = load_bench(path).with_simulated(simulated)
     before, after = _settings(first), _settings(config)
     for key in sorted(before.keys() | after.keys()):
-        _require_same(f"the bench's {key}", before.get(key), after.get(key, "absent"), dataset.path)
+        _require_same(f"the bench's {key}", before.get(key), after.get(key, "absent"), Path(request.output))
     return config
 
 

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from labapp.files import StrPath, atomic_output, unused_path
+import labapp
+from labapp.files import atomic_output, unused_path
+from labapp.jobs.requests.bench import Selftest
+from labapp.jobs.requests.shared import MethodChoice
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
 
@@ -27,15 +30,13 @@ def new_run_path(folder: Path, simulated: bool) -> Path:
 
 def run_headless(dataset: Path, progress: Progress = silent) -> Path:
     """Records and reconstructs live on the simulated standard bench, and saves the last picture."""
-    from labapp.jobs.acquire import acquire
     from labapp.jobs.live import LivePicture, LiveReconstruction
     from labapp.views.panels import save_panels
-    from labapp_recon.options import MethodOptions
 
     pictures: list[LivePicture] = []
     errors: list[str] = []
-    with LiveReconstruction(MethodOptions(), pictures.append, errors.append) as live:
-        acquire(dataset, count=6, seed=0, progress=progress, on_frame=live.submit)
+    with LiveReconstruction(MethodChoice(), pictures.append, errors.append) as live:
+        labapp.acquire(dataset, count=6, seed=0, progress=progress, on_frame=live.submit)
     if errors:
         raise LabError(errors[0])
     last = pictures[-1]
@@ -58,25 +59,20 @@ class Check:
         return self.least <= self.value <= self.most
 
 
-def selftest(folder: StrPath | None = None, *, progress: Progress = silent) -> list[Check]:
-    """Acquires, reconstructs and scores on the simulator. The files are kept only if `folder` is given."""
-    from labapp.jobs.acquire import acquire
-    from labapp.jobs.evaluate import evaluate
-    from labapp.jobs.reconstruct import reconstruct
-    from labapp.storage.dataset import Dataset
-
+def run(request: Selftest) -> list[Check]:
+    progress = request.progress
     with tempfile.TemporaryDirectory() as scratch:
-        run = new_run_path(Path(folder or scratch), simulated=True)
-        acquire(run, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
-        with Dataset(run) as dataset:
+        path = new_run_path(Path(request.folder or scratch), simulated=True)
+        labapp.acquire(path, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
+        with labapp.Dataset(path) as dataset:
             stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
             checks = [
                 Check("frames recorded", len(dataset), _SELFTEST_OBJECTS, _SELFTEST_OBJECTS),
                 Check("stored over true photon level", float(stored_over_true.mean()), 0.98, 1.02),
             ]
         for method, least_pcc in _LEAST_PCC.items():
-            scores = evaluate(
-                reconstruct(run, run.with_suffix(f".{method}.h5"), method=method, progress=progress)
+            scores = labapp.evaluate(
+                labapp.reconstruct(path, path.with_suffix(f".{method}.h5"), method=method, progress=progress)
             ).overall
             checks.append(Check(f"{method} PCC", scores.pcc, least_pcc, 1))
         return [*checks, Check(f"{method} frames flagged", scores.flagged, 0, 1)]

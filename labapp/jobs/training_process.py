@@ -1,13 +1,14 @@
 """Trains in a process of its own, so that a window stays lively and a crash takes only the training."""
 
 import multiprocessing
-import os
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from labapp.jobs.requests.learning import Train
+from labapp.parallel import leave_a_core_free
 from labapp_recon.defocus.learning.snapshot import Watch
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.progress import Progress
@@ -15,8 +16,8 @@ from labapp_recon.progress import Progress
 _POLL_S = 0.2
 
 
-def train_apart(request: Mapping[str, Any], progress: Progress, watch: Watch) -> Path:
-    """`request` holds the arguments of `labapp.train`. Cancelling keeps the checkpoint."""
+def train_apart(request: Train, progress: Progress, watch: Watch) -> Path:
+    """Cancelling keeps the checkpoint."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_train, args=(request, theirs), daemon=True)
@@ -41,25 +42,21 @@ def train_apart(request: Mapping[str, Any], progress: Progress, watch: Watch) ->
         process.join()
 
 
-def _train(request: Mapping[str, Any], window: Connection) -> None:
-    import torch
-
-    from labapp.jobs.train import train
-
+def _train(request: Train, window: Connection) -> None:
     def send(kind: str, value: object) -> None:
         try:
             window.send((kind, value))
         except OSError:
             raise CancelledError from None
 
-    torch.set_num_threads(max(min(torch.get_num_threads(), (os.cpu_count() or 1) - 1), 1))
+    leave_a_core_free()
     with window, suppress(CancelledError):
         try:
-            model = train(
-                **request,
+            model = replace(
+                request,
                 progress=lambda *step: send("progress", step),
                 watch=lambda seen: send("snapshot", seen),
-            )
+            ).run()
             send("model", model)
         except Exception as error:
             send("error", message_of(error))

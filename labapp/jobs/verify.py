@@ -1,38 +1,24 @@
-"""Finds the damaged frames of a dataset or a result, by their checksums."""
+"""Finds the damaged measurements of a dataset or a result, by their checksums."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from labapp.files import StrPath
-from labapp.ptychography.datasets import StackDataset
-from labapp.ptychography.results import StackResult
-from labapp.storage.dataset import Dataset
-from labapp.storage.opening import open_stored
+from labapp.jobs.requests.data import Verify
+from labapp.storage.result import open_stored
 from labapp_recon.errors import LabError
-from labapp_recon.progress import Progress, silent
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     frames: int
     frames_planned: int
-    damaged: dict[int, list[str]]  # for each damaged frame, counted from 0, the parts that are
+    damaged: dict[int, list[str]]  # for each damaged measurement, counted from 0, the parts that are
 
 
-def verify(file: StrPath, *, progress: Progress = silent) -> Verdict:
-    parts: dict[str, Callable[[int], object]]
-    with open_stored(file) as stored:
-        if isinstance(stored, StackDataset | StackResult):
-            planned = stored.frames_planned
-            parts = stored.parts()
-        elif isinstance(stored, Dataset):
-            planned = stored.frames_planned
-            parts = {"frame": stored.frame, "references": stored.reference}
-            parts |= {"object": stored.object} if stored.has_objects else {}
-        else:
-            stacks = {"phase": stored.phase, "amplitude": stored.amplitude, "object": stored.objects}
-            planned = len(stored)
-            parts = {name: stack.__getitem__ for name, stack in stacks.items() if stack}
+def run(request: Verify) -> Verification:
+    """Damage to what all measurements share, such as the calibration or the split, is an error."""
+    with open_stored(request.file) as stored:
+        stored.read_all_written_once()
+        parts = stored.parts()
         damaged: dict[int, list[str]] = {}
         for index in range(len(stored)):
             for name, read in parts.items():
@@ -40,5 +26,5 @@ def verify(file: StrPath, *, progress: Progress = silent) -> Verdict:
                     read(index)
                 except LabError:
                     damaged.setdefault(index, []).append(name)
-            progress("Verifying", index + 1, len(stored))
-        return Verdict(len(stored), planned, damaged)
+            request.progress("Verifying", index + 1, len(stored))
+        return Verification(len(stored), stored.frames_planned, damaged)

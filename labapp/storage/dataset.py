@@ -1,83 +1,103 @@
 """Reads a dataset."""
 
+import json
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.files import StrPath
-from labapp.storage.checked import CheckedStack, DamagedError
-from labapp.storage.nexus import Origin, StoredFile, read_json, read_text, reading
-from labapp.storage.recorder import MAX_FRAMES
-from labapp.storage.reference import Reference, read_reference
+from labapp.storage.conditions import CAMERA_STATE, MAPS, REFERENCE_FRAMES, in_state
+from labapp.storage.recorder import Capture
+from labapp.storage.stored import StoredFile
 from labapp_recon.errors import LabError
-from labapp_recon.geometry import Geometry
-from labapp_recon.modulation import Modulation
+from labapp_recon.measurement import Measurement
+from labapp_recon.noise.conditions import Conditions
 
 _CACHED_LEVELS = 8
+_NUMBERS = ("data/photons", "data/photons_errors", "data/time")
 
 
 class Dataset(StoredFile):
-    """Shows only the frames that were safely written. Use it in a `with` block."""
+    """Measurements, each of one object by one or more exposures. A torch `DataLoader` takes it."""
 
-    def __init__(self, path: StrPath) -> None:
-        self._levels: dict[int, Reference] = {}
-        self._last_reference: tuple[tuple[int, bytes], Reference] | None = None
-        super().__init__(path, "dataset")
+    kind = "dataset"
+    counted_in = "data"
 
-    def _open_entry(self) -> None:
-        entry, data = self.file["entry"], self.file["entry/data"]
-        self.origin = read_json(entry, "origin", Origin)
-        self.identifier = read_text(entry, "entry_identifier")
-        self.geometry = read_json(entry, "instrument/geometry", Geometry)
-        self.modulation = read_json(entry, "instrument/modulation", Modulation)
-        self.frames_planned = len(data["frames"])
-        done = int(data["frames_done"][()])
-        if self.frames_planned > MAX_FRAMES:
-            raise LabError(f"{self.path} has more than the {MAX_FRAMES:,} frames that a dataset may hold.")
-        if not 0 <= done <= self.frames_planned or data["frames"].shape[1:] != self.geometry.camera_shape:
-            raise ValueError("its frames do not match its geometry or its count")
-        self._frames, self._states = (CheckedStack(data, name, done) for name in ("frames", "camera_state"))
-        self._objects = CheckedStack(data, "objects", done) if "objects" in data else None
-        self.photons: NDArray[np.float64] = data["photons"][:done]
-        self.photons_requested: NDArray[np.float64] = data["photons_requested"][:done]
-        self.split: NDArray[np.uint8] = data["split"][:done]
-        self.level_index: NDArray[np.int64] = data["level_index"][:done]
-        self.has_objects = self._objects is not None
+    def _open(self) -> None:
+        super()._open()
+        self.identifier: str = self.read("entry_identifier")
+        self.frames = self.stack("data/frames")
+        self.units = str(self._entry["data/frames"].attrs["units"])
+        if self._entry["data/frames"].shape != (self.frames_planned, *self.modality.frames_shape):
+            raise ValueError("its frames do not match its optics or its count")
+        self._level = lru_cache(_CACHED_LEVELS)(self._read_level)
+        # Consecutive exposures in one state get the very same record, and so share their solver's tables.
+        self._conditions = lru_cache(1)(
+            lambda level, row: in_state(self._level(level), np.frombuffer(row, CAMERA_STATE)[0])
+        )
 
-    def __len__(self) -> int:
-        return len(self.photons)
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """`frame`, and `object` and `photons` where they are known."""
+        item: dict[str, Any] = {"frame": self.frame(index)}
+        if self.objects is not None:
+            item["object"] = self.object(index)
+        if not math.isnan(photons := float(self.stack("data/photons")[index])):
+            item["photons"] = photons
+        return item
 
     def frame(self, index: int) -> NDArray[Any]:
-        """As measured."""
-        return self._frames[index]
+        """As measured: (rows, columns), or (exposures, rows, columns) for a measurement of several."""
+        return self.frames[self._checked(index)]
 
-    def object(self, index: int) -> NDArray[np.uint8]:
-        """The greys that the SLM was asked to show."""
-        if self._objects is None:
-            raise LabError(f"{self.path} does not hold the true objects.")
-        return self._objects[index]
+    def exposures(self, index: int) -> Iterator[NDArray[Any]]:
+        return self.frames.layers(index) if self.modality.exposure_axis else iter([self.frame(index)])
 
-    def reference(self, index: int) -> Reference:
-        """The dark and unmodulated frames, and the camera's state, that belong to this frame."""
-        state = self._states[index]
-        level = int(self.level_index[index])
-        if not np.array_equal(state["photons"], self.photons[index], equal_nan=True):
-            raise DamagedError(f"The photon level of frame {index} of {self.path} is damaged.")
-        key = level, state.tobytes()
-        if self._last_reference is None or self._last_reference[0] != key:
-            self._last_reference = key, self._level(level).in_state(state)
-        return self._last_reference[1]
+    def capture(self, index: int) -> Capture:
+        return Capture(
+            self.exposures(index), self.conditions(index), float(self.stack("data/photons")[index])
+        )
 
-    def blocks(self) -> NDArray[np.int64]:
-        """The same number for consecutive frames that share one reference and one photon level."""
-        checksums = self.file["entry/data/camera_state_crc32"][: len(self)]
-        return np.cumsum(np.r_[False, (np.diff(checksums) != 0) | (np.diff(self.level_index) != 0)])
+    def measurement(self, index: int) -> Measurement:
+        """What a method takes: the frames, with their differentiable forward model."""
+        return self.modality.measurement(self, self._checked(index))
 
-    def _level(self, level: int) -> Reference:
-        if level not in self._levels:
-            if len(self._levels) >= _CACHED_LEVELS:
-                del self._levels[next(iter(self._levels))]
-            with reading(self.path):
-                self._levels[level] = read_reference(self.file["entry/references"], level)
-        return self._levels[level]
+    def conditions(self, index: int) -> list[Conditions]:
+        """One for each exposure, without the reference frames."""
+        states, level = self.stack("data/camera_state")[index], int(self.level_index[index])
+        return [self._conditions(level, state.tobytes()) for state in states.reshape(-1)]
+
+    @cached_property
+    def level_index(self) -> NDArray[np.int64]:
+        return np.asarray(self.read("data/level_index")[: len(self)])
+
+    def parts(self) -> dict[str, Callable[[int], Any]]:
+        stacks = set(self.stack_names("data"))
+        read_numbers = self.reader_of(*_NUMBERS)
+        read_level = lru_cache(1)(
+            self.reader_of(*filter(self.has, (f"references/{name}" for name in REFERENCE_FRAMES)))
+        )
+        return {
+            "frame": self.reader_of(*sorted(stacks - {"data/objects", "data/camera_state", *_NUMBERS})),
+            "references": lambda index: (
+                self.conditions(index),
+                read_numbers(index),
+                read_level(self.level_index[index]),
+            ),
+            "object": self.reader_of(*stacks & {"data/objects"}),
+        }
+
+    def _checked(self, index: int) -> int:
+        try:
+            return range(len(self))[operator.index(index)]
+        except TypeError:
+            raise LabError(f"A dataset's index is a whole number, not {index!r:.40}.") from None
+
+    def _read_level(self, level: int) -> Conditions:
+        names = [name for name in (*MAPS, "facts") if self.has(f"references/{name}")]
+        values: dict[str, Any] = {name: self.stack(f"references/{name}")[level] for name in names}
+        values["facts"] = json.loads(values["facts"].item()) if "facts" in values else {}
+        return Conditions(**values)

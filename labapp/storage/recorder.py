@@ -1,62 +1,75 @@
-"""Writes a dataset so that a run cut off at any moment keeps every frame that it counted.
+"""Writes a dataset so that a run cut off at any moment keeps every measurement that it counted.
 
 The whole file is laid out, and its disk space claimed, before the first frame. Recording then only
-overwrites values in place, and raises the count of frames last.
+overwrites values in place, and raises the count last.
 """
 
+import json
 import math
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from labapp.files import atomic_output, require_space, reserve_space
 from labapp.formats.objects import Objects
-from labapp.storage.checked import CheckedStack, ItemWriter, allocate_checked
-from labapp.storage.nexus import (
-    Origin,
-    create_entry,
-    create_group,
-    now,
-    reading,
-    require_space,
-    reserve_space,
-    write_json,
-)
-from labapp.storage.reference import STATE, Reference, allocate_references, write_reference
+from labapp.storage.checked import CheckedStack, create_stack, read_checked, reading, write_checked
+from labapp.storage.conditions import CAMERA_STATE, camera_state, level_arrays
+from labapp.storage.nexus import Origin, create_entry, create_group, now
 from labapp.storage.split import USUAL_SHARES, split_objects
+from labapp.storage.stored import MAX_MEASUREMENTS
 from labapp_recon.errors import LabError
-from labapp_recon.geometry import Geometry
-from labapp_recon.modulation import Modulation
-from labapp_recon.progress import Progress
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.progress import Progress, silent
 
-MAX_FRAMES = 2_000_000
+if TYPE_CHECKING:
+    from labapp.modalities.base import Modality
+
 _SYNC_INTERVAL_S = 5.0  # the most that a power cut can cost
+_FACTS = np.dtype("S32768")
+_UNITS = {"photons": "photons/pixel", "photons_errors": "photons/pixel", "time": "s"}
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """One measurement, as it is stored."""
+
+    frames: Iterable[NDArray[Any]]  # one for each exposure
+    conditions: Sequence[Conditions] = (Conditions(),)  # one for each exposure, or one for all
+    photons: float = math.nan
+    photons_uncertainty: float = math.nan
+    true_photons: float | None = None  # only a simulator knows
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # whatever else the modality keeps
 
 
 @dataclass(frozen=True)
-class Outline:
-    """All that is fixed before the first frame. The frames run through levels, objects, repeats."""
+class DatasetPlan:
+    """All that is fixed before the first frame. Room is made for the maps and arrays that `like` has."""
 
     origin: Origin
     title: str
-    geometry: Geometry
-    modulation: Modulation
+    modality: "Modality"
+    like: Capture
     object_count: int
-    levels: Sequence[float] = (math.nan,)
     objects: Objects | None = None
+    levels: Sequence[float] = (math.nan,)
     repeats: int = 1
     held_back: tuple[float, float] = USUAL_SHARES
     dtype: DTypeLike = np.uint16
     units: str = "counts"
-    reference_frames: int = 0  # dark, and as many unmodulated, at each level
-    with_flat: bool = False
+    chunks: tuple[int, ...] | None = (
+        None  # of a measurement's frames; only for a file that is written at once
+    )
+    kept_share: float = 1.0  # below 1, the chunks are mostly zeros and are compressed
     sample: str = ""
     notes: str = ""
     instrument: Mapping[str, str] = field(default_factory=dict)  # texts for /entry/instrument
@@ -64,92 +77,108 @@ class Outline:
     def __post_init__(self) -> None:
         if self.repeats < 1:
             raise LabError(f"Each object needs at least one frame, not {self.repeats}.")
-        if self.frame_count > MAX_FRAMES:
+        if self.count > MAX_MEASUREMENTS:
             raise LabError(
-                f"{self.frame_count:,} frames are more than the {MAX_FRAMES:,} that a dataset may hold."
+                f"{self.modality.counted(self.count)} are more than the "
+                f"{MAX_MEASUREMENTS:,} that a dataset may hold."
             )
 
     @property
-    def frame_count(self) -> int:
+    def count(self) -> int:
         return len(self.levels) * self.object_count * self.repeats
 
     @property
     def size_bytes(self) -> int:
-        pixels = math.prod(self.geometry.camera_shape)
-        object_bytes = math.prod(self.geometry.object_shape) if self.objects else 0
-        frame_bytes = pixels * np.dtype(self.dtype).itemsize + object_bytes + 200
-        level_bytes = pixels * (5 + 4 * self.reference_frames + 4 * self.with_flat)
-        return self.frame_count * frame_bytes + len(self.levels) * level_bytes
+        frame_bytes = math.prod(self.modality.frames_shape) * np.dtype(self.dtype).itemsize
+        each_bytes = frame_bytes * min(2 * self.kept_share + 0.02, 1) + 200 * self.modality.exposure_count
+        each_bytes += self.modality.stored_object(self.objects[0]).nbytes if self.objects else 0
+        level_bytes = sum(array.nbytes for array in level_arrays(self.like.conditions[0]).values())
+        return round(self.count * each_bytes + len(self.levels) * level_bytes)
+
+    def indices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each measurement's light level and object."""
+        levels, objects, _ = np.indices((len(self.levels), self.object_count, self.repeats)).reshape(3, -1)
+        order = np.argsort(levels if self.modality.levels_first else objects, kind="stable")
+        return levels[order], objects[order]
 
 
-def create_dataset(path: Path, outline: Outline, progress: Progress) -> None:
-    count = outline.frame_count
-    geometry = outline.geometry
-    levels = len(outline.levels)
-    require_space(path, outline.size_bytes)
+def create_dataset(path: Path, plan: DatasetPlan, progress: Progress) -> None:
+    require_space(path, plan.size_bytes)
     with h5py.File(path, "x") as file:
-        entry = create_entry(file, "dataset", "data", outline.title, outline.origin)
-        entry["entry_identifier"] = str(uuid.uuid4())
-        entry["notes"] = storable(outline.notes)
+        entry = create_entry(file, "dataset", plan.title, plan.origin, plan.modality, plan.instrument)
+        create_group(entry, "sample", "NXsample")
+        for name, text in {
+            "entry_identifier": str(uuid.uuid4()),
+            "notes": plan.notes,
+            "sample/name": plan.sample,
+        }.items():
+            write_checked(entry, name, text)
         entry["end_time"] = np.array(b"", "S32")
-        create_group(entry, "sample", "NXsample")["name"] = storable(outline.sample)
-        instrument = create_group(entry, "instrument", "NXinstrument")
-        write_json(instrument, "geometry", geometry)
-        write_json(instrument, "modulation", outline.modulation)
-        instrument.update(outline.instrument)
         data = create_group(entry, "data", "NXdata", signal="frames")
-        _create_columns(data, outline)
-        if "camera" in outline.origin.simulated_devices:
-            create_group(entry, "simulator", "NXcollection")["true_photons"] = np.full(count, np.nan)
-        if outline.objects is not None:
-            _store_objects(data, outline, outline.objects, progress)
+        _create_columns(data, plan)
+        if "camera" in plan.origin.simulated_devices:
+            create_group(entry, "simulator", "NXcollection")["true_photons"] = np.full(plan.count, np.nan)
+        if plan.objects is not None:
+            _store_objects(data, plan, plan.objects, progress)
         references = create_group(entry, "references", "NXcollection")
-        allocate_references(
-            references, levels, geometry.camera_shape, outline.reference_frames, outline.with_flat
-        )
-        # Last, because Windows fills a file with zeros up to wherever it is written.
-        shape = (count, *geometry.camera_shape)
-        allocate_checked(data, "frames", shape, outline.dtype, units=outline.units, interpretation="image")
+        create_stack(references, "facts", (len(plan.levels),), _FACTS)
+        for name, array in level_arrays(plan.like.conditions[0]).items():
+            create_stack(references, name, (len(plan.levels), *array.shape), array.dtype)
+        _create_frames(
+            data, plan
+        )  # last, because Windows fills a file with zeros up to wherever it is written
     reserve_space(path)
 
 
-def storable(text: str) -> str:
-    return text.replace("\0", "").encode(errors="backslashreplace").decode()
-
-
-def _create_columns(data: h5py.Group, outline: Outline) -> None:
-    shape = len(outline.levels), outline.object_count, outline.repeats
-    level_index, object_index, _ = np.indices(shape).reshape(3, -1)
-    write_plan(data, object_index, level_index, outline.levels, outline.held_back)
-    allocate_checked(data, "camera_state", (outline.frame_count,), STATE)
-
-
-def write_plan(
-    data: h5py.Group,
-    object_index: NDArray[np.int64],
-    level_index: NDArray[np.int64],
-    levels: Sequence[float],
-    held_back: tuple[float, float],
-) -> None:
+def _create_columns(data: h5py.Group, plan: DatasetPlan) -> None:
+    level_index, object_index = plan.indices()
     data["frames_done"] = 0
-    data["level_index"], data["object_index"] = level_index, object_index
-    data["photons_requested"] = np.array(levels, float)[level_index]
-    data["split"] = split_objects(int(object_index.max()) + 1, held_back)[object_index]
-    data["split"].attrs["meaning"] = "0 training, 1 validation, 2 test"
-    for name, units in (("photons", "photons/pixel"), ("photons_errors", "photons/pixel"), ("time", "s")):
-        data.create_dataset(name, data=np.full(len(object_index), np.nan)).attrs["units"] = units
+    write_checked(data, "level_index", level_index)
+    write_checked(data, "object_index", object_index)
+    write_checked(data, "photons_requested", np.array(plan.levels, float)[level_index])
+    split = split_objects(plan.object_count, plan.held_back)[object_index]
+    write_checked(data, "split", split, meaning="0 training, 1 validation, 2 test")
+    for name, units in _UNITS.items():
+        create_stack(data, name, (plan.count,), np.float64)[...] = np.nan
+        data[name].attrs["units"] = units
+    create_stack(data, "camera_state", (plan.count, *plan.modality.exposure_axis), CAMERA_STATE)
 
 
-def _store_objects(data: h5py.Group, outline: Outline, objects: Objects, progress: Progress) -> None:
-    data.create_dataset("object_names", data=list(map(storable, objects.names)), dtype=h5py.string_dtype())
-    shape = (outline.frame_count, *outline.geometry.object_shape)
-    allocate_checked(data, "objects", shape, np.uint8, interpretation="image")
-    stored = CheckedStack(data, "objects")
-    per_level = outline.object_count * outline.repeats
-    for index, greys in enumerate(objects):
-        progress("Reading objects", index + 1, outline.object_count)
-        for repeat in range(outline.repeats):
-            stored[index * outline.repeats + repeat :: per_level] = greys
+def _store_objects(data: h5py.Group, plan: DatasetPlan, objects: Objects, progress: Progress) -> None:
+    names = [name.replace("\0", "").encode(errors="backslashreplace") for name in objects.names]
+    data.create_dataset("object_names", data=names, dtype=h5py.string_dtype())
+    like = plan.modality.stored_object(objects[0])
+    create_stack(data, "objects", (plan.count, *like.shape), like.dtype)
+    stored = CheckedStack.of(data, "objects")
+    places = np.argsort(plan.indices()[1], kind="stable").reshape(plan.object_count, -1)
+    for number, greys in enumerate(objects):
+        progress("Reading objects", number + 1, plan.object_count)
+        for index in places[number].tolist():
+            stored[index] = plan.modality.stored_object(greys)
+
+
+def _create_frames(data: h5py.Group, plan: DatasetPlan) -> None:
+    shape = (plan.count, *plan.modality.frames_shape)
+    compression = {"compression": "gzip", "compression_opts": 1} if plan.kept_share < 1 else {}
+    for name, array in plan.like.arrays.items():
+        chunks = plan.chunks if array.shape == shape[1:] else None
+        create_stack(data, name, (plan.count, *array.shape), array.dtype, chunks, **compression)
+    if plan.modality.exposure_axis and "mask" not in data:  # every sample is kept, which takes no room
+        create_stack(data, "mask", shape, np.bool_, (1, *shape[2:]), fillvalue=True)
+    frames = create_stack(data, "frames", shape, plan.dtype, plan.chunks, **compression)
+    frames.attrs.update(units=plan.units, interpretation="image")
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """The next measurement of a run."""
+
+    index: int
+    photons: float | None  # None: the light stays as it is
+    starts_level: bool
+    object_number: int
+    object_name: str
+    truth: NDArray[Any] | None  # as stored
 
 
 class Recorder:
@@ -158,55 +187,48 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         with reading(path):
             self._file = h5py.File(path, "r+")
+            self._entry = self._file["entry"]
+            self._levels, self._numbers, self._requested = (
+                read_checked(self._entry["data"][name])
+                for name in ("level_index", "object_index", "photons_requested")
+            )
         self._handle = path.open("r+b")
         self._synced_s = time.monotonic()
-        data = self._file["entry/data"]
-        self._frames, self._states = CheckedStack(data, "frames"), CheckedStack(data, "camera_state")
-        self._objects = CheckedStack(data, "objects") if "objects" in data else None
-        self._columns = [ItemWriter(data[name]) for name in ("photons", "photons_errors", "time")]
-        self._true_photons = self._file.get("entry/simulator/true_photons")
-        self._count = data["frames_done"]
-        self._levels, self._requested = data["level_index"][()], data["photons_requested"][()]
-        self._state: tuple[Reference, NDArray[np.void]] | None = None
+        self._stack = cache(partial(CheckedStack.of, self._entry))
+        self._count = self._entry["data/frames_done"]
+        self._level_starts = set(np.unique(self._levels, return_index=True)[1].tolist())
         self.frames_done = int(self._count[()])
-        self.frames_planned = len(self._frames)
+        self.frames_planned = len(self._levels)
 
-    @property
-    def next_level(self) -> float:
-        return float(self._requested[self.frames_done])
-
-    @property
-    def starts_level(self) -> bool:
-        return self.frames_done == 0 or bool(
-            self._levels[self.frames_done] != self._levels[self.frames_done - 1]
+    def next_slot(self) -> Slot:
+        index = self.frames_done
+        photons, number = float(self._requested[index]), int(self._numbers[index])
+        known = "data/objects" in self._entry
+        return Slot(
+            index,
+            None if math.isnan(photons) else photons,
+            index in self._level_starts,
+            number,
+            self._entry["data/object_names"].asstr()[number] if known else "",
+            self._stack("data/objects")[index] if known else None,
         )
 
-    def next_object(self) -> NDArray[np.uint8] | None:
-        return None if self._objects is None else self._objects[self.frames_done]
-
-    def add_frame(
-        self,
-        frame: NDArray[Any],
-        reference: Reference,
-        photons: float,
-        photons_error: float = math.nan,
-        true_photons: float | None = None,
-    ) -> None:
+    def add(self, capture: Capture) -> None:
         index = self.frames_done
-        if self.starts_level:
-            write_reference(self._file["entry/references"], self._levels[index], reference)
-        if self._state is None or self._state[0] is not reference:
-            self._state = reference, reference.state()
-        self._state[1]["photons"] = photons
-        self._frames[index] = frame
-        self._states[index] = self._state[1]
-        for column, value in zip(self._columns, (photons, photons_error, time.time()), strict=True):
-            column.write(index, value)
-        if true_photons is not None:
-            self._true_photons[index] = true_photons
+        if index in self._level_starts and "references" in self._entry:
+            self._write_references(self._levels[index], capture.conditions[0])
+        self._stack("data/frames").write_layers(index, capture.frames)
+        states = np.resize(
+            [camera_state(each) for each in capture.conditions], self._stack("data/camera_state").shape[1:]
+        )
+        numbers = dict(zip(_UNITS, (capture.photons, capture.photons_uncertainty, time.time()), strict=True))
+        for name, value in {"camera_state": states, **numbers, **capture.arrays}.items():
+            self._stack(f"data/{name}")[index] = value
+        if capture.true_photons is not None:
+            self._stack("simulator/true_photons")[index] = capture.true_photons
         if index + 1 == self.frames_planned:
-            self._file["entry/end_time"][()] = now().encode()
-        # The count is raised only once the frame is out of our hands.
+            self._entry["end_time"][()] = now().encode()
+        # The count is raised only once the frames are out of our hands.
         self._file.flush()
         self._count[()] = index + 1
         self._file.flush()
@@ -215,7 +237,31 @@ class Recorder:
             os.fsync(self._handle.fileno())
             self._synced_s = time.monotonic()
 
+    def _write_references(self, level: int, conditions: Conditions) -> None:
+        facts = json.dumps(conditions.facts).encode()
+        if len(facts) > _FACTS.itemsize:
+            raise LabError(f"The devices' settings take more than the {_FACTS.itemsize} bytes kept for them.")
+        for name, value in {"facts": facts.ljust(_FACTS.itemsize), **level_arrays(conditions)}.items():
+            self._stack(f"references/{name}")[level] = value
+
     def close(self) -> None:
         with self._handle:
             self._file.close()
             os.fsync(self._handle.fileno())
+
+
+def write_dataset(
+    output: Path,
+    plan: DatasetPlan,
+    captures: Iterable[Capture],
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """For measurements that exist already. The file appears only once it is whole."""
+    with atomic_output(output, overwrite) as scratch:
+        create_dataset(scratch, plan, progress)
+        with closing(Recorder(scratch)) as recorder:
+            for capture in captures:
+                recorder.add(capture)
+                progress(f"Storing {plan.modality.noun}s", recorder.frames_done, plan.count)
+    return output

@@ -1,36 +1,28 @@
 """A reconstruction's file. It carries the truth along, where known, so that it can be scored on its own."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.files import StrPath
-from labapp.storage.checked import CheckedStack, allocate_checked
+from labapp.files import StrPath, as_path, require_space, reserve_space
+from labapp.storage.checked import CheckedStack, create_stack, write_checked
 from labapp.storage.dataset import Dataset
-from labapp.storage.nexus import (
-    Origin,
-    StoredFile,
-    create_entry,
-    create_group,
-    read_json,
-    require_space,
-    reserve_space,
-    write_json,
-)
-from labapp.storage.recorder import MAX_FRAMES
-from labapp_recon.defocus.evidence import Evidence, FitJudge
-from labapp_recon.geometry import Geometry
-from labapp_recon.modulation import Modulation
+from labapp.storage.nexus import as_json, create_entry, create_group, file_kind
+from labapp.storage.stored import StoredFile
+from labapp_recon.errors import LabError
+from labapp_recon.measurement import Estimate, Evidence
 
-if TYPE_CHECKING:
-    from labapp.solving import Solved
-
-_EVIDENCE = np.dtype([(name, "<f8") for name in Evidence._fields])
+_IMAGES = ("phase", "amplitude", "phase_errors")
+_NOTES = np.dtype("S2048")
+_WHOLE_BYTES = 2**25  # a larger image is stored in chunks, so that a part can be read alone
+_CHUNKS = (512, 512, 3)
 
 
 @dataclass(frozen=True)
@@ -46,96 +38,158 @@ class Process:
     learned_from_dataset: bool = False  # then only the test objects are new to the model
 
 
-def create_result(path: Path, dataset: Dataset, process: Process, absorbing: bool) -> None:
-    geometry = dataset.geometry
-    count = len(dataset)
-    require_space(path, count * math.prod(geometry.object_shape) * (5 + 4 * absorbing))
-    with h5py.File(path, "w") as file:
-        entry = create_entry(
-            file, "result", "reconstruction", f"{process.method} of {dataset.path.name}", dataset.origin
+class Result(StoredFile):
+    """`phase` in radians, `amplitude`, `phase_errors` and `objects` are read when indexed, or are None."""
+
+    kind = "result"
+    counted_in = "reconstruction"
+
+    def _open(self) -> None:
+        super()._open()
+        self.process = self.record("process", Process)
+        self.images = {
+            name: self.stack(f"reconstruction/{name}")
+            for name in _IMAGES
+            if self.has(f"reconstruction/{name}")
+        }
+        self.phase, self.amplitude, self.phase_errors = map(self.images.get, _IMAGES)
+        self.image_shape = self.images[self.modality.quantity].shape[1:]
+        self.pitch_m = self.modality.object_pitch_m(self.image_shape)
+
+    @cached_property
+    def misfit(self) -> NDArray[np.float64]:
+        """Above 1, an estimate does not explain its frames. NaN: it could not be judged."""
+        return self.stack("reconstruction/misfit").column()
+
+    @cached_property
+    def flagged(self) -> NDArray[np.bool_]:
+        return self.stack("reconstruction/flagged").column(if_damaged=True)
+
+    @cached_property
+    def residual(self) -> NDArray[np.float64]:
+        return self.stack("reconstruction/residual").column()
+
+    def notes(self, *indices: int) -> list[str]:
+        """On the whole result, and on these measurements. Each is given once."""
+        own = [
+            self.stack("reconstruction/notes")[index].item()
+            for index in indices
+            if self.has("reconstruction/notes")
+        ]
+        lines = [
+            self.process.note,
+            *(line for text in own for line in text.decode(errors="ignore").split("\n")),
+        ]
+        return list(dict.fromkeys(filter(None, lines)))
+
+    def estimate(self, index: int, stride: int = 1) -> Estimate:
+        """Every `stride`th row and column."""
+        images: dict[str, Any] = {
+            name: stack[index, ::stride, ::stride] for name, stack in self.images.items()
+        }
+        return Estimate(
+            **images, notes=tuple(self.notes(index)), residual=self.residual[index], misfit=self.misfit[index]
         )
-        write_json(entry, "process", process)
-        dataset.file.copy("entry/instrument", entry)
-        data = create_group(entry, "data", "NXcollection")
-        for name in ("photons", "photons_errors", "photons_requested", "split", "object_index"):
-            data[name] = dataset.file["entry/data"][name][:count]
-        group = create_group(entry, "reconstruction", "NXdata", signal="phase", axes=[".", "y", "x"])
-        for name, side in zip("yx", geometry.object_shape, strict=True):
-            positions_um = (np.arange(side) - (side - 1) / 2) * geometry.object_pitch_m * 1e6
-            group.create_dataset(name, data=positions_um).attrs["units"] = "um"
-        group["frames_done"] = 0
-        group["evidence"] = np.zeros(count, _EVIDENCE)
-        group["misfit"] = np.full(count, np.nan)
-        group["flagged"] = np.zeros(count, bool)
-        shape = (count, *geometry.object_shape)
-        if dataset.has_objects:
-            allocate_checked(data, "objects", shape, np.uint8)
-        zero = "the unmodulated surround" if geometry.square_pixels else "arbitrary: the phase is relative"
-        allocate_checked(group, "phase", shape, np.float32, units="rad", interpretation="image", zero=zero)
-        if absorbing:
-            allocate_checked(group, "amplitude", shape, np.float32, interpretation="image")
-    reserve_space(path)
+
+    def parts(self) -> dict[str, Callable[[int], Any]]:
+        names = {stack.name for stack in self.images.values()}
+        return {name: stack.__getitem__ for name, stack in self.images.items()} | {
+            "object": self.reader_of(*self.stack_names("data")),
+            "fit": self.reader_of(*set(self.stack_names("reconstruction")) - names),
+        }
 
 
-def _stack(group: h5py.Group, name: str) -> CheckedStack | None:
-    return CheckedStack(group, name) if name in group else None
+def open_stored(file: StrPath) -> Dataset | Result:
+    return Dataset(file) if file_kind(as_path(file, "The file")) == "dataset" else Result(file)
+
+
+def _items(estimate: Estimate, evidence: Evidence) -> dict[str, NDArray[Any]]:
+    return {
+        **{name: np.asarray(value) for name, value in estimate.details.items()},
+        "evidence": np.array(tuple(evidence.values()), [(name, "<f8") for name in evidence]),
+        "misfit": np.array(estimate.misfit, np.float64),
+        "flagged": np.array(estimate.misfit > 1),
+        "residual": np.array(estimate.residual, np.float64),
+        "notes": np.array("\n".join(estimate.notes).encode(errors="backslashreplace"), _NOTES),
+        **estimate.images,
+    }
 
 
 class ResultWriter:
-    """Fills a file that `create_result` laid out, from where it stands."""
+    """The first estimate tells what the file must hold. It goes on with the same job's file."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = h5py.File(path, "r+")
-        self._group = group = self._file["entry/reconstruction"]
-        self._phase = CheckedStack(group, "phase")
-        self._amplitude = _stack(group, "amplitude")
-        self._objects = _stack(self._file["entry/data"], "objects")
-        self._evidence, self._count = group["evidence"], group["frames_done"]
-        self.frames_done = int(self._count[()])
+    def __init__(self, path: Path, dataset: Dataset, process: Process) -> None:
+        self._path, self._dataset, self._process = path, dataset, process
+        self._file: h5py.File | None = None
+        self.evidence: list[Evidence] = []  # of the estimates that an earlier run left
+        with suppress(LabError), Result(path) as begun:
+            if begun.file.attrs.get("job") == as_json(process):
+                rows = begun.stack("reconstruction/evidence")[:]
+                self.evidence = [dict(zip(rows.dtype.names or (), row, strict=True)) for row in rows.tolist()]
+        self._begun = bool(self.evidence)
 
-    def add(self, solved: "Solved", dataset: Dataset) -> None:
-        index = self.frames_done
-        self._phase[index] = solved.phase_rad
-        self._evidence[index] = tuple(solved.evidence)
-        if self._amplitude:
-            self._amplitude[index] = solved.amplitude
-        if self._objects:
-            self._objects[index] = dataset.object(index)
+    def add(self, index: int, estimate: Estimate, evidence: Evidence) -> None:
+        items = _items(estimate, evidence)
+        if self._file is None:
+            if not self._begun:
+                self._create(estimate, items)
+            self._file = h5py.File(self._path, "r+")
+            self._stack = cache(partial(CheckedStack.of, self._file["entry"]))
+            self._count = self._file["entry/reconstruction/frames_done"]
+            self._names = str(self._file["entry/reconstruction"].attrs["items"]).split()
+        if sorted(items) != self._names:
+            raise LabError(f"{self._process.method} gave other arrays for frame {index} than for the first.")
+        for name, item in items.items():
+            self._stack(f"reconstruction/{name}")[index] = item
+        if self._dataset.objects is not None:
+            self._stack("data/objects")[index] = self._dataset.object(index)
         self._file.flush()
-        self._count[()] = self.frames_done = index + 1
-
-    def judge(self) -> None:
-        """At the end, because faint frames are judged together."""
-        judge = FitJudge()
-        pairs = zip(self._evidence[()].tolist(), self._file["entry/data/photons"][()], strict=True)
-        misfits = np.array([judge.misfit(Evidence(*row), photons) for row, photons in pairs])
-        self._group["misfit"][:] = misfits
-        self._group["flagged"][:] = misfits > 1
+        self._count[()] = index + 1
 
     def close(self) -> None:
-        self._file.close()
+        if self._file is not None:
+            self._file.close()
 
+    def _create(self, first: Estimate, items: dict[str, NDArray[Any]]) -> None:
+        dataset, modality, count = self._dataset, self._dataset.modality, len(self._dataset)
+        object_bytes = 0 if dataset.objects is None else dataset.object(0).nbytes
+        require_space(self._path, count * (sum(item.nbytes for item in items.values()) + object_bytes))
+        with h5py.File(self._path, "w") as file:
+            title = f"{self._process.method} of {dataset.path.name}"
+            entry = create_entry(file, "result", title, dataset.origin, modality, dataset.instrument())
+            file.attrs["job"] = as_json(self._process)
+            write_checked(
+                entry,
+                "process",
+                as_json(replace(self._process, settings={**self._process.settings, **first.settings})),
+            )
+            data = create_group(entry, "data", "NXcollection")
+            for name in ("photons", "photons_errors"):
+                write_checked(data, name, dataset.stack(f"data/{name}").column())
+            for name in ("photons_requested", "split", "object_index"):
+                write_checked(data, name, dataset.read(f"data/{name}")[:count])
+            if dataset.objects is not None:
+                create_stack(data, "objects", dataset.objects.shape, dataset.objects.dtype)
+            group = create_group(
+                entry, "reconstruction", "NXdata", signal=modality.quantity, items=" ".join(sorted(items))
+            )
+            group["frames_done"] = 0
+            self._describe_axes(group, first.images[modality.quantity].shape)
+            for name, array in first.instrument.items():
+                write_checked(group, name, array)
+            for name, item in items.items():
+                chunks = _CHUNKS[: item.ndim] if item.nbytes > _WHOLE_BYTES else None
+                create_stack(group, name, (count, *item.shape), item.dtype, chunks)
+            for name, image in first.images.items():
+                group[name].attrs["interpretation"] = "image" if image.ndim == 2 else "rgb-image"
+            if first.phase is not None:
+                sign = "known" if first.phase_sign_known else "unknown"
+                zero = modality.phase_zero or "arbitrary: the phase is relative"
+                group["phase"].attrs.update(units="rad", zero=zero, sign=sign)
+        reserve_space(self._path)
 
-class Result(StoredFile):
-    """`phase`, `amplitude` and `objects` are read when indexed. Use it in a `with` block."""
-
-    def __init__(self, path: StrPath) -> None:
-        super().__init__(path, "result")
-
-    def _open_entry(self) -> None:
-        entry, reconstruction = self.file["entry"], self.file["entry/reconstruction"]
-        self.origin = read_json(entry, "origin", Origin)
-        self.process = read_json(entry, "process", Process)
-        self.geometry = read_json(entry, "instrument/geometry", Geometry)
-        self.modulation = read_json(entry, "instrument/modulation", Modulation)
-        count = min(int(reconstruction["frames_done"][()]), MAX_FRAMES)
-        self.phase = CheckedStack(reconstruction, "phase", count)
-        self.amplitude, self.objects = _stack(reconstruction, "amplitude"), _stack(entry["data"], "objects")
-        self.photons: NDArray[np.float64] = entry["data/photons"][:count]
-        self.photons_requested: NDArray[np.float64] = entry["data/photons_requested"][:count]
-        self.split: NDArray[np.uint8] = entry["data/split"][:count]
-        self.flagged: NDArray[np.bool_] = reconstruction["flagged"][:count]
-        self.misfit: NDArray[np.float64] = reconstruction["misfit"][:count]
-
-    def __len__(self) -> int:
-        return len(self.phase)
+    def _describe_axes(self, group: h5py.Group, shape: tuple[int, ...]) -> None:
+        if pitch_m := self._dataset.modality.object_pitch_m(shape):
+            group.attrs.update(pitch_m=pitch_m, axes=[".", "y", "x"])
+            for name, side in zip("yx", shape, strict=True):
+                write_checked(group, name, (np.arange(side) - (side - 1) / 2) * pitch_m * 1e6, units="um")

@@ -3,26 +3,26 @@
 import csv
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labapp.files import StrPath, atomic_output, check_output
+from labapp.files import atomic_output, check_output, name_of
 from labapp.formats.objects import open_objects
-from labapp.ptychography.datasets import Floats
+from labapp.jobs.requests.learning import Compare
+from labapp.jobs.requests.shared import MethodChoice
 from labapp_recon.errors import LabError
+from labapp_recon.methods import find_method
 from labapp_recon.metrics import scores
-from labapp_recon.progress import Progress, silent
-from labapp_recon.ptychography.options import BASELINES, DEEP_METHODS, PtychographyOptions
-from labapp_recon.ptychography.scan.apertures import ApertureScan, preset_scan
-from labapp_recon.ptychography.scan.forward import check_sampling, simulate_stack
+from labapp_recon.ptychography.scan.apertures import as_scan
+from labapp_recon.ptychography.scan.forward import Floats, check_sampling, simulate_stack
+from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FRACTIONS, NOISES = (0.005, 0.01, 0.02, 0.03, 0.05), (0.01, 0.02, 0.05, 0.1)
 FRACTION_WITH_NOISE = 0.1
 _FILES = ("table.md", "table.csv", "curves.png", "examples.png")
 
@@ -44,64 +44,57 @@ class Cell:
         return f"{100 * self.noise:g} % noise" if self.noise else f"{100 * self.fraction:g} % kept"
 
 
-def compare(
-    folder: StrPath,
-    *,
-    objects: StrPath,
-    scan: str | ApertureScan = "digits",
-    count: int | None = None,
-    methods: Sequence[str] = (*BASELINES, *DEEP_METHODS),
-    model: StrPath | None = None,
-    published: bool = False,
-    fractions: Sequence[float] = FRACTIONS,
-    noises: Sequence[float] = NOISES,
-    seed: int = 0,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> list[Cell]:
+def run(request: Compare) -> list[Cell]:
     """All methods get the same simulated stacks. The noisy ones keep a tenth of their samples."""
-    folder = Path(folder)
-    scan = preset_scan(scan) if isinstance(scan, str) else scan
-    cases = [(fraction, 0.0) for fraction in sorted(set(fractions))]
-    cases += [(FRACTION_WITH_NOISE, noise) for noise in sorted(set(noises) - {0})]
-    if not (cases and methods):
+    folder = Path(request.folder)
+    scan = as_scan(request.scan)
+    cases = [(fraction, 0.0) for fraction in sorted(set(request.fractions))]
+    cases += [(FRACTION_WITH_NOISE, noise) for noise in sorted(set(request.noises) - {0})]
+    if not (cases and request.methods):
         raise LabError("A comparison needs at least one method, and one fraction or noise level.")
     for case in cases:
         check_sampling(scan, *case)
-    deep = PtychographyOptions(model=Path(model) if model else None, published=published)
-    requests = [
-        replace(deep, method=name) if name in DEEP_METHODS else PtychographyOptions(name)
-        for name in dict.fromkeys(methods)
-    ]
-    images = open_objects(objects, scan.image_shape, count, seed)
-    from labapp_recon.ptychography.scan.methods import choose_scan_method
+    images = open_objects(request.objects, scan.image_shape, request.count, request.seed or 0)
 
-    solvers = [choose_scan_method(request, scan) for request in requests]
+    def simulated(
+        index: int, fraction: float, noise: float, rng: np.random.Generator
+    ) -> tuple[Floats, ScanMeasurement]:
+        truth = np.asarray(images[index] / 255, np.float32)
+        return truth, ScanMeasurement(scan, *simulate_stack(truth, scan, fraction, noise, rng), noise)
+
+    example, sample = simulated(0, *cases[0], np.random.default_rng(0))
+    solvers = {}
+    for method in (find_method(each, sample.modality) for each in request.methods):
+        trained: dict[str, Any] = (
+            {"model": request.model, "published": request.published} if method.weights else {}
+        )
+        solvers[method.name] = MethodChoice(method=method, **trained).solver([sample])
     folder.mkdir(exist_ok=True)
     for name in _FILES:
-        check_output(folder / name, overwrite, (objects, model))
+        check_output(folder / name, request.overwrite, (request.objects, request.model))
 
     cells = []
-    examples = list[Floats]()
-    for number, (fraction, noise) in enumerate(cases):
-        rows: dict[str, list[tuple[float, float, float]]] = {solver.name: [] for solver in solvers}
-        for index, rng in enumerate(np.random.default_rng(seed).spawn(len(images))):
-            truth = np.asarray(images[index] / 255, np.float32)
-            examples += [] if examples else [truth]
-            stack = simulate_stack(truth, scan, fraction, noise, rng)
-            for solver in solvers:
+    pictures = [example]
+    for number, case in enumerate(cases):
+        rows: dict[str, list[tuple[float, float, float]]] = {name: [] for name in solvers}
+        for index, rng in enumerate(np.random.default_rng(request.seed).spawn(len(images))):
+            truth, measurement = simulated(index, *case, rng)
+            for name, solver in solvers.items():
                 started_s = time.process_time()
-                image = np.abs(solver.solve(scan, *stack, noise).image)
+                image = solver.solve_one(measurement).images["amplitude"]
                 spent_s = time.process_time() - started_s
                 found = scores(image, truth, 1.0)
-                rows[solver.name].append((found["psnr_db"], found["ssim"], spent_s))
-                examples += [image] if index == 0 else []
-            progress("Comparing", number * len(images) + index + 1, len(cases) * len(images))
+                rows[name].append((found["psnr_db"], found["ssim"], spent_s))
+                pictures += [image] if index == 0 else []
+            request.progress("Comparing", number * len(images) + index + 1, len(cases) * len(images))
         for name, values in rows.items():
             psnr_db, ssim, cpu_s = np.mean(values, 0).tolist()
-            cells.append(Cell(name, fraction, noise, psnr_db, float(np.std(values, 0)[0]), ssim, cpu_s))
-    heading = f"SIMULATED: {len(images)} images of {Path(objects).name}" + ", published optimiser" * published
-    _write_report(folder, cells, heading, examples, overwrite)
+            cells.append(Cell(name, *case, psnr_db, float(np.std(values, 0)[0]), ssim, cpu_s))
+    heading = (
+        f"SIMULATED: {len(images)} images of {name_of(request.objects)}"
+        + ", published optimiser" * request.published
+    )
+    _write_report(folder, cells, heading, pictures, request.overwrite)
     return cells
 
 

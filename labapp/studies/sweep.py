@@ -1,14 +1,14 @@
 """The PLT-PhENN paper's comparison of losses and light levels, on any bench."""
 
-from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labapp.files import StrPath, atomic_output
+from labapp.files import atomic_output
 from labapp.jobs.examples import Source, absolute, open_examples
+from labapp.jobs.requests.learning import Sweep
 from labapp.parallel import map_in_order
 from labapp_recon.defocus.learning.recipe import Recipe
 from labapp_recon.errors import LabError
@@ -18,36 +18,26 @@ if TYPE_CHECKING:
     from labapp.studies.trial import Findings, Trial
     from labapp_recon.defocus.learning.examples import Examples
 
-DEFAULT_LOSSES = ("mse", "npcc", "relu1_2", "relu2_2", "relu3_3")
 PROBED_LAYER = "relu2_2"  # as in the paper
 _PROBED_OBJECTS = 5
 
 
-def sweep(
-    source: Source,
-    folder: StrPath,
-    losses: Sequence[str] = DEFAULT_LOSSES,
-    recipe: Recipe | None = None,
-    *,
-    vgg_weights: Sequence[StrPath] = (),
-    scheduler: str | None = None,
-    progress: Progress = silent,
-) -> Path:
-    """Trains one model for each loss and light level, and returns the report. Repeating resumes it."""
+def run(request: Sweep) -> Path:
     from labapp.studies.sweep_report import REPORT, write_report
     from labapp.studies.trial import plan_trial, run_trial
 
-    folder, models = Path(folder), Path(folder, "models")
+    folder, models = Path(request.folder), Path(request.folder, "models")
+    source, scheduler, progress = request.source, request.scheduler, request.progress
     if folder.exists() and not models.is_dir() and any(folder.iterdir()):
         raise LabError(f"{folder} holds other files than a sweep's. Name a new or empty folder.")
-    for path in vgg_weights:
+    for path in request.vgg_weights:
         if not any(name in Path(path).name.lower() for name in ("vgg16", "vgg19")):
             raise LabError(f"The name of {path} must hold vgg16 or vgg19, to say whose weights it has.")
     with open_examples(source) as examples:
         trials = [
-            plan_trial(loss, photons, recipe or Recipe(warm_up=0), vgg_weights)
+            plan_trial(loss, photons, request.recipe or Recipe(warm_up=0), request.vgg_weights)
             for photons in examples.levels
-            for loss in losses
+            for loss in request.losses
         ]
         if not trials:
             raise LabError("Name at least one loss.")

@@ -13,7 +13,7 @@ from labapp_recon.analysis.spectra import mean_spectrum_db
 from labapp_recon.defocus.learning.assessment import POLYNOMIAL_OBJECTS, fit_on_sample, raw_and_truth
 from labapp_recon.defocus.learning.examples import Examples
 from labapp_recon.defocus.learning.recipe import Recipe
-from labapp_recon.defocus.learning.trainer import completed, finish_model, train_network
+from labapp_recon.defocus.learning.trainer import completed, train_model
 from labapp_recon.defocus.model import Model, load_model
 from labapp_recon.defocus.networks.vgg import check_layer
 from labapp_recon.errors import LabError
@@ -64,11 +64,11 @@ def run_trial(trial: Trial, examples: Examples, folder: Path, progress: Progress
     if not model_path.exists():
         findings_path.unlink(missing_ok=True)
         checkpoint = checkpoint_path(model_path)
-        network, state = train_network(
-            examples, trial.recipe, checkpoint=checkpoint, vgg_weights=trial.vgg_weights, progress=progress
+        model = train_model(
+            examples, trial.recipe, checkpoint, vgg_weights=trial.vgg_weights, progress=progress
         )
         with atomic_output(model_path, overwrite=False) as scratch:
-            finish_model(network, state, examples, None, progress).save(scratch)
+            model.save(scratch)
         checkpoint.unlink(missing_ok=True)
     model = load_model(model_path)
     run = model.card.history[-1]

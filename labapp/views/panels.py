@@ -1,15 +1,21 @@
 """Pictures with their units and scales, for the window and for saved figures alike."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.storage.reference import Reference
-from labapp_recon.geometry import Geometry
+from labapp_recon.measurement import Estimate
+from labapp_recon.noise.conditions import Conditions
+
+if TYPE_CHECKING:
+    from labapp.modalities.base import Modality
+
+_NO_SIZE_M = 1e-3  # the pitch of a picture that has none
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +26,7 @@ class Panel:
     levels: tuple[float, float]
     pitch_m: float
     colour_map: str = "gray"
-    spatial: bool = True  # False for a spectrum, which has no length scale
+    spatial: bool = True  # False for a picture that has no length scale
 
     @property
     def size_mm(self) -> tuple[float, float]:
@@ -34,30 +40,54 @@ def robust_levels(image: NDArray[Any]) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def phase_panel(
-    title: str, phase_rad: NDArray[Any], geometry: Geometry, range_rad: float | None = None
+def image_panel(
+    modality: "Modality", title: str, quantity: str, image: NDArray[Any], to_scale: bool = True
 ) -> Panel:
-    levels = (0.0, range_rad) if range_rad else robust_levels(phase_rad)
-    return Panel(title, phase_rad, "phase (rad)", levels, geometry.object_pitch_m)
-
-
-def amplitude_panel(title: str, amplitude: NDArray[Any], geometry: Geometry) -> Panel:
-    return Panel(title, amplitude, "amplitude", robust_levels(amplitude), geometry.object_pitch_m)
-
-
-def frame_panel(counts: NDArray[Any], reference: Reference, geometry: Geometry) -> Panel:
-    if reference.noise is None:
-        return Panel("Frame", counts, "counts", robust_levels(counts), geometry.camera_pitch_m, "inferno")
-    photons = (counts.astype(np.float32) - reference.offset_counts) / np.float32(
-        reference.noise.counts_per_photon
-    )
+    """The modality's own quantity is shown over the range of its objects, if they have one."""
+    white = modality.white if to_scale and quantity == modality.quantity else None
+    relative = "" if modality.phase_zero else "relative "
+    units = {"phase": f"{relative}phase (rad)", "phase_errors": "phase error (rad)"}.get(quantity, quantity)
+    pitch_m = modality.object_pitch_m(image.shape)
+    shown = image.clip(0, 1) if image.ndim == 3 else image
     return Panel(
-        "Frame",
-        photons,
-        "photons per pixel",
-        (0.0, robust_levels(photons)[1]),
-        geometry.camera_pitch_m,
-        "inferno",
+        title,
+        shown,
+        units,
+        (0.0, white) if white else robust_levels(image),
+        pitch_m or _NO_SIZE_M,
+        spatial=bool(pitch_m),
+    )
+
+
+def truth_panel(modality: "Modality", stored_object: NDArray[Any]) -> Panel:
+    return image_panel(modality, "Object", modality.quantity, modality.truth(stored_object))
+
+
+def estimate_panels(modality: "Modality", method: str, estimate: Estimate) -> list[Panel]:
+    """The modality's own quantity comes first."""
+    images = sorted(estimate.images.items(), key=lambda item: item[0] != modality.quantity)
+    return [image_panel(modality, method, *each, to_scale=method != "approximant") for each in images]
+
+
+def frame_panel(counts: NDArray[Any], conditions: Conditions, pitch_m: float | None) -> Panel:
+    image, units, levels = counts, "counts", robust_levels(counts)
+    if conditions.noise is not None:
+        image = (counts.astype(np.float32) - conditions.offset_counts) / np.float32(
+            conditions.noise.counts_per_photon
+        )
+        units, levels = "photons per pixel", (0.0, robust_levels(image)[1])
+    return Panel("Frame", image, units, levels, pitch_m or _NO_SIZE_M, "inferno", spatial=bool(pitch_m))
+
+
+def mosaic_panel(amplitudes: NDArray[Any]) -> Panel:
+    """(frames, rows, columns) side by side, each scaled to its own brightest sample."""
+    count, rows, columns = amplitudes.shape
+    grid = math.ceil(math.sqrt(count))
+    tiles = np.zeros((grid * grid, rows + 2, columns + 2), np.float32)
+    tiles[:count, 1:-1, 1:-1] = amplitudes / (amplitudes.max((1, 2), keepdims=True).clip(1e-12))
+    mosaic = tiles.reshape(grid, grid, rows + 2, columns + 2).swapaxes(1, 2).reshape(grid * (rows + 2), -1)
+    return Panel(
+        "Frames", mosaic, "amplitude over the frame's peak", (0.0, 1.0), _NO_SIZE_M, "inferno", False
     )
 
 

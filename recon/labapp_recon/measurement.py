@@ -25,6 +25,9 @@ class Estimate:
     amplitude: Image | None = None
     phase_errors: Image | None = None  # one standard deviation
     details: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # stored beside the images
+    instrument: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # found of the optics; stored once
+    settings: Mapping[str, Any] = field(default_factory=dict)  # options as the method settled them, as JSON
+    phase_sign_known: bool = True
     notes: tuple[str, ...] = ()  # sentences for the user
     residual: float = math.nan  # sum (measured - modelled amplitude)^2 / sum measured^2, if the method knows
     misfit: float = math.nan  # above 1, it does not explain its frames. NaN: not judged
@@ -50,6 +53,10 @@ class Measurement(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
         """Of the object."""
+
+    def takes_shape(self, shape: tuple[int, ...]) -> bool:
+        """Whether an estimate may have this shape."""
+        return shape == self.shape
 
     @abstractmethod
     def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":

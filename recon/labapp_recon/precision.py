@@ -1,8 +1,12 @@
-"""Where bfloat16 pays."""
+"""Where to compute, and where bfloat16 pays."""
 
 from functools import cache
 
 import torch
+
+
+def compute_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @cache

@@ -76,7 +76,7 @@ def test_a_pattern_that_focuses_lowers_the_gain_for_itself_alone(small, tmp_path
     np.savez(tmp_path / "o.npz", images=np.uint8([radius2 * 0, zone_plate, radius2 * 0]))
     run = labapp.acquire(tmp_path / "a.h5", bench=small.bench, objects=tmp_path / "o.npz", photons=10, seed=0)
     with labapp.Dataset(run) as dataset:
-        gains = [dataset.reference(index).noise.em_gain for index in range(3)]
+        gains = [dataset.conditions(index)[0].noise.em_gain for index in range(3)]
         assert gains[0] == gains[2] == 54 > gains[1]
         assert dataset.frame(1).max() < 2**14 - 1
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import labapp
 from labapp.units import parse_levels, parse_quantity
+from tests.support import with_distance_error
 
 MISTAKES = {
     "acquire --objects missing -o new.h5": "missing does not exist",
@@ -116,3 +117,11 @@ def test_typed_values_give_a_number_or_a_clear_error(text):
             assert all(abs(value) < float("inf") for value in parse())
         except labapp.LabError as error:
             assert str(error).endswith(".")
+
+
+def test_the_fit_flag_tells_a_wrong_distance_from_the_right_one(small, cli, tmp_path):
+    run = labapp.acquire(
+        tmp_path / "run.h5", bench=small.bench, objects=small.objects, count=4, photons=1000, seed=0
+    )
+    assert "FLAGGED" not in cli("reconstruct", run, "-o", "right.h5").err
+    assert "4 FLAGGED" in cli("reconstruct", with_distance_error(run, 1.3), "-o", "wrong.h5").err

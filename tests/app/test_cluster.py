@@ -67,8 +67,8 @@ def test_a_worker_killed_in_mid_run_costs_nothing(small, tmp_path, cluster):
     for scheduler in (address, None):
         options = {"tile_px": 64, "fixed_leds": True, "iterations": 3, "overwrite": True}
         labapp.reconstruct(stack, tmp_path / "field.h5", scheduler=scheduler, **options)
-        with labapp.StackResult(tmp_path / "field.h5") as result:
-            fields.append(result.amplitude(0))
+        with labapp.Result(tmp_path / "field.h5") as result:
+            fields.append(result.amplitude[0])
     assert np.allclose(*fields, rtol=1e-3)
 
     stages, source = set(), labapp.Simulation(small.objects, bench=small.bench)

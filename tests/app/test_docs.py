@@ -11,10 +11,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL)[1], names)
+    for example in re.findall(r"```python
+(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL):
+        exec(example, names)
+    assert names["mine"].overall.pcc > 0.4
     assert names["scores"].pcc > 0.9 and names["phase_rad"].shape == (256, 256) and not names["doubtful"]
 
 

@@ -1,12 +1,16 @@
 """Files that released versions wrote must open whole, for good."""
 
+import shutil
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 import labapp
 from labapp.jobs.plan import RunPlan
+from labapp_recon.metrics import pcc
+from tests.support import damage
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 
@@ -44,3 +48,70 @@ def test_ptychography_files_open(tmp_path):
         20.64, abs=0.01
     )
     assert labapp.evaluate(again).overall.psnr_db > 20
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.h5")), ids=lambda path: path.name)
+def test_every_sample_opens_whole_and_stays_as_it_is(path, tmp_path):
+    before = path.read_bytes()
+    assert labapp.info(path)["frames"] and labapp.verify(path).damaged == {}
+    for suffix in (".png", ".csv", ".tif"):
+        assert labapp.export(path, tmp_path / f"out{suffix}").stat().st_size
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("dataset", "result", "options"),
+    [
+        ("bench-scan-1.h5", "bench-scan-result-1.h5", {}),
+        ("led-stack-1.h5", "led-result-1.h5", {"fixed_leds": True}),
+        ("hologram-1.h5", "hologram-result-1.h5", {"absorbing": True}),
+    ],
+)
+def test_an_old_dataset_gives_the_amplitude_that_it_gave(tmp_path, dataset, result, options):
+    again = labapp.reconstruct(SAMPLES / dataset, tmp_path / "result.h5", **options)
+    with labapp.Result(SAMPLES / result) as first, labapp.Result(again) as second:
+        assert pcc(first.amplitude[0], second.amplitude[0]) > 0.97 and not second.flagged.any()
+        assert first.amplitude[0].mean() == pytest.approx(second.amplitude[0].mean(), rel=0.02)
+    assert labapp.verify(again).damaged == {}
+
+
+@pytest.mark.parametrize(("name", "photons"), [("unfinished-run-1.h5", 100), ("unfinished-scan-1.h5", 30)])
+def test_an_unfinished_run_resumes(tmp_path, name, photons):
+    run = labapp.resume(shutil.copy(SAMPLES / name, tmp_path))
+    with labapp.Dataset(SAMPLES / name) as first, labapp.Dataset(run) as finished:
+        assert len(first) == 1 < len(finished) == finished.frames_planned
+        assert np.array_equal(first.measurement(0).frames, finished.measurement(0).frames)
+        assert finished.photons == pytest.approx(photons, rel=0.06)
+    assert labapp.verify(run).damaged == {}
+    assert labapp.evaluate(labapp.reconstruct(run, tmp_path / "result.h5")).overall.pcc > 0.7
+
+
+@pytest.mark.parametrize(("name", "part"), [("dataset-1.h5", "photons"), ("bench-scan-1.h5", "camera_state")])
+def test_an_old_files_damage_is_still_found(tmp_path, name, part):
+    assert list(labapp.verify(damage(SAMPLES / name, tmp_path, f"entry/data/{part}", 0)).damaged) == [0]
+
+
+def test_a_generator_serves(tmp_path):
+    run = labapp.simulate(tmp_path / "run.h5", scan=labapp.ApertureScan(16, 5.0), count=1, seed=0)
+    result = labapp.reconstruct(run, tmp_path / "result.h5", model=SAMPLES / "generator-1.safetensors")
+    assert labapp.evaluate(result).overall.pcc > 0.95
+
+
+def test_checkpoints_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr("labapp_recon.defocus.networks.architecture._DEFAULT_WIDTHS", {"plt-phenn": (8,)})
+    steps = []
+
+    def progress(stage, done, total):
+        steps.extend([done] * (stage == "Training"))
+
+    for name in ("model-1.checkpoint", "generator-1.checkpoint"):
+        shutil.copy(SAMPLES / name, tmp_path)
+    labapp.train(
+        SAMPLES / "dataset-1.h5", tmp_path / "model-1", labapp.Recipe(loss="mse", steps=8), progress=progress
+    )
+    recipe, scan = (
+        labapp.GeneratorRecipe("dcgan", latents=4, steps=40, batch_size=8),
+        labapp.ApertureScan(16, 5.0),
+    )
+    labapp.train_generator(tmp_path / "generator-1", recipe, objects="builtin", scan=scan, progress=progress)
+    assert steps == [*range(5, 9), *range(30, 41)]

@@ -130,4 +130,4 @@ def test_real_microscope_tiffs(test_data, cli):
     assert cli("import", folder / "P1_T0.tif", *optics, "-o", "one.h5").status == 0
     with labapp.Dataset("one.h5") as dataset:
         assert (len(dataset), dataset.frame(0).mean()) == (1, pytest.approx(8882.5, abs=0.05))
-        assert dataset.geometry.camera_pitch_m == pytest.approx(5.2304e-6, rel=1e-4)
+        assert dataset.modality.geometry.camera_pitch_m == pytest.approx(5.2304e-6, rel=1e-4)

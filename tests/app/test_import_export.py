@@ -21,13 +21,13 @@ def test_exported_frames_come_back_with_their_gain_their_light_and_their_mark(sm
     with labapp.Dataset(small.run) as first, labapp.Dataset(again) as second:
         assert np.array_equal(first.frame(20), second.frame(20))
         assert second.photons == pytest.approx(first.photons, rel=0.1)
-        assert second.reference(20).noise == first.reference(20).noise
+        assert second.conditions(20)[0].noise == first.conditions(20)[0].noise
         assert str(second.origin) == str(first.origin) and "SIMULATED" in str(second.origin)
 
 
 def test_frames_in_photons_reconstruct_like_the_counts_they_came_from(small, tmp_path):
     with labapp.Dataset(small.run) as dataset:
-        dark = dataset.reference(0).dark_frames.mean()
+        dark = dataset.stack("references/dark_frames")[0].mean()
         np.save(
             tmp_path / "photons.npy", np.float32([(dataset.frame(index) - dark) / 54 for index in range(2)])
         )

@@ -121,6 +121,6 @@ def test_a_sweep_reports_and_resumes(small, tmp_path, vgg_file, monkeypatch):
 def test_mixed_light_levels_are_learned_with_the_statistics_that_a_lone_frame_gets(
     small, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("labapp_recon.training.loop._BATCHES_BEFORE_FREEZING", 3)
+    monkeypatch.setattr("labapp_recon.defocus.learning.descent._BATCHES_BEFORE_FREEZING", 3)
     weights = load_file(labapp.train(small.run, tmp_path / "model", Recipe(loss="mse", steps=6)))
     assert {int(value) for name, value in weights.items() if name.endswith("num_batches_tracked")} == {3}

@@ -52,8 +52,8 @@ def test_a_changed_geometry_is_noticed(small, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(small, tmp_path):
     with h5py.File(shutil.copy(small.run, tmp_path / "run.h5"), "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(labapp.LabError, match="dataset format 2; this labapp reads 1"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(labapp.LabError, match="dataset format 3; this labapp reads 1 to 2"):
         labapp.info(tmp_path / "run.h5")
 
 

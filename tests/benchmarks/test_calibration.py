@@ -6,10 +6,10 @@ import h5py
 import numpy as np
 import pytest
 
+from labapp import acquire, calibrate
+from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import true_bench
-from labapp.jobs.acquire import acquire
-from labapp.jobs.calibrate import calibrate, load_calibration
 from tests.calibration.support import LEVELS, geometry_errors, slm_errors
 
 pytestmark = pytest.mark.benchmark

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import labapp
+from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import true_bench
-from labapp.jobs.calibrate import load_calibration
 
 pytestmark = pytest.mark.benchmark
 

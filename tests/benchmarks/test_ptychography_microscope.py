@@ -14,8 +14,8 @@ from scipy import fft
 
 import labapp
 from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.options import EpryOptions
 from labapp_recon.ptychography.microscope.tiles import spans
-from labapp_recon.ptychography.options import PtychographyOptions
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,
@@ -68,7 +68,7 @@ def test_against_ptylab(tmp_path, defocus_m, photons):
         image, spent_s = peer_result(tmp_path / "stack.hdf5", name)
         theirs[name] = np.nan_to_num(error_in_band(image, truth), nan=1), spent_s
     started_s = time.process_time()
-    solver = FieldSolver(lambda region: amplitudes[:, *region], scope, PtychographyOptions())
+    solver = FieldSolver(lambda region: amplitudes[:, *region], scope, EpryOptions())
     image = np.concatenate([strip for _, strip in solver.strips()])
     ours = error_in_band(image, truth), time.process_time() - started_s
     for name, (error, spent_s) in (theirs | {"epry": ours}).items():
@@ -99,7 +99,7 @@ print(time.process_time(), *(line.split()[1] for line in open("/proc/self/status
     cpu_s, peak_kb = map(float, ran.stdout.split())
     for name in ("stack.tif", "run.h5"):
         (tmp_path / name).unlink()
-    with labapp.StackResult(tmp_path / "result.h5") as result:
+    with labapp.Result(tmp_path / "result.h5") as result:
         image = result.amplitude(0, 2) * np.exp(1j * result.phase(0, 2))
     errors = image / truth[::2, ::2]
     steps = abs(np.diff(errors, axis=1)).mean(0)  # a seam is a column at which the error jumps

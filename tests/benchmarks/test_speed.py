@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import labapp
+from labapp.modalities.defocus import Defocus
 from labapp.storage.nexus import Origin
-from labapp.storage.recorder import Outline, Recorder, create_dataset
-from labapp.storage.reference import Reference
+from labapp.storage.recorder import Capture, DatasetPlan, Recorder, create_dataset
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import STANDARD_GEOMETRY, plane_wave_geometry
 from labapp_recon.modulation import Modulation
@@ -109,7 +109,8 @@ def test_propagating_on_one_grid(side):
 
 def test_recording_against_bare_h5py(tmp_path):
     count, path = 300, tmp_path / "run.h5"
-    frame, reference = np.random.default_rng(0).integers(0, 2**14, (1002, 1004), np.uint16), Reference(None)
+    frame = np.random.default_rng(0).integers(0, 2**14, (1002, 1004), np.uint16)
+    capture = Capture(frame[None], photons=1.1)
 
     def bare(progress):
         with h5py.File(path, "x") as file:
@@ -125,11 +126,15 @@ def test_recording_against_bare_h5py(tmp_path):
                 file.flush()
 
     def ours(progress):
-        create_dataset(path, Outline(Origin("acquired"), "", STANDARD_GEOMETRY, Modulation(), count), silent)
+        create_dataset(
+            path,
+            DatasetPlan(Origin("acquired"), "", Defocus(STANDARD_GEOMETRY, Modulation()), capture, count),
+            silent,
+        )
         with closing(Recorder(path)) as recorder:
             for index in range(count):
                 progress("Recording", index, count)
-                recorder.add_frame(frame, reference, 1.1)
+                recorder.add(capture)
 
     times_s = {bare: [], ours: []}
     for job in [bare, ours] * 5:

@@ -8,10 +8,9 @@ import pytest
 import tifffile
 from typer.testing import CliRunner
 
-from labapp import benches
+from labapp import acquire, benches, calibrate
+from labapp.bench.calibrations import calibration_for, load_calibration
 from labapp.cli.app import app
-from labapp.jobs.acquire import acquire
-from labapp.jobs.calibrate import calibrate, calibration_for, load_calibration
 from labapp_calibration.record import Calibration
 from labapp_calibration.report import report_html
 from labapp_recon.errors import CancelledError, LabError

@@ -81,7 +81,9 @@ def test_the_model_predicts_the_bare_beam_to_within_its_noise(config, record):
 
 def test_each_level_says_how_it_was_found(config, record):
     with opened(config) as (session, _):
-        assert "below the meter's floor" in LightControl(session.bench, record).hold(1.1).origin
+        assert (
+            "below the meter's floor" in LightControl(session.bench, record).hold(1.1).facts["level_origin"]
+        )
 
 
 def test_no_calibration_states_no_photon_count(config):

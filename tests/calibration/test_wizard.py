@@ -6,9 +6,9 @@ import pytest
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QDialog, QFileDialog
 
+from labapp.bench.calibrations import calibration_for, load_calibration
 from labapp.benches import simulator_of, true_bench
 from labapp.gui.wizard import CalibrationWizard, dialog
-from labapp.jobs.calibrate import calibration_for, load_calibration
 from labapp_drivers.operator import Action
 from tests.calibration.support import assert_accurate, bench_config
 

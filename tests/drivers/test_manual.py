@@ -10,9 +10,9 @@ from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtWidgets import QApplication, QLabel
 
 from labapp.bench.answers import parse_answer
+from labapp.bench.terminal_operator import TerminalOperator
 from labapp.bench_file import parse_bench, preset_text
 from labapp.benches import open_bench, simulator_of
-from labapp.cli.operator import TerminalOperator
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
 from labapp_drivers import manual
 from labapp_drivers.conformance import assert_conforms

@@ -4,9 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
+from labapp import acquire
 from labapp.bench_file import parse_bench
 from labapp.benches import open_bench
-from labapp.jobs.acquire import acquire
 from tests.drivers.small_bench import small_bench, small_bench_text
 from tests.drivers.support import set_level
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from labapp.benches import open_bench, simulator_of
+from labapp.plugins import Context, Driver, assert_conforms
 from labapp_drivers.clock import SimulatedClock
-from labapp_drivers.conformance import assert_conforms
-from labapp_drivers.registry import Context, Driver, find_driver
+from labapp_drivers.registry import find_driver
 from labapp_drivers.simulated.protocol_labsim import Cable
 from labapp_recon.errors import LabError
 from tests.drivers.support import bench_with

@@ -153,8 +153,7 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
     user.wait(lambda: not review.loading.busy)
     assert [compared.method for compared in review.shown.compared] == ["plt-phenn", "poisson-tv"]
     assert (
-        review.shown.photons == pytest.approx(100, rel=0.02)
-        and review.shown.compared[1].figures["pcc"] > 0.95
+        review.shown.photons == pytest.approx(100, rel=0.02) and review.shown.compared[1].scores["pcc"] > 0.95
     )
     leader, follower = review.grid.views["1"].picture.view, review.grid.views["5"].picture.view
     leader.scaleBy((0.25, 0.25))
@@ -231,7 +230,7 @@ def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):
     user.run(review, review.importer.go)
     assert review.importer.isVisible() and "the bench's camera has 1002" in review.importer.heading.text()
     review.importer.on_bench.setChecked(False)
-    user.type(review.importer.distance, 2)
+    user.type(review.importer.distance, "2 mm")
     user.run(review, review.importer.go)
     user.wait(lambda: review.shown)
     assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)

@@ -54,7 +54,7 @@ def test_a_ptylab_file_is_opened_and_reconstructed(user, tmp_path):
     assert "Reconstruct all" in review.figures.text()
     assert "Saved" in user.run(review)
     user.wait(lambda: review.shown and review.shown.kind == "result")
-    assert [compared.panel.units for compared in review.shown.compared] == [
+    assert [panel.units for panel in review.shown.compared[0].panels] == [
         "amplitude",
         "relative phase (rad)",
     ]

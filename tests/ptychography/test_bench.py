@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 
 import labapp
+from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench, simulator_of, true_bench
-from labapp.jobs.calibrate import load_calibration
-from labapp.jobs.live import picture_of
-from labapp.ptychography.exposing import ScanExposer, simulated_specimen
+from labapp.jobs.requests.shared import MethodChoice
+from labapp.modalities.aperture_scan import Scan
+from labapp.modalities.aperture_scan_bench import simulated_specimen
+from labapp.storage.recorder import Slot
 from labapp_calibration.steps.catalogue import run_step, starting_record, step_named
 from labapp_calibration.steps.session import Session
 from labapp_drivers.operator import Action
-from labapp_recon.defocus.evidence import FitJudge
+from labapp_recon.metrics import pcc
 from labapp_recon.patterns import pattern
-from labapp_recon.ptychography.options import PtychographyOptions
 from labapp_recon.ptychography.scan.relay import Relay
 from tests.ptychography.scan_bench import scan_bench_text
 
@@ -48,7 +49,7 @@ def test_the_calibration_finds_the_truth(scan_bench):
 def test_a_digit_is_scanned_and_recovered(cli, scan_bench, digits):
     on_bench = ["--bench", scan_bench["bench"], "--calibration", scan_bench["calibration"], "--seed", 1]
     ran = cli("acquire", *on_bench, "--objects", digits, "--count", 1, "--photons", 10, "-o", "run.h5")
-    assert ran.status == 0 and "1 stacks, SIMULATED" in ran.err
+    assert ran.status == 0 and "1 stack of 49 frames of 160 x 160, SIMULATED" in ran.err
     with h5py.File("run.h5") as file:
         data, true_photons = file["entry/data"], file["entry/simulator/true_photons"][0]
         assert data["frames"].shape == data["mask"].shape == (1, 49, 160, 160)
@@ -66,22 +67,20 @@ def test_the_picture_sharpens_and_the_camera_is_never_overexposed(scan_bench):
     config, truth = load_bench(scan_bench["bench"]), pattern(1, (56, 56), 0) / 255
     with open_bench(config, seed=0) as bench:
         scene = simulator_of(bench).scene
-        scene.place_sample(truth)
-        exposer = ScanExposer(bench, config, load_calibration(scan_bench["calibration"]))
-        shots = list(exposer.scan(100.0, np.rint(truth * 255).astype(np.uint8)))
-    first, last = (picture_of(shot, PtychographyOptions(), FitJudge()) for shot in (shots[0], shots[-1]))
-    assert first.pcc + 0.02 < last.pcc > 0.95 and last.misfit < 1
-    assert max(shot.reference.em_gain_setting for shot in shots) > 1
+        exposer = Scan.exposer(bench, config, load_calibration(scan_bench["calibration"]))
+        exposures = list(exposer.measure(Slot(0, 100.0, True, 0, "", truth), lambda *key: None))
+    stacks = exposures[0].measurement(), exposures[-1].measurement()
+    first, last = (MethodChoice().solver([stack]).solve_one(stack) for stack in stacks)
+    assert pcc(first.amplitude, truth) + 0.02 < pcc(last.amplitude, truth) > 0.95 and last.misfit < 1
+    assert max(each.conditions.em_gain_setting for each in exposures) > 1
     assert 0 < scene.worst_overexposure < 1
 
 
 def test_a_specimens_phase_has_the_right_sign(scan_bench, tmp_path):
     labapp.acquire(tmp_path / "run.h5", objects="specimen", photons=300, seed=0, **scan_bench)
-    with labapp.StackResult(
-        labapp.reconstruct(tmp_path / "run.h5", tmp_path / "r.h5", method="epry")
-    ) as result:
+    with labapp.Result(labapp.reconstruct(tmp_path / "run.h5", tmp_path / "r.h5", method="epry")) as result:
         found, true = (
-            phase[6:-6, 6:-6].ravel() for phase in (result.phase(0), np.angle(simulated_specimen(56, 0)))
+            phase[6:-6, 6:-6].ravel() for phase in (result.phase[0], np.angle(simulated_specimen(56, 0)))
         )
     assert np.corrcoef(found, true)[0, 1] > 0.7
 
@@ -96,14 +95,14 @@ def test_a_scan_that_was_cut_off_is_resumed(scan_bench, digits, tmp_path):
 
     with pytest.raises(labapp.CancelledError):
         labapp.acquire(tmp_path / "run.h5", photons=10, progress=progress, **request)
-    with labapp.StackDataset(tmp_path / "run.h5") as run:
+    with labapp.Dataset(tmp_path / "run.h5") as run:
         assert len(run) == 1
-        first = list(run.stack(0))
+        first = run.frame(0)
     with pytest.raises(labapp.LabError, match="other objects"):
         labapp.resume(tmp_path / "run.h5", objects="builtin")
-    with labapp.StackDataset(labapp.resume(tmp_path / "run.h5", objects=digits)) as run:
+    with labapp.Dataset(labapp.resume(tmp_path / "run.h5", objects=digits)) as run:
         assert run.photons == pytest.approx([10, 10], rel=0.06)
-        np.testing.assert_array_equal(list(run.stack(0)), first)
+        np.testing.assert_array_equal(run.frame(0), first)
 
 
 def test_a_forgotten_holder_is_named(scan_bench):

@@ -20,11 +20,11 @@ MISTAKES = {
     "simulate --grid 1000 -o new.h5": "one stack may hold",
     "simulate --mask run.h5 -o new.h5": "cannot be read",
     "simulate -o run.h5": "already exists",
-    "reconstruct run.h5 --method poisson-tv -o new.h5": "not a method for ptychography",
+    "reconstruct run.h5 --method poisson-tv -o new.h5": "not a method for aperture-scan",
     "reconstruct run.h5 --method deep-ptych -o new.h5": "draws 56 x 56 grey images, but these are 16 x 16",
-    "reconstruct run.h5 --method iera --published -o new.h5": "apply only to deep-ptych",
-    "reconstruct run.h5 --tile 128 -o new.h5": "only to LED-array",
-    "reconstruct run.h5 --absorbing -o new.h5": "for defocused frames",
+    "reconstruct run.h5 --method iera --published -o new.h5": "applies only to deep-ptych",
+    "reconstruct run.h5 --tile 128 -o new.h5": "is not for aperture-scan",
+    "reconstruct run.h5 --absorbing -o new.h5": "is not for aperture-scan",
     "reconstruct run.h5 --model run.h5 -o new.h5": "not a labapp generator",
     "evaluate run.h5": "Run `labapp reconstruct`",
     "export run.h5 -o new.hdf5": "discarded samples",
@@ -34,7 +34,7 @@ MISTAKES = {
     "train --objects builtin --latents 9 -o new": "--latents does not apply",
     "train run.h5 -o new": "too few objects",
     "compare --objects builtin --fractions 0,01 -o new": "with a decimal point",
-    "compare --objects builtin --methods magic -o new": "not a method",
+    "compare --objects builtin --methods magic -o new": "Unknown method",
 }
 SMALL = labapp.ApertureScan(16, 6.0, grid=5)
 
@@ -48,7 +48,7 @@ def test_mistakes_are_named_and_leave_nothing(cli, tmp_path, command, cause):
 
 
 def test_a_ptychographic_method_is_refused_for_defocused_frames(cli, small):
-    assert "is for ptychography" in cli("reconstruct", small.run, "--method", "epry", "-o", "new.h5").err
+    assert "not a method for defocus" in cli("reconstruct", small.run, "--method", "epry", "-o", "new.h5").err
 
 
 def test_from_digits_to_scores(cli, digits):
@@ -89,10 +89,10 @@ def test_the_truth_is_never_read(cli):
     with h5py.File("run.h5", "r+") as file:
         del file["entry/data/objects"]
     with (
-        labapp.StackResult("with.h5") as one,
-        labapp.StackResult(labapp.reconstruct("run.h5", "without.h5")) as other,
+        labapp.Result("with.h5") as one,
+        labapp.Result(labapp.reconstruct("run.h5", "without.h5")) as other,
     ):
-        np.testing.assert_array_equal(one.amplitude(0), other.amplitude(0))
+        np.testing.assert_array_equal(one.amplitude[0], other.amplitude[0])
 
 
 def test_colours_keep_their_order(cli):
@@ -121,10 +121,8 @@ def test_a_mask_of_ones_own(cli):
     allowed = np.zeros((25, 1, 1), bool)
     allowed[10:15] = True
     np.save("mask.npy", allowed)
-    with labapp.StackDataset(
-        labapp.simulate("run.h5", scan=SMALL, count=1, fraction=0.5, mask="mask.npy")
-    ) as run:
-        mask = run.scanned(0)[1]
+    with labapp.Dataset(labapp.simulate("run.h5", scan=SMALL, count=1, fraction=0.5, mask="mask.npy")) as run:
+        mask = run.measurement(0).mask[0]
     assert mask.sum() == mask[10:15].sum() == 5 * 16 * 16 // 2
 
 
@@ -158,7 +156,7 @@ def test_a_stopped_reconstruction_goes_on(cli):
 def test_an_image_that_the_generator_cannot_draw_is_flagged(cli):
     np.savez("white.npz", images=np.full((1, 56, 56), 200, np.uint8))
     labapp.simulate("run.h5", objects="white.npz", fraction=0.01)
-    assert "1 do not explain" in cli("reconstruct", "run.h5", "--method", "deep-ptych", "-o", "result.h5").err
+    assert "1 FLAGGED" in cli("reconstruct", "run.h5", "--method", "deep-ptych", "-o", "result.h5").err
 
 
 def test_damage_is_found(cli):

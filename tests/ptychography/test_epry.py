@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.options import LED_AXES, EpryOptions
 from labapp_recon.ptychography.microscope.tiles import OVERLAP_PX, spans, stitched
-from labapp_recon.ptychography.options import LED_AXES, PtychographyOptions
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,
@@ -26,9 +26,7 @@ TRUTH, SCOPE = specimen((192, 256), grain_px=5), microscope(SHAPE)
 
 
 def solved(amplitudes, scope=SCOPE, **options):
-    solver = FieldSolver(
-        lambda region: amplitudes[:, *region], scope, PtychographyOptions(upsampling=4, **options)
-    )
+    solver = FieldSolver(lambda region: amplitudes[:, *region], scope, EpryOptions(upsampling=4, **options))
     return solver, np.concatenate([strip for _, strip in solver.strips()])
 
 

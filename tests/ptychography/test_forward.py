@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from labapp_recon.ptychography.scan.apertures import PRESETS, ApertureScan
 from labapp_recon.ptychography.scan.forward import SampledModel, colours_first, simulate_stack
-from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 scans = st.builds(
     ApertureScan,
@@ -78,17 +77,3 @@ def test_noise_and_share_kept():
     assert (mask[..., 0] != mask[..., 1]).any()
     assert amplitudes[mask].std() == pytest.approx(0.1, rel=0.02)
     assert not amplitudes[~mask].any()
-
-
-@given(scans)
-def test_the_misfits_gradient_is_its_slope(scan):
-    rng = np.random.default_rng(2)
-    measurement = ScanMeasurement(
-        scan, *simulate_stack(rng.random(scan.image_shape, np.float32), scan, 0.3, 0.01, rng)
-    )
-    image = rng.random((scan.channels, scan.side_px, scan.side_px), np.float32) * 2
-    weights = rng.random(len(measurement.values), np.float32)
-    gradient = measurement.misfit(image, weights)[1]
-    step = 0.01 * gradient / (np.linalg.norm(gradient) + 1e-12)
-    change = measurement.misfit(image + step, weights)[0] - measurement.misfit(image - step, weights)[0]
-    assert change == pytest.approx(2 * np.vdot(gradient, step), rel=0.05, abs=1e-5)

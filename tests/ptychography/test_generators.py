@@ -6,10 +6,13 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import labapp
-from labapp_recon.ptychography.generators.generator import SHIPPED_PATH, load_generator
+from labapp_recon.ptychography.generators.generator import load_generator
 from labapp_recon.ptychography.generators.progressive import ProgressiveGan
 from labapp_recon.ptychography.generators.recipe import Blueprint
+from labapp_recon.solver import shipped_path
+from tests.support import stop_at
 
+SHIPPED_PATH = shipped_path("digits-vae")
 SMALL = labapp.ApertureScan(16, 6.0, grid=3)
 
 
@@ -60,21 +63,33 @@ def test_growth_fades_each_size_in_without_a_jump():
 def test_a_stopped_training_goes_on_and_refuses_other_settings(tmp_path, bars):
     steps = []
 
-    def train(recipe, stop_at=None):
+    def train(recipe, stop=None):
         def progress(stage, done, total):
             if stage == "Training":
                 steps.append(done)
-                if done == stop_at:
+                if done == stop:
                     raise labapp.CancelledError
 
         labapp.train_generator(tmp_path / "g", recipe, objects=bars, scan=SMALL, progress=progress)
 
     with pytest.raises(labapp.CancelledError):
-        train(labapp.GeneratorRecipe(steps=5, batch_size=2), stop_at=3)
+        train(labapp.GeneratorRecipe(steps=5, batch_size=2), stop=3)
     with pytest.raises(labapp.LabError, match="other settings"):
         train(labapp.GeneratorRecipe(steps=6, batch_size=2))
     train(labapp.GeneratorRecipe(steps=5, batch_size=2))
     assert steps == [0, 1, 2, 3, 3, 4, 5]
+
+
+@pytest.mark.parametrize("kind", ["vae", "dcgan", "progressive-gan"])
+def test_a_resumed_generator_equals_an_unbroken_one(tmp_path, bars, kind):
+    def train(name, **options):
+        recipe = labapp.GeneratorRecipe(kind, latents=4, steps=6, batch_size=2)
+        return load_file(labapp.train_generator(tmp_path / name, recipe, objects=bars, scan=SMALL, **options))
+
+    with pytest.raises(labapp.CancelledError):
+        train("cut", progress=stop_at("Training", 3, labapp.CancelledError))
+    resumed = train("cut")
+    assert all(torch.equal(resumed[name], value) for name, value in train("whole").items())
 
 
 def test_the_polynomial_undoes_a_grey_scale_error(cli, digits):

@@ -37,9 +37,9 @@ def error_after(cli, *importing):
     for command in (("import", *importing, "-o", "run.h5"), ("reconstruct", "run.h5", "-o", "result.h5")):
         ran = cli(*command, "--overwrite")
         assert ran.status == 0, ran.err
-    with labapp.StackResult("result.h5") as result:
+    with labapp.Result("result.h5") as result:
         assert result.pitch_m == pytest.approx(PIXEL_M / 2)
-        return field_error(result.amplitude(0) * np.exp(1j * result.phase(0)), TRUTH)
+        return field_error(result.amplitude[0] * np.exp(1j * result.phase[0]), TRUTH)
 
 
 def test_a_ptylab_file_goes_in_and_out_unchanged(cli):
@@ -168,9 +168,9 @@ def test_the_blood_smear(cli, test_data):
         ).status
         == 0
     )
-    with labapp.StackResult(labapp.reconstruct("run.h5", "result.h5")) as result:
-        amplitude, phase_rad = result.amplitude(0), result.phase(0)
-        assert result.residual[0] <= 0.016 and not result.process.note
+    with labapp.Result(labapp.reconstruct("run.h5", "result.h5")) as result:
+        amplitude, phase_rad = result.amplitude[0], result.phase[0]
+        assert result.residual[0] <= 0.016 and not result.notes(0)
     assert amplitude.shape == (512, 512)
     cells = (amplitude > np.quantile(amplitude, 0.15)) & (amplitude < np.quantile(amplitude, 0.5))
     gaps = amplitude > np.quantile(amplitude, 0.85)

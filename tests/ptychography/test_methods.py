@@ -3,10 +3,10 @@ import pytest
 
 from labapp.formats.objects import open_objects
 from labapp_recon.metrics import psnr_db
-from labapp_recon.ptychography.options import PtychographyOptions
 from labapp_recon.ptychography.scan.apertures import PRESETS, ApertureScan
 from labapp_recon.ptychography.scan.forward import SampledModel, simulate_stack
-from labapp_recon.ptychography.scan.methods import choose_scan_method
+from labapp_recon.ptychography.scan.measurement import ScanMeasurement
+from labapp_recon.solver import choose_solver
 from tests.ptychography.led_stacks import field_error, specimen
 
 SCAN = PRESETS["digits"]
@@ -17,9 +17,14 @@ def seven(digits):
     return open_objects(digits, SCAN.image_shape)[0] / np.float32(255)
 
 
+def solved(method, *stack, **options):
+    measurement = ScanMeasurement(*stack)
+    return choose_solver(method, options, [measurement]).solve_one(measurement)
+
+
 def score_db(truth, fraction, noise, method, **options):
     stack = simulate_stack(truth, SCAN, fraction, noise, np.random.default_rng(0))
-    image = choose_scan_method(PtychographyOptions(method, **options), SCAN).solve(SCAN, *stack, noise).image
+    image = solved(method, SCAN, *stack, noise, **options).amplitude
     assert image.min() >= 0 and image.max() <= 1
     return psnr_db(image, truth, 1.0)
 
@@ -53,13 +58,13 @@ def test_the_published_optimiser_descends(seven, method):
 @pytest.mark.parametrize("method", ["iera", "copram", "masked-fit", "epry", "deep-ptych-plus"])
 def test_a_black_image_stays_black(method):
     stack = simulate_stack(np.zeros(SCAN.image_shape, np.float32), SCAN, 0.03, 0.0, np.random.default_rng(0))
-    solved = choose_scan_method(PtychographyOptions(method, iterations=10), SCAN).solve(SCAN, *stack)
-    assert abs(solved.image).mean() < 0.01
+    assert solved(method, SCAN, *stack, iterations=10).amplitude.mean() < 0.01
 
 
 def test_epry_finds_a_scanned_samples_phase_through_a_leak():
     scan = ApertureScan(32, 10.0, grid=7, leak=0.07, leak_phase_rad=0.8)
     truth, mask = specimen((32, 32)), np.ones(scan.stack_shape, bool)
     amplitudes = abs(SampledModel(scan, mask[None]).fields(truth[None])).reshape(mask.shape)
-    image = choose_scan_method(PtychographyOptions("epry"), scan).solve(scan, amplitudes, mask).image
+    found = solved("epry", scan, amplitudes, mask)
+    image = found.amplitude * np.exp(1j * found.phase)
     assert field_error(image, truth) < 0.003 < 0.1 < field_error(image, truth.conj())

@@ -19,6 +19,7 @@ from PyQt6.QtWidgets import (
 )
 
 from labapp.bench.calibration_files import CalibrationFiles, report_beside
+from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import BenchConfig
 from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
@@ -26,7 +27,7 @@ from labapp.gui.fields import plain_label
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
 from labapp.gui.wizard.widgets import Banner
 from labapp.gui.wizard.worker import Worker
-from labapp.jobs.calibrate import load_calibration
+from labapp.modalities import bench_modality
 from labapp_calibration.plots import Plot
 from labapp_calibration.record import Calibration
 from labapp_calibration.steps.catalogue import steps_for
@@ -59,7 +60,7 @@ class CalibrationWizard(QDialog):
         self._bench_page = BenchPage()
         self.pages: list[Page] = [
             self._bench_page,
-            *(step_page(s, config) for s in steps_for(config.scan is not None)),
+            *(step_page(s, config) for s in steps_for(bench_modality(config).scanning)),
             SummaryPage(),
         ]
         self._lay_out()

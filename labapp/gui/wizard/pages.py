@@ -5,6 +5,7 @@ from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QPushButton, QRadioButton, Q
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
 from labapp.gui.wizard.widgets import Banner, FactsView, FrameView, PlotsView
+from labapp.modalities import bench_modality
 from labapp_calibration.plots import plots_of
 from labapp_calibration.record import Calibration
 from labapp_calibration.steps.catalogue import Step
@@ -126,6 +127,7 @@ class SummaryPage(Page):
 
 def step_page(step: Step, config: BenchConfig) -> StepPage:
     """Only a step that asks the operator to choose something needs a page of its own kind."""
-    return {"meter": MeterPage, "geometry": StepPage if config.scan else GeometryPage}.get(
-        step.name, StepPage
-    )(step, config)
+    return {
+        "meter": MeterPage,
+        "geometry": StepPage if bench_modality(config).scanning else GeometryPage,
+    }.get(step.name, StepPage)(step, config)

@@ -1,12 +1,11 @@
 """Fresnel propagation from one grid to another, as a linear operator with its adjoint.
 
 The spectrum, cut at the source grid's Nyquist frequency, is multiplied by exp(-i pi lambda z nu^2). That
-is separable, and both operators apply the 1-D impulse response as a linear (not circular) convolution, so
+is separable, and the operator applies the 1-D impulse response as a linear (not circular) convolution, so
 light that leaves the sensor never wraps back in.
 """
 
 import math
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -56,12 +55,6 @@ def axis_matrix(geometry: Geometry, axis: int, source_count: int, binning: int) 
     return torch.from_numpy(matrix[: bins * binning].reshape(bins, binning, -1).mean(1)).to(torch.complex64)
 
 
-class Propagator(Protocol):
-    def forward(self, source: Tensor) -> Tensor: ...
-
-    def adjoint(self, field: Tensor) -> Tensor: ...
-
-
 def _factorised(matrix: Tensor) -> list[Tensor]:
     """The matrix, or two thin factors when most of the source's detail misses the sensor."""
     rows, columns = matrix.shape
@@ -89,42 +82,3 @@ class MatrixPropagator:
 
     def adjoint(self, field: Tensor) -> Tensor:
         return self._adjoint(field)
-
-
-class FftPropagator:
-    """For a source on the camera's own grid. The padding is as wide as the light can travel."""
-
-    def __init__(self, geometry: Geometry, device: torch.device) -> None:
-        self._shape = geometry.camera_shape
-        rows, columns = (self._transfer(geometry, axis) for axis in (0, 1))
-        self._transfer_2d = torch.outer(rows, columns).to(device)
-        self._transfer_2d_conjugate = self._transfer_2d.conj().resolve_conj()
-
-    @staticmethod
-    def _transfer(geometry: Geometry, axis: int) -> Tensor:
-        count, shift_px = geometry.camera_shape[axis], geometry.shift_px[axis]
-        area_px2 = abs(geometry.fresnel_area_m2) / geometry.object_pitch_m**2
-        reach_px = min(count - 1, math.ceil(area_px2 / 2 + 2 * area_px2**0.5 + abs(shift_px)) + _RINGING_PX)
-        offsets = np.arange(-reach_px, reach_px + 1)
-        kernel = np.zeros(fft.next_fast_len(count + reach_px, real=True), np.complex128)
-        kernel[offsets] = impulse_response(offsets - float(shift_px), geometry)
-        return torch.from_numpy(fft.fft(kernel)).to(torch.complex64)
-
-    def _convolve(self, array: Tensor, transfer: Tensor) -> Tensor:
-        convolved: Tensor = torch.fft.ifft2(torch.fft.fft2(array, s=transfer.shape) * transfer)
-        return convolved[..., : self._shape[0], : self._shape[1]]
-
-    def forward(self, source: Tensor) -> Tensor:
-        return self._convolve(source, self._transfer_2d)
-
-    def adjoint(self, field: Tensor) -> Tensor:
-        return self._convolve(field, self._transfer_2d_conjugate)
-
-
-def choose_propagator(
-    geometry: Geometry, shape: tuple[int, int], binning: int, device: torch.device
-) -> Propagator:
-    same_grid = geometry.object_pitch_m == geometry.camera_pitch_m and shape == geometry.camera_shape
-    if same_grid and binning == 1:
-        return FftPropagator(geometry, device)
-    return MatrixPropagator(geometry, shape, binning, device)

@@ -1,22 +1,27 @@
 """A trained model: one safetensors file with weights, architecture, polynomials and range of validity."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from labapp_recon.defocus.interface import Estimate
+from labapp_recon.defocus.learning.recipe import Recipe
+from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
 from labapp_recon.defocus.networks.architecture import Architecture
 from labapp_recon.defocus.poisson_tv import polished
-from labapp_recon.defocus.problem import Observation, Problem, compute_device
+from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.defocus.validity import SETUP_PARAMETERS, out_of_range
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
+from labapp_recon.measurement import Estimate
 from labapp_recon.modulation import Modulation
 from labapp_recon.polynomial import Polynomial
+from labapp_recon.precision import compute_device
 from labapp_recon.tensor_file import read_tensor_file, write_tensor_file
 from labapp_recon.training.checkpoint import TrainingState
 
@@ -38,7 +43,7 @@ class ModelCard(BaseModel):
     modulation: Modulation
     levels: list[LevelFit] = Field(min_length=1)
     valid_ranges: dict[str, tuple[float, float]]
-    history: list[TrainingState]  # the runs that shaped the weights, oldest first
+    history: list[TrainingState[Recipe]]  # the runs that shaped the weights, oldest first
 
 
 @dataclass(frozen=True)
@@ -46,19 +51,39 @@ class Model:
     card: ModelCard
     network: nn.Module
 
-    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
-        level = min(self.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons)))
-        phase_rad = level.polynomial(raw_output(self.network, problem, observation))
-        if self.card.architecture.method == "unrolled":
-            phase_rad = polished(problem, observation, phase_rad)
-        return Estimate(phase_rad.clamp_(0, problem.modulation.phase_range_rad))
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return (self.card.architecture.method,)
 
-    def out_of_range(self, geometry: Geometry, modulation: Modulation, photons: float) -> list[str]:
+    def refusal(self, measurement: DefocusMeasurement) -> str:
         trained = self.card.geometry, self.card.modulation
-        return out_of_range(trained, self.card.valid_ranges, (geometry, modulation), photons)
+        actual = measurement.geometry, measurement.modulation
+        return "; ".join(
+            out_of_range(trained, self.card.valid_ranges, actual, measurement.conditions.photons)
+        )
+
+    def learned_from(self, dataset_identifier: str) -> bool:
+        return any(dataset_identifier in run.examples for run in self.card.history)
 
     def save(self, path: Path) -> None:
         write_tensor_file(path, _KIND, self.card, stored_weights(self.network))
+
+
+def predict(measurements: Sequence[DefocusMeasurement], model: Model) -> list[Estimate]:
+    """Frames that share their conditions go through the network together."""
+    estimates = []
+    for _, alike in groupby(measurements, lambda measurement: measurement.conditions):
+        (problem, *_), observations = zip(*(measurement.prepared() for measurement in alike), strict=True)
+        level = min(
+            model.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons))
+        )
+        phases_rad = level.polynomial(raw_output(model.network, problem, Observation.joined(observations)))
+        for phase_rad, observation in zip(phases_rad, observations, strict=True):
+            phase_rad = (
+                polished(problem, observation, phase_rad) if "unrolled" in model.methods else phase_rad
+            )
+            estimates.append(estimate_of(phase_rad.clamp(0, problem.modulation.phase_range_rad)))
+    return estimates
 
 
 @torch.no_grad()
@@ -70,10 +95,6 @@ def raw_output(network: nn.Module, problem: Problem, observation: Observation) -
 def stored_weights(network: nn.Module) -> dict[str, Tensor]:
     """Kernels in float16, which halves the file."""
     return {name: value.half() if value.ndim == 4 else value for name, value in network.state_dict().items()}
-
-
-def shipped_path(method: str) -> Path:
-    return Path(__file__).parents[1] / "weights" / f"{method}.safetensors"
 
 
 def load_model(path: Path) -> Model:

@@ -1,11 +1,12 @@
 """The defocus bench's forward model, shared by the simulator and every solver."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from labapp_recon.defocus.fresnel import axis_matrix, centred, choose_propagator
+from labapp_recon.defocus.fresnel import MatrixPropagator, axis_matrix, centred
 from labapp_recon.defocus.placement import Placement
 from labapp_recon.geometry import MAX_SIDE_PX, Beam, Geometry
 from labapp_recon.modulation import Modulation
@@ -23,7 +24,7 @@ class Optics:
         self.binning = binning
         self.device = torch.device(device)
         self._placement = Placement(geometry, self.device)
-        self._propagator = choose_propagator(geometry, self._placement.shape, binning, self.device)
+        self._propagator = MatrixPropagator(geometry, self._placement.shape, binning, self.device)
         self._illumination: Tensor | None = None
         if geometry.beam is None:
             beam_field = torch.ones(
@@ -46,6 +47,10 @@ class Optics:
     def field(self, transmittance: Tensor) -> Tensor:
         return self.scatter(transmittance - 1).add_(self.beam_field)
 
+    def differentiable_field(self, transmittance: Tensor) -> Tensor:
+        scattered: Tensor = _Scatter.apply(transmittance - 1, self)  # type: ignore[no-untyped-call]
+        return scattered + self.beam_field
+
     def intensity(self, transmittance: Tensor) -> Tensor:
         return squared_modulus(self.field(transmittance))
 
@@ -60,6 +65,19 @@ class Optics:
 
     def _lit(self, array: Tensor) -> Tensor:
         return array if self._illumination is None else array * self._illumination
+
+
+class _Scatter(torch.autograd.Function):
+    """Autograd cannot follow the real products, but a linear operator's gradient is its adjoint."""
+
+    @staticmethod
+    def forward(context: Any, change: Tensor, optics: Optics) -> Tensor:
+        context.optics = optics
+        return optics.scatter(change)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.optics.adjoint(gradients[0]), None
 
 
 def squared_modulus(field: Tensor) -> Tensor:

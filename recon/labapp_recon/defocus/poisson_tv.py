@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from labapp_recon.defocus.interface import Estimate
+from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
 from labapp_recon.defocus.optics import squared_modulus, transmittance_of
 from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.measurement import Estimate
 
 # Tuned on the validation photographs.
 _WEIGHT, _WEIGHT_POWER = 0.7, 0.38
@@ -21,23 +22,25 @@ _ABSORBING_WEIGHT = 6.0  # one frame must then give two images
 _SPARSITY = 0.5  # the share of the weight that draws an absorbing specimen towards empty space
 
 
+def poisson_tv(
+    measurement: DefocusMeasurement,
+    iterations: int | None = None,
+    absorbing: bool = False,
+    smoothing: float = 1.0,
+) -> Estimate:
+    problem, observation = measurement.prepared()
+    unknowns = _PoissonTv(iterations, absorbing, smoothing).solve_frame(problem, observation)
+    if not absorbing:
+        return estimate_of(unknowns[0].clamp(0, problem.modulation.phase_range_rad))
+    transmittance = torch.complex(1 - unknowns[1], unknowns[0])
+    return estimate_of(problem.phase_of(transmittance), transmittance.abs().clamp_max(1))
+
+
 @dataclass(frozen=True)
-class PoissonTv:
+class _PoissonTv:
     iterations: int | None = None  # None: more in bright light, where there is more to find
     absorbing: bool = False
     smoothing: float = 1.0
-
-    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
-        solved = torch.stack(
-            [
-                self.solve_frame(problem, observation.frame(index))
-                for index in range(len(observation.statistic))
-            ]
-        )
-        if self.absorbing:
-            transmittance = torch.complex(1 - solved[:, 1], solved[:, 0])
-            return Estimate(problem.phase_of(transmittance), transmittance.abs().clamp_max(1))
-        return Estimate(solved[:, 0].clamp(*problem.phase_bounds_rad or (-math.inf, math.inf)))
 
     def solve_frame(self, problem: Problem, observation: Observation, guess: Tensor | None = None) -> Tensor:
         """(1, rows, columns), the phase; or for an absorbing transmittance t, Im t and 1 - Re t.
@@ -51,7 +54,7 @@ class PoissonTv:
         if self.absorbing:
             weight *= _ABSORBING_WEIGHT
         else:
-            start += sum(problem.phase_bounds_rad or (0,)) / 2
+            start += problem.modulation.phase_range_rad / 2
         start, expected = (start, 0.0) if guess is None else (guess, _TRUSTED_SHARE * guess)
         gains = _preconditioner(problem, weight)[: len(start)]
         variable = torch.zeros_like(start)
@@ -67,7 +70,7 @@ class PoissonTv:
                 size = unknowns.square().sum(0).add_(_CORNER_RAD**2).sqrt_()
                 variation += _SPARSITY * float(size.sum(-1).double().sum())
                 variation_gradient += _SPARSITY * unknowns / size
-            excess = _excess(unknowns, problem.phase_bounds_rad)
+            excess = _excess(unknowns, problem.modulation.phase_range_rad)
             stiffness = _BOUND_STIFFNESS * (information + 10)
             variable.grad = filtered(misfit_gradient + weight * variation_gradient + stiffness * excess)
             return misfit + weight * variation + stiffness / 2 * float(excess.square().sum())
@@ -83,13 +86,8 @@ def polished(problem: Problem, observation: Observation, phase_rad: Tensor) -> T
     """Bright frames hold faint fine detail that takes more steps to draw out than a network can afford."""
     if problem.phase_information < _POLISHED_INFORMATION:
         return phase_rad
-    solver = PoissonTv(min(round(8 * problem.phase_information**0.3), 100), smoothing=_POLISH_SMOOTHING)
-    return torch.cat(
-        [
-            solver.solve_frame(problem, observation.frame(index), guess[None])
-            for index, guess in enumerate(phase_rad)
-        ]
-    )
+    solver = _PoissonTv(min(round(8 * problem.phase_information**0.3), 100), smoothing=_POLISH_SMOOTHING)
+    return solver.solve_frame(problem, observation, phase_rad[None])[0]
 
 
 def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:
@@ -115,10 +113,10 @@ def total_variation(images: Tensor) -> tuple[float, Tensor]:
     return float(length.sum(-1).double().sum()), gradient
 
 
-def _excess(unknowns: Tensor, phase_bounds_rad: tuple[float, float] | None) -> Tensor:
+def _excess(unknowns: Tensor, phase_range_rad: float) -> Tensor:
     """How far the phase lies outside the SLM's range, or a transmittance outside the unit circle."""
     if len(unknowns) == 1:
-        return unknowns - unknowns.clamp(*phase_bounds_rad or (-math.inf, math.inf))
+        return unknowns - unknowns.clamp(0, phase_range_rad)
     from_opaque = unknowns - unknowns.new_tensor([0, 1])[:, None, None]
     return from_opaque * (1 - 1 / torch.hypot(*from_opaque).clamp_min(1))
 

@@ -1,7 +1,7 @@
 """One inverse problem: optics, SLM and camera conditions, ready to meet frames."""
 
 import cmath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,13 +15,9 @@ from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.noise.likelihood import best_likelihood, linear_likelihood
-from labapp_recon.precision import mixed_precision
+from labapp_recon.precision import compute_device, mixed_precision
 
 _QUICK_OPTICS_INFORMATION = 20.0  # per camera pixel; about 40 photons with EM gain
-
-
-def compute_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @lru_cache(maxsize=8)
@@ -51,6 +47,18 @@ class Observation:
         """What the likelihood takes."""
         return self._statistic()
 
+    @staticmethod
+    def joined(frames: Sequence["Observation"]) -> "Observation":
+        """Batches of one frame each, as one batch."""
+        pixels = frames[0].pixels
+        if any(isinstance(each.pixels, Tensor) for each in frames):
+            pixels = torch.cat([each.pixels * torch.ones_like(each.intensity) for each in frames])
+        return Observation(
+            lambda: torch.cat([each.intensity for each in frames]),
+            lambda: torch.cat([each.statistic for each in frames]),
+            pixels,
+        )
+
     def frame(self, index: int) -> "Observation":
         """One frame, as a batch of one."""
         part = slice(index, index + 1)
@@ -65,16 +73,10 @@ class Problem:
         self.geometry, self.modulation, self.conditions = geometry, modulation, conditions
         self.optics = solver_optics(geometry)
         self.device = self.optics.device
-        self.linear_likelihood = linear_likelihood(conditions.photons, conditions.noise)
-        counting = conditions.flat is None
-        self.likelihood = (best_likelihood if counting else linear_likelihood)(
-            conditions.photons, conditions.noise
-        )
-
-    @property
-    def phase_bounds_rad(self) -> tuple[float, float] | None:
-        """What the SLM can show. A specimen has no bounds, and its phase is relative."""
-        return (0.0, self.modulation.phase_range_rad) if self.geometry.square_pixels else None
+        assert conditions.noise is not None
+        self.noise = conditions.noise
+        self.linear_likelihood = linear_likelihood(conditions.photons, self.noise)
+        self.likelihood = best_likelihood(conditions.photons, self.noise)
 
     @cached_property
     def phase_information(self) -> float:
@@ -88,8 +90,7 @@ class Problem:
 
     def observe(self, frames: NDArray[Any]) -> Observation:
         """From (frames, rows, columns) as measured."""
-        conditions = self.conditions
-        noise = self.conditions.noise
+        conditions, noise = self.conditions, self.noise
         counts = torch.from_numpy(frames.astype(np.float32)).to(self.device)
         usable = self._good_pixels
         if not counts.max() < noise.saturation_counts:  # true of NaN too
@@ -109,8 +110,6 @@ class Problem:
             intensity -= intensity.mean(-2, keepdim=True) * (
                 noise.smear_fraction / (1 + noise.smear_fraction)
             )
-        if conditions.flat is not None:
-            intensity /= self._binned_sum(self._tensor(conditions.flat)) / self.optics.binning**2
 
         def statistic() -> Tensor:
             return intensity if self.likelihood.table is None else binned_mean(self.likelihood.statistic(raw))
@@ -122,11 +121,9 @@ class Problem:
 
     def phase_of(self, transmittance: Tensor) -> Tensor:
         """Wrapped about the middle of what the SLM can show, and kept within it."""
-        if self.phase_bounds_rad is None:
-            return transmittance.angle()
-        middle_rad = sum(self.phase_bounds_rad) / 2
+        middle_rad = self.modulation.phase_range_rad / 2
         turned = transmittance * cmath.exp(-1j * middle_rad)
-        return (turned.angle() + middle_rad).clamp(*self.phase_bounds_rad)
+        return (turned.angle() + middle_rad).clamp(0, self.modulation.phase_range_rad)
 
     def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
         """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""

@@ -1,52 +1,41 @@
 """Gerchberg-Saxton, and its first iterate, the approximant."""
 
-from dataclasses import dataclass
-
 import torch
 from torch.nn import functional
 
 from labapp_recon.defocus.approximant import first_iterate, with_measured_modulus
-from labapp_recon.defocus.interface import Estimate
-from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
+from labapp_recon.measurement import Estimate
 
 _FILLED = 0.1  # where less of the amplitude than this is absorbed, the phase is not trusted in full
 
 
-@dataclass(frozen=True)
-class Approximant:
-    absorbing: bool = False
-
-    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
-        transmittance = first_iterate(problem, observation)
-        return Estimate(transmittance.angle(), transmittance.abs() if self.absorbing else None)
+def approximant(measurement: DefocusMeasurement, absorbing: bool = False) -> Estimate:
+    transmittance = first_iterate(*measurement.prepared())[0]
+    return estimate_of(transmittance.angle(), transmittance.abs() if absorbing else None)
 
 
-@dataclass(frozen=True)
-class GerchbergSaxton:
-    """Alternates between the measured modulus and a transmittance of modulus 1, or of at most 1.
+def gerchberg_saxton(
+    measurement: DefocusMeasurement, iterations: int = 100, absorbing: bool = False
+) -> Estimate:
+    """Alternates between the measured modulus and a transmittance of modulus 1, or of at most 1."""
+    problem, observation = measurement.prepared()
+    transmittance = first_iterate(problem, observation)
+    for _ in range(iterations - 1):
+        transmittance = (
+            _mostly_empty(transmittance)
+            if absorbing
+            else problem.transmittance(problem.phase_of(transmittance))
+        )
+        field = problem.optics.field(transmittance)
+        transmittance += problem.optics.backpropagate(with_measured_modulus(field, observation) - field)
+    amplitude = transmittance[0].abs().clamp_max(1) if absorbing else None
+    return estimate_of(problem.phase_of(transmittance[0]), amplitude)
 
-    For an absorbing specimen, what hardly absorbs is taken for empty, which wears the twin image away.
-    """
 
-    iterations: int = 100
-    absorbing: bool = False
-
-    def __call__(self, problem: Problem, observation: Observation, /) -> Estimate:
-        optics = problem.optics
-        transmittance = first_iterate(problem, observation)
-        for _ in range(self.iterations - 1):
-            transmittance = self._constrained(problem, transmittance)
-            field = optics.field(transmittance)
-            transmittance += optics.backpropagate(with_measured_modulus(field, observation) - field)
-        amplitude = transmittance.abs().clamp_max(1) if self.absorbing else None
-        return Estimate(problem.phase_of(transmittance), amplitude)
-
-    def _constrained(self, problem: Problem, transmittance: torch.Tensor) -> torch.Tensor:
-        if self.absorbing:
-            amplitude = transmittance.abs()
-            nearby = functional.avg_pool2d(amplitude, 5, 1, 2, count_include_pad=False)
-            filled = ((1 - nearby) / _FILLED).clamp(0, 1)
-            return 1 + filled * (transmittance / amplitude.clamp_min(1) - 1)
-        if problem.phase_bounds_rad is None:
-            return transmittance.sgn()
-        return problem.transmittance(problem.phase_of(transmittance))
+def _mostly_empty(transmittance: torch.Tensor) -> torch.Tensor:
+    """What hardly absorbs is taken for empty, which wears the twin image away."""
+    amplitude = transmittance.abs()
+    nearby = functional.avg_pool2d(amplitude, 5, 1, 2, count_include_pad=False)
+    filled = ((1 - nearby) / _FILLED).clamp(0, 1)
+    return 1 + filled * (transmittance / amplitude.clamp_min(1) - 1)

@@ -109,8 +109,6 @@ def out_of_range(
     trained: Setup, ranges: dict[str, tuple[float, float]], bench: Setup, photons: float
 ) -> list[str]:
     """Every way in which the bench lies outside what the model is valid for."""
-    if not bench[0].square_pixels and trained[0].square_pixels:
-        return ["it is for objects on an SLM, and these frames show a specimen in a plane wave"]
     if bench[0].object_shape != trained[0].object_shape:
         return [
             "it is for objects of {} x {} pixels, not {} x {}".format(

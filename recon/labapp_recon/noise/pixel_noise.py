@@ -1,5 +1,6 @@
-"""What a frame's own grain says about a camera that nobody calibrated."""
+"""What a frame's own pixel noise says about a camera that nobody calibrated."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,23 +30,16 @@ def mean_signal(signal: NDArray[np.floating]) -> float:
     return mean
 
 
-def _surround(signal: NDArray[np.floating]) -> float:
-    """A specimen that absorbs leaves less light than fell on it, but most of a frame shows the bare beam."""
-    rows, columns = (side // 4 for side in signal.shape)
-    return float(np.nanmedian(signal[: 4 * rows, : 4 * columns].reshape(rows, 4, columns, 4).mean((1, 3))))
-
-
-def guessed_conditions(
-    frame: NDArray[Any],
-    offset_counts: NDArray[np.float32] | float,
-    flat: NDArray[np.float32] | None,
-    absorbing: bool,
-) -> Conditions:
-    """Treats the frame as shot noise alone, at the level that explains its grain."""
-    signal = frame.astype(np.float32) - offset_counts
+def guessed_conditions(frame: NDArray[Any], known: Conditions) -> Conditions:
+    """Treats the frame as shot noise alone, at the level that explains its pixel noise."""
+    signal = frame.astype(np.float32) - known.offset_counts
     mean = mean_signal(signal)
-    if absorbing:
-        mean = max(mean, _surround(signal if flat is None else signal / flat))
     photons = mean**2 / max(pixel_noise_variance(signal), mean**2 / _MOST_PHOTONS)
     noise = CameraNoise(1.0, 0.0, electrons_per_count=photons / mean, saturation_counts=NEVER_SATURATES)
-    return Conditions(photons, noise, offset_counts, flat=flat, calibrated=False)
+    return replace(known, photons=photons, noise=noise)
+
+
+def shot_noise(photons: NDArray[np.floating]) -> CameraNoise:
+    """For a frame that is already in photons: the excess noise that it shows."""
+    excess = round(max(pixel_noise_variance(photons) / mean_signal(photons), 1.0), 1)
+    return CameraNoise(1.0, 0.0, excess_noise_squared=excess, saturation_counts=NEVER_SATURATES)

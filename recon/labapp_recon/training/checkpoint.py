@@ -1,16 +1,21 @@
 """The state of an unfinished training run, as one safetensors file."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from labapp_recon.defocus.learning.recipe import Recipe
 from labapp_recon.errors import LabError
-from labapp_recon.tensor_file import read_tensor_file, write_tensor_file
-from labapp_recon.training.optimiser import Optimiser
+from labapp_recon.tensor_file import kind_of, read_tensor_file, write_tensor_file
 
 _KIND = "checkpoint"
+_GENERATOR_KIND_1 = "generator checkpoint"
+
+RecipeT = TypeVar("RecipeT")
 
 
 class ValidationPoint(BaseModel):
@@ -20,34 +25,71 @@ class ValidationPoint(BaseModel):
     validation_pcc: float
 
 
-class TrainingState(BaseModel):
-    recipe: Recipe
+class TrainingState(BaseModel, Generic[RecipeT]):
+    recipe: RecipeT
     examples: str  # what the run trains on, so that it is not resumed on something else
     steps_done: int = 0
     curve: list[ValidationPoint] = []
 
 
-def save_checkpoint(path: Path, state: TrainingState, network: nn.Module, optimiser: Optimiser) -> None:
-    tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
-    tensors |= {f"optimiser/{name}": value for name, value in optimiser.state().items()}
-    scratch = path.with_name(path.name + ".partial")
-    write_tensor_file(scratch, _KIND, state, tensors)
-    scratch.replace(path)
+class _Header(TrainingState[dict[str, Any]]):
+    examples: str = ""
+    images_crc32: int | None = None  # version 1 of a generator's has this in place of `examples`
 
 
-def load_checkpoint(
-    path: Path, wanted: TrainingState, network: nn.Module, optimiser: Optimiser
-) -> TrainingState:
-    state, tensors = read_tensor_file(path, _KIND, TrainingState)
-    if (state.recipe, state.examples) != (wanted.recipe, wanted.examples):
-        raise LabError(
-            f"{path} belongs to a run with other settings or examples. Repeat that run's command, "
-            f"or delete the checkpoint to start again. It holds {state.recipe} on {state.examples}."
-        )
-    parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}}
-    for key, value in tensors.items():
-        part, name = key.split("/")
-        parts[part][name] = value
-    network.load_state_dict(parts["network"])
-    optimiser.restore(parts["optimiser"])
-    return state
+def images_name(crc32: int) -> str:
+    return f"images with the CRC-32 {crc32}"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    state: TrainingState[Any]
+    network: nn.Module
+    optimisers: Sequence[torch.optim.Optimizer]
+
+    def save(self) -> None:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for number, optimiser in enumerate(self.optimisers):
+            for index, values in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser/{number}.{index}.{name}": value for name, value in values.items()}
+        scratch = self.path.with_name(self.path.name + ".partial")
+        write_tensor_file(scratch, _KIND, self.state, tensors)
+        scratch.replace(self.path)
+
+    def restore(self) -> None:
+        stored, tensors = _read(self.path)
+        if stored.model_dump(include={"recipe", "examples"}) != self.state.model_dump(
+            include={"recipe", "examples"}
+        ):
+            raise LabError(
+                f"{self.path} belongs to a run with other settings or examples. Repeat that run's command, "
+                f"or delete the checkpoint to start again. It holds {stored.recipe} on {stored.examples}."
+            )
+        self.state.steps_done, self.state.curve = stored.steps_done, stored.curve
+        weights = {}
+        for key, value in tensors.items():
+            part, name = key.split("/")
+            if part == "network":
+                weights[name] = value
+                continue
+            number, index, moment = name.split(".")
+            optimiser = self.optimisers[int(number)]
+            parameter = optimiser.param_groups[0]["params"][int(index)]
+            # A fused optimiser needs each moment laid out in memory like its parameter.
+            laid_out = torch.empty_like(parameter).copy_(value) if value.ndim else value.clone()
+            optimiser.state[parameter][moment] = laid_out
+        self.network.load_state_dict(weights)
+        for optimiser in self.optimisers:  # puts each step count on the device that its optimiser wants
+            optimiser.load_state_dict(optimiser.state_dict())
+
+
+def _read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
+    """Version 1 gave generators a checkpoint of their own, with the weights alone."""
+    if kind_of(path) != _GENERATOR_KIND_1:
+        return read_tensor_file(path, _KIND, _Header)
+    header, weights = read_tensor_file(path, _GENERATOR_KIND_1, _Header)
+    header.examples = images_name(header.images_crc32 or 0)
+    return header, {
+        f"network/{name.replace('player.', 'live_generator.')}": each for name, each in weights.items()
+    }

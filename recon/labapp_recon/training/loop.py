@@ -1,109 +1,33 @@
-"""Gradient descent on a network, with validation and checkpoints."""
+"""The one training loop, for networks and generators."""
 
+import math
 import time
-from pathlib import Path
+from collections.abc import Callable
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from labapp_recon.defocus.learning.examples import Batch, Examples, central_level
-from labapp_recon.defocus.learning.losses import Loss, mse, npcc
-from labapp_recon.defocus.learning.snapshot import Snapshot, Watch
 from labapp_recon.errors import CancelledError, LabError
 from labapp_recon.progress import Progress
-from labapp_recon.training.checkpoint import TrainingState, ValidationPoint, load_checkpoint, save_checkpoint
-from labapp_recon.training.optimiser import Optimiser
+from labapp_recon.training.checkpoint import Checkpoint
 
-_CURVE_POINTS = 25
-_CURVE_OBJECTS = 20
-_BATCHES_BEFORE_FREEZING = 1000
 _CHECKPOINT_INTERVAL_S = 60.0
 
 
-def optimise(
-    network: nn.Module,
-    examples: Examples,
-    loss: Loss,
-    state: TrainingState,
-    checkpoint: Path | None,
-    progress: Progress,
-    watch: Watch | None,
-) -> TrainingState:
-    """Carries on from `checkpoint` if that file exists, and keeps it up to date."""
-    recipe = state.recipe
-    steps = state.recipe.steps or 0
-    optimiser = Optimiser(network, recipe.learning_rate or 0.0, steps)
-    if checkpoint and checkpoint.exists():
-        state = load_checkpoint(checkpoint, state, network, optimiser)
-    warm_up_steps = recipe.warm_up * steps if recipe.uses_vgg else 0
-    losses = []
+def run_training(
+    checkpoint: Checkpoint, learn: Callable[[int], float], steps: int, progress: Progress
+) -> None:
+    """`learn(step)` takes one step and gives its loss. Resumes from the checkpoint, and updates it."""
+    if checkpoint.path.exists():
+        checkpoint.restore()
     saved_s = time.monotonic()
-
-    def save() -> None:
-        if checkpoint:
-            save_checkpoint(checkpoint, state, network, optimiser)
-
-    for step in range(state.steps_done, steps):
+    for step in range(checkpoint.state.steps_done, steps):
         try:
             progress("Training", step, steps)
         except CancelledError:
-            save()
+            checkpoint.save()
             raise
-        step_loss = mse if step < warm_up_steps else loss
-        _set_training(network, mixes_levels=len(examples.levels) > 1)
-        value = step_loss(*_normalised(network, examples.draw(step, recipe.batch_size, recipe.seed)))
-        if not value.isfinite():
+        if not math.isfinite(learn(step)):
             raise LabError(f"Training diverged at step {step}. Try a lower learning rate.")
-        optimiser.descend(value, step)
-        losses.append(value.item())
-        state.steps_done = step + 1
-        if (steps - state.steps_done) % max(steps // _CURVE_POINTS, 20) == 0:
-            state.curve.append(
-                _validate(network, examples, step_loss, state.steps_done, float(np.mean(losses)))
-            )
-            losses = []
-            if watch:
-                watch(snapshot(network, examples, state))
-        if state.steps_done == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
-            save()
+        checkpoint.state.steps_done = step + 1
+        if step + 1 == steps or time.monotonic() - saved_s > _CHECKPOINT_INTERVAL_S:
+            checkpoint.save()
             saved_s = time.monotonic()
     progress("Training", steps, steps)
-    return state
-
-
-def _set_training(network: nn.Module, mixes_levels: bool) -> None:
-    """A batch holds one light level, so its statistics would tell the network what a lone frame cannot."""
-    for module in network.train().modules():
-        if isinstance(module, nn.BatchNorm2d) and mixes_levels:
-            module.train(int(module.num_batches_tracked or 0) < _BATCHES_BEFORE_FREEZING)
-
-
-@torch.no_grad()
-def snapshot(network: nn.Module, examples: Examples, state: TrainingState) -> Snapshot:
-    batch = next(examples.validation(central_level(examples), 1))
-    estimate = network.eval()(batch.problem, batch.observation)[-1]
-    pictures = (phase_rad[0].cpu().numpy() for phase_rad in (estimate, batch.phase_rad))
-    return Snapshot([point.model_dump() for point in state.curve], *pictures)
-
-
-def _normalised(network: nn.Module, batch: Batch) -> tuple[list[Tensor], Tensor]:
-    middle_rad = batch.problem.modulation.phase_range_rad / 2
-    estimates = network(batch.problem, batch.observation)
-    return [estimate / middle_rad - 1 for estimate in estimates], batch.phase_rad / middle_rad - 1
-
-
-@torch.no_grad()
-def _validate(
-    network: nn.Module, examples: Examples, loss: Loss, step: int, training_loss: float
-) -> ValidationPoint:
-    pairs = [
-        _normalised(network.eval(), batch)
-        for batch in examples.validation(central_level(examples), _CURVE_OBJECTS)
-    ]
-    return ValidationPoint(
-        step=step,
-        training_loss=training_loss,
-        validation_loss=float(np.mean([loss(*pair).item() for pair in pairs])),
-        validation_pcc=float(np.mean([-npcc(*pair).item() for pair in pairs])),
-    )

@@ -16,7 +16,7 @@ class Optimiser:
         ]
         # Muon takes matrices, so it is handed views of the kernels.
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
-        self._parts: list[torch.optim.Optimizer] = [
+        self.parts: list[torch.optim.Optimizer] = [
             torch.optim.Muon(self._matrices, weight_decay=0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
             torch.optim.Adam(named.values(), betas=(0.9, 0.99)),
         ]
@@ -28,25 +28,9 @@ class Optimiser:
         for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
             matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
         share = min((step + 1) / _RAMP_STEPS, 1, (self._steps - step) / (_DECAY_SHARE * self._steps))
-        for part in self._parts:
+        for part in self.parts:
             part.param_groups[0]["lr"] = self._learning_rate * share
             part.step()
-
-    def state(self) -> dict[str, Tensor]:
-        return {
-            f"{number}.{index}.{name}": value
-            for number, part in enumerate(self._parts)
-            for index, values in part.state_dict()["state"].items()
-            for name, value in values.items()
-        }
-
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        states = [part.state_dict() for part in self._parts]
-        for key, value in tensors.items():
-            number, index, name = key.split(".")
-            states[int(number)]["state"].setdefault(int(index), {})[name] = value
-        for part, state in zip(self._parts, states, strict=True):
-            part.load_state_dict(state)
 
 
 def _as_matrix(channels_last_kernel: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ def measure_ranges(
     polynomials = {fit.photons: fit.polynomial for fit in fits}
     samples = {
         photons: [
-            (batch.problem.conditions.noise, batch.phase_rad)
+            (batch.problem.noise, batch.phase_rad)
             for batch in examples.validation(photons, _TOLERANCE_OBJECTS)
         ]
         for photons in (central_level(examples), examples.levels[0], examples.levels[-1])

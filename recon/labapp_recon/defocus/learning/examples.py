@@ -151,7 +151,7 @@ def simulated_observation(problem: Problem, phase_rad: Tensor, rng: np.random.Ge
     """Each bin is drawn once, as one large pixel, which is four times quicker than drawing a frame."""
     pixels = problem.optics.binning**2
     photons = problem.conditions.photons
-    noise = problem.conditions.noise
+    noise = problem.noise
     true_intensity = problem.optics.intensity(problem.transmittance(phase_rad))
 
     def measure() -> Tensor:

@@ -7,17 +7,17 @@ from pathlib import Path
 import torch
 
 from labapp_recon.defocus.learning.assessment import fit_levels, measure_ranges
+from labapp_recon.defocus.learning.descent import optimise, snapshot
 from labapp_recon.defocus.learning.examples import Examples
 from labapp_recon.defocus.learning.losses import loss_of
 from labapp_recon.defocus.learning.recipe import Recipe
 from labapp_recon.defocus.learning.snapshot import Watch
 from labapp_recon.defocus.model import Model, ModelCard, stored_weights
 from labapp_recon.defocus.networks.architecture import Architecture
-from labapp_recon.defocus.problem import compute_device
 from labapp_recon.errors import LabError
+from labapp_recon.precision import compute_device
 from labapp_recon.progress import Progress, silent
 from labapp_recon.training.checkpoint import TrainingState
-from labapp_recon.training.loop import optimise, snapshot
 
 
 def completed(recipe: Recipe, examples: Examples, fine_tuning: bool = False) -> Recipe:
@@ -30,36 +30,31 @@ def completed(recipe: Recipe, examples: Examples, fine_tuning: bool = False) -> 
     )
 
 
-def train_network(
+def train_model(
     examples: Examples,
     recipe: Recipe,
+    checkpoint: Path,
     *,
     start: Model | None = None,
-    checkpoint: Path | None = None,
     vgg_weights: Path | None = None,
     progress: Progress = silent,
     watch: Watch | None = None,
-) -> tuple[torch.nn.Module, TrainingState]:
-    """The network, with its weights rounded as a model file stores them."""
+) -> Model:
+    """Trains, rounds the weights as a model file stores them, and fits polynomials and valid ranges."""
     if start is None and recipe.steps == 0:
         raise LabError("With no training steps, name a model to start from: only its polynomial is refitted.")
-    if start is None:
-        with torch.random.fork_rng():
-            torch.manual_seed(recipe.seed)
-            network = Architecture.default(recipe.method, recipe.end_to_end).build(compute_device())
-    elif (start.card.architecture.method, start.card.architecture.end_to_end) != (
-        recipe.method,
-        recipe.end_to_end,
-    ):
-        raise LabError(
-            f"The model to start from is {start.card.architecture}; ask for the same method and input."
-        )
-    else:
-        network = copy.deepcopy(start.network)
+    architecture = (
+        start.card.architecture if start else Architecture.default(recipe.method, recipe.end_to_end)
+    )
+    if (architecture.method, architecture.end_to_end) != (recipe.method, recipe.end_to_end):
+        raise LabError(f"The model to start from is {architecture}; ask for the same method and input.")
+    with torch.random.fork_rng():
+        torch.manual_seed(recipe.seed)
+        network = copy.deepcopy(start.network) if start else architecture.build(compute_device())
     recipe = completed(recipe, examples, fine_tuning=start is not None)
-    state = TrainingState(recipe=recipe, examples=examples.description)
+    state = TrainingState[Recipe](recipe=recipe, examples=examples.description)
     if recipe.steps:
-        state = optimise(
+        optimise(
             network,
             examples,
             loss_of(recipe, compute_device(), vgg_weights),
@@ -71,22 +66,9 @@ def train_network(
     network.load_state_dict(stored_weights(network))
     if watch:
         watch(snapshot(network, examples, state))
-    return network.eval(), state
-
-
-def finish_model(
-    network: torch.nn.Module,
-    state: TrainingState,
-    examples: Examples,
-    start: Model | None,
-    progress: Progress,
-) -> Model:
-    recipe = state.recipe
-    levels = fit_levels(network, examples, recipe.polynomial_degree, progress)
+    levels = fit_levels(network.eval(), examples, recipe.polynomial_degree, progress)
     card = ModelCard(
-        architecture=start.card.architecture
-        if start
-        else Architecture.default(recipe.method, recipe.end_to_end),
+        architecture=architecture,
         geometry=examples.geometry,
         modulation=examples.modulation,
         levels=levels,

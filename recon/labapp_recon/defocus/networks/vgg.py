@@ -60,5 +60,5 @@ def _download(vgg: str) -> Path:
     except OSError as error:
         raise LabError(
             f"Could not fetch model.safetensors of {repository} from huggingface.co. Get it on another "
-            "computer and pass --vgg-weights FILE, or train with --loss npcc, which needs no VGG."
+            "computer and name it as the VGG weights, or train with the loss npcc, which needs no VGG."
         ) from error

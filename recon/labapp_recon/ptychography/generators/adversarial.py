@@ -14,11 +14,11 @@ _LONGEST_MEMORY = 0.995
 
 
 class AdversarialLearner(nn.Module):
-    """`generator` is a running average of the network that plays, whose images swing from step to step."""
+    """`generator` is a running average of `live_generator`, whose images swing from step to step."""
 
     def __init__(
         self,
-        player: nn.Module,
+        live_generator: nn.Module,
         discriminator: nn.Module,
         latents: int,
         learning_rate: float,
@@ -27,14 +27,14 @@ class AdversarialLearner(nn.Module):
         device: torch.device,
     ) -> None:
         super().__init__()
-        self.player, self.discriminator = player, discriminator
-        self.generator = deepcopy(player).requires_grad_(False)
+        self.live_generator, self.discriminator = live_generator, discriminator
+        self.generator = deepcopy(live_generator).requires_grad_(False)
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._latents, self._penalty = latents, penalty
-        self._optimisers = {
-            network: torch.optim.Adam(network.parameters(), learning_rate, (momentum, 0.99), fused=True)
-            for network in (player, discriminator)
-        }
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(network.parameters(), learning_rate, (momentum, 0.99), fused=True)
+            for network in (live_generator, discriminator)
+        ]
 
     def learn(self, images: Tensor, step: int) -> float:
         def judged(pictures: Tensor) -> Tensor:
@@ -44,29 +44,30 @@ class AdversarialLearner(nn.Module):
             return verdicts.float()
 
         with mixed_precision(images.device):
-            made = self.player(torch.randn(len(images), self._latents, device=images.device))
+            made = self.live_generator(torch.randn(len(images), self._latents, device=images.device))
         loss = softplus(-judged(images)).mean() + softplus(judged(made.detach())).mean()
         if self._penalty and step % _PENALTY_INTERVAL == 0:
             loss = loss + self._penalty * _PENALTY_INTERVAL / 2 * _squared_slope(judged, images)
-        self._descend(self.discriminator, loss)
+        _descend(self.optimisers[1], loss)
         self.discriminator.requires_grad_(False)
-        player_loss = softplus(-judged(made)).mean()
-        self._descend(self.player, player_loss)
+        generator_loss = softplus(-judged(made)).mean()
+        _descend(self.optimisers[0], generator_loss)
         self.discriminator.requires_grad_(True)
         self._average(min(_LONGEST_MEMORY, step / (step + 20)))
-        return (loss + player_loss).item()
-
-    def _descend(self, network: nn.Module, loss: Tensor) -> None:
-        network.zero_grad()
-        loss.backward()
-        self._optimisers[network].step()
+        return (loss + generator_loss).item()
 
     @torch.no_grad()
     def _average(self, memory: float) -> None:
-        played = self.player.state_dict()
+        latest = self.live_generator.state_dict()
         for name, average in self.generator.state_dict().items():
             if average.is_floating_point():
-                average.lerp_(played[name], 1 - memory)
+                average.lerp_(latest[name], 1 - memory)
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
 
 
 def _squared_slope(judged: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,17 +11,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import nn
 
-from labapp_recon.defocus.model import shipped_path
 from labapp_recon.errors import LabError
 from labapp_recon.polynomial import Polynomial
 from labapp_recon.ptychography.generators.dcgan import Dcgan
 from labapp_recon.ptychography.generators.progressive import ProgressiveGan
-from labapp_recon.ptychography.generators.recipe import Blueprint, GeneratorRecipe
+from labapp_recon.ptychography.generators.recipe import DEEP_METHODS, Blueprint, GeneratorRecipe
 from labapp_recon.ptychography.generators.vae import Decoder
 from labapp_recon.tensor_file import read_tensor_file, write_tensor_file
 
 KIND = "generator"
-SHIPPED_PATH = shipped_path("digits-vae")
 _STATISTICS = ("colours", "fidelity", "residual_power")
 _NETWORKS = {"vae": Decoder, "dcgan": Dcgan, "progressive-gan": ProgressiveGan}
 
@@ -49,6 +48,18 @@ class Generator:
     colours: Floats
     fidelity: Floats
     residual_power: Floats
+
+    methods = DEEP_METHODS
+
+    def refusal(self, measurement: Any) -> str:
+        drawn, wanted = (
+            f"{shape.side_px} x {shape.side_px} {'grey' if shape.channels == 1 else 'colour'}"
+            for shape in (self.card.blueprint, measurement.scan)
+        )
+        return "" if drawn == wanted else f"it draws {drawn} images, but these are {wanted}"
+
+    def learned_from(self, dataset_identifier: str) -> bool:
+        return dataset_identifier in self.card.datasets
 
     def with_adjoint(self, latents: NDArray[np.floating]) -> tuple[Floats, Callable[[Floats], Floats]]:
         """G(z) as (colours, rows, columns), and what turns a gradient in the image into one in z."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from labapp_recon.errors import LabError
 
 GENERATORS = ("vae", "dcgan", "progressive-gan")
+DEEP_METHODS = ("deep-ptych", "deep-ptych-plus", "deep-ptych-plus-tv")
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 128
 MAX_LATENTS = 1024
 MAX_BATCH = 1024

@@ -78,6 +78,7 @@ class VaeLearner(nn.Module):
         self.encoder = _Encoder(blueprint)
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = Optimiser(self, learning_rate, steps)
+        self.optimisers = self._optimiser.parts
 
     def learn(self, images: Tensor, step: int) -> float:
         with mixed_precision(images.device):

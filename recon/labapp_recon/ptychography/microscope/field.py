@@ -17,8 +17,8 @@ from labapp_recon.ptychography.microscope.leds import (
     refined_board,
     seen_from,
 )
+from labapp_recon.ptychography.microscope.options import LED_AXES, EpryOptions
 from labapp_recon.ptychography.microscope.tiles import Region, spans, stitched
-from labapp_recon.ptychography.options import LED_AXES, PtychographyOptions
 from labapp_recon.ptychography.scan.forward import Fields, Floats
 
 _PROBE_PX = 128
@@ -44,7 +44,7 @@ class FieldSolver:
         self,
         read: Callable[[Region], Floats],
         microscope: Microscope,
-        options: PtychographyOptions,
+        options: EpryOptions,
         progress: Progress = silent,
     ) -> None:
         self._read, self._microscope, self._options, self._progress = read, microscope, options, progress

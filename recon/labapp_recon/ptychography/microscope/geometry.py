@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import MAX_SIDE_PX
-from labapp_recon.ptychography.options import MAX_UPSAMPLING
+from labapp_recon.ptychography.microscope.options import MAX_UPSAMPLING
 
 MAX_LEDS = 4096
 MIN_FRAME_PX = 16

@@ -8,7 +8,7 @@ import numpy as np
 from labapp_recon.progress import Progress
 from labapp_recon.ptychography.microscope.epry import Edges, Tile
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs, direction_sines, tangents_of
-from labapp_recon.ptychography.options import LED_AXES
+from labapp_recon.ptychography.microscope.options import LED_AXES
 from labapp_recon.ptychography.scan.forward import Floats
 
 _TRIAL_LEDS, _TRIAL_SWEEPS, _CURVATURE_SWEEPS = 81, 3, 12

@@ -94,7 +94,10 @@ class ApertureScan:
 PRESETS = {"digits": ApertureScan(56, 15.0), "faces": ApertureScan(64, 16.0, channels=3)}
 
 
-def preset_scan(name: str) -> ApertureScan:
-    if name.lower() not in PRESETS:
-        raise LabError(f"Unknown preset {name!r}; choose {' or '.join(PRESETS)}.")
-    return PRESETS[name.lower()]
+def as_scan(scan: str | ApertureScan) -> ApertureScan:
+    """A preset by its name."""
+    if isinstance(scan, ApertureScan):
+        return scan
+    if not (isinstance(scan, str) and scan.lower() in PRESETS):
+        raise LabError(f"Unknown preset {scan!r:.40}; choose {' or '.join(PRESETS)}.")
+    return PRESETS[scan.lower()]

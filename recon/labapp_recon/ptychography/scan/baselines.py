@@ -5,11 +5,10 @@ import math
 import numpy as np
 from scipy import fft
 
-from labapp_recon.ptychography.scan.forward import Floats
+from labapp_recon.ptychography.scan.forward import Floats, as_stored
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 # Tuned on validation images.
-IERA_ITERATIONS, COPRAM_ROUNDS = 300, 30
 _IERA_FLOOR, _STALLED = 0.3, 0.995
 _PIXEL_SHARE, _COSINE_SHARE = 0.25, 0.1  # of the coefficients, that may be other than zero
 _GRADIENT_STEPS = 6
@@ -20,7 +19,7 @@ def _explained(measurement: ScanMeasurement, misfit: float) -> bool:
     return 2 * misfit <= measurement.noise_energy
 
 
-def iera(measurement: ScanMeasurement, iterations: int | None = None) -> Floats:
+def iera(measurement: ScanMeasurement, iterations: int = 300) -> Floats:
     """Error reduction (Holloway et al., 2016): impose the measured moduli, then average the spectra.
 
     Only kept samples are corrected, so the step is lengthened to match; it has momentum and keeps to [0, 1].
@@ -34,7 +33,7 @@ def iera(measurement: ScanMeasurement, iterations: int | None = None) -> Floats:
     gains = 1 / (largest_curvature * (overlaps + np.float32(_IERA_FLOOR * overlaps.max())))
     image = ahead = measurement.mean_frame()
     before = math.inf
-    for step in range(iterations or IERA_ITERATIONS):
+    for step in range(iterations):
         misfit, gradient = measurement.misfit(ahead, weights)
         # A bench's noise is only estimated, so coming near it and stalling counts too.
         if _explained(measurement, misfit / 1.5 if misfit > _STALLED * before else misfit):
@@ -43,10 +42,10 @@ def iera(measurement: ScanMeasurement, iterations: int | None = None) -> Floats:
         previous = image
         image = (ahead - fft.irfft2(fft.rfft2(gradient) * gains, image.shape[1:])).clip(0, 1)
         ahead = image + np.float32(step / (step + 3)) * (image - previous)
-    return image
+    return as_stored(image)
 
 
-def copram(measurement: ScanMeasurement, iterations: int | None = None) -> Floats:
+def copram(measurement: ScanMeasurement, iterations: int = 30) -> Floats:
     """Jagatap et al. (2018): take the phases of A x, then find a sparse x with those phases by CoSaMP.
 
     A mostly dark image is taken as sparse in pixels, and any other in cosines.
@@ -66,7 +65,7 @@ def copram(measurement: ScanMeasurement, iterations: int | None = None) -> Float
         return np.asarray(np.abs(values) >= np.quantile(np.abs(values), 1 - share), np.float32)
 
     coefficients = analysed(image)
-    for _ in range(iterations or COPRAM_ROUNDS):
+    for _ in range(iterations):
         fields = model.fields(drawn(coefficients))
         errors = measurement.values * np.exp(1j * np.angle(fields)) - fields
         if _explained(measurement, float(np.vdot(errors, errors).real) / 2):
@@ -85,4 +84,4 @@ def copram(measurement: ScanMeasurement, iterations: int | None = None) -> Float
             direction = descent + float(np.vdot(descent, descent)) / slope * direction
         coefficients = analysed(drawn(coefficients).clip(0, 1))
         coefficients = coefficients * largest(coefficients, sparse_share)
-    return drawn(coefficients).clip(0, 1)
+    return as_stored(drawn(coefficients).clip(0, 1))

@@ -3,22 +3,24 @@
 import numpy as np
 from scipy import fft
 
+from labapp_recon.errors import LabError
 from labapp_recon.ptychography.scan.forward import Fields
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
-SWEEPS = 30
 _LAST_STEP = 0.05
 
 
-def complex_fit(measurement: ScanMeasurement, sweeps: int | None = None) -> Fields:
+def epry(measurement: ScanMeasurement, iterations: int = 30) -> Fields:
     """One aperture after another gives its field the measured modulus. The mean phase is 0."""
+    if measurement.scan.channels > 1:
+        raise LabError("epry takes grey stacks, and this one has colours.")
     pupils = measurement.scan.pupils()
     spectrum = fft.fft2(measurement.mean_frame()[0])
     apertures = [number for number in measurement.scan.centre_first if measurement.kept_shares[number]]
-    for step in np.geomspace(1, _LAST_STEP, sweeps or SWEEPS, dtype=np.float32):
+    for step in np.geomspace(1, _LAST_STEP, iterations, dtype=np.float32):
         for number in apertures:
             field = fft.ifft2(pupils[number] * spectrum)
             moduli = np.abs(field) + np.float32(1e-12)
             errors = np.where(measurement.mask[0, number], measurement.stack[0, number] / moduli - 1, 0)
             spectrum += step * pupils[number].conj() * fft.fft2(field * errors)
-    return np.asarray(fft.ifft2(spectrum * np.exp(-1j * np.angle(spectrum[0, 0])))[None], np.complex64)
+    return np.asarray(fft.ifft2(spectrum * np.exp(-1j * np.angle(spectrum[0, 0]))), np.complex64)

@@ -18,11 +18,11 @@ from scipy import fft, optimize
 
 from labapp_recon.defocus.poisson_tv import total_variation
 from labapp_recon.ptychography.generators.generator import Generator
-from labapp_recon.ptychography.scan.forward import Floats
+from labapp_recon.ptychography.scan.forward import Floats, as_stored
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 # Tuned on validation images.
-LATENT_ITERATIONS, IMAGE_ITERATIONS, MASKED_ITERATIONS = 40, 60, 150
+LATENT_ITERATIONS, IMAGE_ITERATIONS = 40, 60
 _DEEP_ITERATIONS = 150  # z is then the answer, and not only a start
 _FIRST_SIGMA, _LAST_SIGMA, _SIGMA_STEP = 0.025, 1e-4, 4.0
 _LATENT_STEP = 0.2
@@ -54,7 +54,7 @@ def fit_latents(
     return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations)
 
 
-def deep_ptych(measurement: ScanMeasurement, generator: Generator, iterations: int | None = None) -> Floats:
+def fit_in_range(measurement: ScanMeasurement, generator: Generator, iterations: int | None = None) -> Floats:
     return generator.with_adjoint(fit_latents(measurement, generator, iterations or _DEEP_ITERATIONS))[0]
 
 
@@ -101,7 +101,7 @@ class _Prior:
         return value, pull, latent_gradient
 
 
-def deep_ptych_plus(
+def fit_near_range(
     measurement: ScanMeasurement, generator: Generator, iterations: int | None = None, smoothing: float = 0.0
 ) -> Floats:
     """`smoothing` scales the total variation, to which the residual's prior then cedes some of its work."""
@@ -112,16 +112,14 @@ def deep_ptych_plus(
     return _fit_image(measurement, prior, start, latents, iterations)
 
 
-def masked_fit(measurement: ScanMeasurement, iterations: int | None = None) -> Floats:
+def masked_fit(measurement: ScanMeasurement, iterations: int = 150) -> Floats:
     """Knows only that images lie within [0, 1] and have less power at finer scales."""
     side, channels = measurement.scan.side_px, measurement.scan.channels
     cycles2 = fft.fftfreq(side)[:, None] ** 2 + fft.rfftfreq(side) ** 2
     power = _SMOOTH_POWER * (cycles2 + 1 / side**2) ** -_SMOOTH_SLOPE
     power[0, 0] = side**2
     prior = _Prior(np.eye(channels, dtype=np.float32), power.astype(np.float32))
-    return _fit_image(
-        measurement, prior, measurement.mean_frame(), np.zeros(0), iterations or MASKED_ITERATIONS
-    )
+    return as_stored(_fit_image(measurement, prior, measurement.mean_frame(), np.zeros(0), iterations))
 
 
 def _fit_image(

@@ -2,20 +2,29 @@
 
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from labapp_recon.errors import LabError
+from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.ptychography.scan.apertures import ApertureScan
-from labapp_recon.ptychography.scan.forward import Fields, Floats, SampledModel, colours_first
+from labapp_recon.ptychography.scan.forward import Floats, SampledModel, as_stored, colours_first
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_WORST_RESIDUAL = 0.05  # beyond what the noise accounts for; a result with more is flagged
 _SMALLEST_MODULUS = np.float32(1e-9)
 
 
-class ScanMeasurement:
+class ScanMeasurement(Measurement):
     """`amplitudes` and `mask` come as stored. `noise` is the amplitudes' deviation, for each aperture."""
+
+    modality = "aperture-scan"
+    quantity = "amplitude"
 
     def __init__(
         self, scan: ApertureScan, amplitudes: Floats, mask: NDArray[np.bool_], noise: ArrayLike = 0.0
@@ -32,6 +41,34 @@ class ScanMeasurement:
         self.noise_energy = float(np.sum(self.noise[self.model.apertures] ** 2))
         self.kept_shares: Floats = self.mask.mean((0, 2, 3), np.float32)
 
+    @property
+    def frames(self) -> Floats:
+        """Amplitudes on the object's grid, with white as 1. Discarded samples are 0."""
+        return as_stored(self.stack * self.mask)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.scan.image_shape
+
+    def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":
+        import torch
+
+        image = torch.exp(1j * phase) * (1 if amplitude is None else amplitude)
+        spectra = torch.fft.fft2(image.reshape(*self.shape[:2], -1).movedim(-1, 0))[:, None]
+        pupils, mask = (torch.from_numpy(each).to(phase.device) for each in (self.scan.pupils(), self.mask))
+        moduli: Tensor = torch.fft.ifft2(pupils * spectra).abs() * mask
+        return moduli.movedim(0, -1).reshape(self.scan.stack_shape)
+
+    def evidence(self, estimate: Estimate) -> Evidence:
+        assert estimate.amplitude is not None
+        image = estimate.amplitude * (1 if estimate.phase is None else np.exp(1j * estimate.phase))
+        errors = np.abs(self.model.fields(colours_first(image, self.scan))) - self.values
+        residual = float(errors @ errors) / self.energy
+        return {
+            "residual": residual,
+            "misfit": (residual - self.noise_energy / self.energy) / _WORST_RESIDUAL,
+        }
+
     def misfit(self, image: Floats, weights: Floats) -> tuple[float, Floats]:
         """Half the weighted sum of (y - |A x|)^2, and its gradient in x. Each sample has a weight."""
         fields = self.model.fields(image)
@@ -40,11 +77,6 @@ class ScanMeasurement:
         pulls = weights * errors
         gradient = self.model.adjoint(fields * (pulls / moduli)).real
         return float((pulls * errors).sum(dtype=np.float64)) / 2, np.ascontiguousarray(gradient)
-
-    def residual(self, image: Floats | Fields) -> float:
-        """Sum (y - |A x|)^2 / sum y^2."""
-        errors = np.abs(self.model.fields(image)) - self.values
-        return float(errors @ errors) / self.energy
 
     def coverage(self, weights: ArrayLike = 1.0) -> Floats:
         """The misfit's mean curvature at each frequency of an `rfft2`. Each aperture has a weight."""

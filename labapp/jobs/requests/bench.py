@@ -1,0 +1,205 @@
+"""Requests of the jobs that use a bench."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from labapp.files import StrPath
+from labapp.jobs.requests.base import Built, Option, Outcome, Request
+from labapp.jobs.requests.shared import BenchFile, CalibrationFile, Count, Output, Overwrite, Seed
+from labapp.units import parse_levels, split_list
+from labapp_drivers.operator import Operator
+from labapp_recon.errors import LabError
+
+if TYPE_CHECKING:
+    from labapp.bench_file import BenchConfig
+    from labapp.jobs.check import BenchReport  # noqa: F401
+    from labapp.jobs.selftest import Check
+
+_OBJECTS = Option("A folder or zip of images, an .npz, builtin (the default), or specimen.")
+_REPEATS = Option("Frames of each object at each level.")
+_SAMPLE, _NOTES = Option("A name, stored with the data."), Option("Free text, stored with the data.")
+
+
+def _held_back(
+    validation: Annotated[float, Option("Percent of the objects held back to validate.")] = 4.5,
+    test: Annotated[float, Option("Percent of the objects held back to test.")] = 0.5,
+) -> tuple[float, float]:
+    return validation / 100, test / 100
+
+
+def _meter_logs(texts: Sequence[str], flag: str) -> dict[float, str]:
+    matches = (re.fullmatch(r"(\d+\.?\d*|\.\d+)=(.+)", text) for text in texts)
+    if len(logs := {float(match[1]): match[2] for match in matches if match}) < len(texts):
+        raise LabError("Give each meter log a density of its own, as in --meter-log 0.5=log.csv.")
+    return logs
+
+
+@dataclass(frozen=True)
+class Init(Request[Path]):
+    """Write a bench file to edit."""
+
+    job = "jobs.init"
+    path: Annotated[StrPath, Option("The bench file to write.", positional=True)]
+    _: KW_ONLY
+    preset: Annotated[str, Option("standard, misaligned or aperture-scan (all simulated), or hardware.")] = (
+        "standard"
+    )
+    seed: Seed = None
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchRequest(Request[Outcome]):
+    bench: BenchFile = None
+    simulate: Annotated[
+        str | Sequence[str], Option("Stand-ins for these devices: camera,slm,filter,shutter,meter or all.")
+    ] = ""
+
+    def config(self) -> "BenchConfig":
+        from labapp.bench_file import load_bench
+
+        return load_bench(self.bench).with_simulated(self.simulate)
+
+
+@dataclass(frozen=True)
+class CheckBench(BenchRequest["BenchReport"]):
+    """Connect to each device of a bench and report. Nothing is moved, and nobody is asked."""
+
+    job = "jobs.check"
+    bench: BenchFile = None
+    _: KW_ONLY
+    search: Annotated[
+        bool, Option("Look for missing devices by sending a query to every free serial port.")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CalibrationSources(BenchRequest[Outcome]):
+    start_from: Annotated[
+        StrPath | None, Option("An earlier calibration, to finish or to change.", "from")
+    ] = None
+    stacks: Annotated[
+        StrPath | None, Option("A folder of stacks that give the camera's scale and gains.")
+    ] = None
+    filter_table: Annotated[
+        StrPath | None, Option("The maker's table for a filter between the meter and the camera.")
+    ] = None
+    report: Annotated[
+        StrPath | None, Option("The printable report, in HTML. Default: beside the output.")
+    ] = None
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True)
+class Calibrate(_CalibrationSources[Path]):
+    """Measure the camera, the photon level, the geometry and the SLM, and write a printable report.
+
+    From an earlier calibration it measures only the named steps, and whatever is then missing or stale.
+    """
+
+    job = "jobs.calibrate"
+    output: Annotated[StrPath, Option("The file to write. Without it, the files named are only read.")]
+    _: KW_ONLY
+    steps: Annotated[
+        Sequence[str],
+        Option(
+            "With --from, a step to repeat: camera, dark, meter, geometry, slm or photons.",
+            "step",
+            lambda texts, _: split_list(",".join(texts)),
+            repeated=True,
+        ),
+    ] = ()
+    use_meter: Annotated[
+        bool, Option("Rely on the camera's own scale.", "no_meter", lambda given, _: not given)
+    ] = True
+    camera_side: Annotated[
+        str | None, Option("before or after the focus. Default: the sign of the bench file's defocus.")
+    ] = None
+    meter_logs: Annotated[
+        Mapping[float, StrPath] | None,
+        Option(
+            "DENSITY=FILE: the meter's log at this nominal density of the filters.",
+            "meter_log",
+            _meter_logs,
+            repeated=True,
+        ),
+    ] = None
+    seed: Seed = None
+    operator: Operator | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadCalibrationData(_CalibrationSources[dict[str, Any]]):
+    """Read a calibration, stacks, meter logs or a filter's table, and measure nothing."""
+
+    job = "jobs.calibration_data"
+    meter_logs: Annotated[
+        Sequence[StrPath],
+        Option(
+            "", "meter_log", lambda texts, _: [re.sub(r"^[\d.]+=", "", text) for text in texts], repeated=True
+        ),
+    ] = ()
+
+
+@dataclass(frozen=True)
+class RecordingRequest(BenchRequest[Path]):
+    output: Output
+    _: KW_ONLY
+    photons: Annotated[
+        float | Sequence[float] | None,
+        Option("Light levels in photons per pixel, such as 1.1,10. Default: 1.1.", parse=parse_levels),
+    ] = None
+    count: Count = None
+    seed: Seed = None
+    calibration: CalibrationFile = None
+    operator: Operator | None = None
+    on_frame: Callable[[Any], None] | None = None  # sees each `Exposure`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acquire(RecordingRequest):
+    """Record every object at every light level.
+
+    A bench with no calibration records whatever light there is, and stores no photon count.
+    """
+
+    job = "jobs.acquire"
+    objects: Annotated["StrPath", _OBJECTS] = "builtin"
+    repeats: Annotated[int, _REPEATS] = 1
+    held_back: Annotated[tuple[float, float], Built(_held_back)] = _held_back()
+    sample: Annotated[str, _SAMPLE] = ""
+    notes: Annotated[str, _NOTES] = ""
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(RecordingRequest):
+    """Finish a run that was cut off. Its file holds all that is needed; what is given must agree."""
+
+    job = "jobs.resume"
+    objects: Annotated["StrPath | None", _OBJECTS] = None
+    repeats: Annotated[int | None, _REPEATS] = None
+    held_back: Annotated[tuple[float, float] | None, Built(_held_back)] = None
+    sample: Annotated[str | None, _SAMPLE] = None
+    notes: Annotated[str | None, _NOTES] = None
+
+
+@dataclass(frozen=True)
+class Selftest(Request[list["Check"]]):
+    """Run the whole pipeline on the simulator and check its result."""
+
+    job = "jobs.selftest"
+    folder: Annotated[StrPath | None, Option("A folder in which to keep the files.", "keep")] = None
+
+
+@dataclass(frozen=True)
+class OpenWindow(Request[int]):
+    """Open the window. With no display, the command runs its job on the simulator and saves the picture."""
+
+    job = "gui.main"
+    bench: Annotated[StrPath | None, Option("Bench file. Default: that of last time.")] = None
+    calibration: CalibrationFile = None
+    folder: Annotated[StrPath | None, Option("Where runs are saved. Default: labapp in Documents.")] = None

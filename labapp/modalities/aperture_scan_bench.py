@@ -1,0 +1,236 @@
+"""Steps the SLM through the apertures, and gives each the exposure and gain that its light calls for."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labapp.benches import simulator_of, true_photons
+from labapp.modalities.aperture_scan import Scan
+from labapp.modalities.base import Exposure, Greys
+from labapp.storage.nexus import Origin
+from labapp.storage.recorder import Capture, Slot
+from labapp_calibration.planning import LONGEST_EXPOSURE_S, Planner
+from labapp_calibration.readiness import identify, require_cold
+from labapp_calibration.record import needed
+from labapp_calibration.references import electron_variance, frame_mean
+from labapp_drivers.bench import Bench
+from labapp_drivers.errors import InterlockError
+from labapp_drivers.operator import Action
+from labapp_recon.errors import LabError
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.patterns import pattern
+from labapp_recon.ptychography.scan.measurement import ScanMeasurement
+
+_LONGER = (1, 3, 10)  # times the central aperture's exposure; few, because each needs dark frames
+_AIM, _TOLERANCE = 0.015, 0.05
+_ATTEMPTS = 8
+_LARGEST_STEP, _DARKEST_SAMPLE = 30.0, 1e-3
+_PEAK_OVER_LEVEL = 10.0  # the planner leaves more than three times this above a level
+_HOT_FILL = 0.45
+_DARK_FRAMES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    counts: NDArray[Any]
+    conditions: Conditions
+    mean_photons: float
+    peak_photons: float
+
+
+def simulated_specimen(side_px: int, seed: int) -> NDArray[np.complex64]:
+    """What stands in for a specimen: it absorbs and has phase."""
+    absorption, phase = (pattern(index, (side_px, side_px), seed) / 255 for index in (0, 1))
+    return np.asarray((1 - 0.7 * absorption) * np.exp(1j * phase), np.complex64)
+
+
+class ScanExposer:
+    """The interlock is told nothing of the light, so it checks every aperture on the way up from gain 1."""
+
+    def __init__(self, modality: Scan, bench: Bench, pitch_m: float) -> None:
+        assert modality.reader is not None
+        self._modality, self.bench, self._pitch_m = modality, bench, pitch_m
+        self.reader = modality.reader
+        calibration = self._calibration = self.reader.calibration
+        calibration.bench.require_same(identify(bench, calibration.bench.wavelength_m))
+        require_cold(bench)
+        self._planner = Planner(calibration, bench.max_em_gain)
+        self._placed: int | None = None
+        camera = needed(calibration.camera, "camera")
+        dark_map = needed(calibration.dark, "dark").dark_map_e_per_s
+        self._settings = [gain.setting for gain in camera.gains]
+        self._hottest_counts_per_s = (
+            float(dark_map.array().max()) if dark_map else 0
+        ) / camera.electrons_per_count.value
+        slm = needed(calibration.slm, "slm")
+        bench.lookup_table = np.array(slm.look_up_table, np.uint8)
+        bench.settle_s = slm.settling_s
+        self._darks: dict[tuple[float, float], float] = {}
+        self._watched: tuple[float, Iterator[Exposure]] | None = None
+
+    def check(self, levels: Iterable[float]) -> dict[str, float]:
+        """Checking the geometry would take the empty holder; a bench that moved shows in the residual."""
+        for photons in levels:
+            self._planner.require_reachable(photons)
+        return {}
+
+    def forget_level(self) -> None:
+        self._watched = None
+
+    def watch(self, greys: Greys, photons: float) -> Exposure:
+        """The scan starts again whenever it ends."""
+        if self._watched and self._watched[0] == photons and (exposure := next(self._watched[1], None)):
+            return exposure
+        if simulator := simulator_of(self.bench):
+            self.bench.set_em_gain(1)
+            simulator.scene.place_sample(abs(simulated_specimen(self.reader.scan.side_px, 0)))
+        self._watched = photons, self._scan(photons, None)
+        return next(self._watched[1])
+
+    def measure(self, slot: Slot, restart_noise: Callable[..., None]) -> Iterator[Exposure]:
+        assert slot.photons is not None
+        restart_noise(slot.index)
+        if (number := slot.object_number) != self._placed:
+            if simulator := simulator_of(self.bench):
+                stand_in = (
+                    simulated_specimen(self.reader.scan.side_px, number) if slot.truth is None else slot.truth
+                )
+                simulator.operator.next_sample = stand_in
+            name = f" ({slot.object_name})" if slot.object_name else ""
+            self.bench.ask(Action.PLACE_SAMPLE, f"Put sample {number + 1}{name} in the holder's window.")
+            self._placed = number
+        return self._scan(slot.photons, slot.truth)
+
+    def _scan(self, photons: float, truth: NDArray[Any] | None) -> Iterator[Exposure]:
+        """From the central aperture outwards, with the filter where the central one needs it."""
+        bench, scan = self.bench, self.reader.scan
+        frames = np.zeros(self._modality.frames_shape, np.uint16)
+        conditions = [Conditions()] * scan.count
+        amplitudes, mask = np.zeros(scan.stack_shape, np.float32), np.zeros(scan.stack_shape, np.bool_)
+        noise = np.zeros(scan.count, np.float32)
+        self._darks.clear()
+        for done, aperture in enumerate(scan.centre_first.tolist(), start=1):
+            bench.set_em_gain(1)
+            bench.show(
+                self.reader.relay.aperture(scan.centres[aperture], scan.diameter, bench.layout.slm.shape)
+            )
+            if done == 1:
+                frame = central = self._at_level(photons)
+                capture = Capture(
+                    frames, conditions, central.mean_photons, self._uncertainty(central), true_photons(bench)
+                )
+            else:
+                frame = self._like(central)
+            frames[aperture], conditions[aperture] = frame.counts, frame.conditions
+            amplitudes[aperture], noise[aperture] = self.reader.amplitudes(frame.counts, frame.conditions)
+            mask[aperture] = self.reader.inside
+            yield Exposure(
+                Origin("acquired", bench.layout.simulated_roles),
+                frame.counts,
+                frame.conditions,
+                self._pitch_m,
+                self._modality,
+                truth,
+                partial(ScanMeasurement, scan, amplitudes.copy(), mask.copy(), noise.copy()),
+                capture.photons,
+                capture if done == scan.count else None,
+                f", {done} of {scan.count} apertures",
+            )
+        bench.set_em_gain(1)
+
+    def _at_level(self, photons: float) -> _Frame:
+        """Starts from a beam that would give the level with no sample, and brightens it."""
+        bench = self.bench
+        beam_photons = photons
+        most = self._planner.reachable[1]
+        self._planner.require_reachable(photons)
+        for attempt in range(_ATTEMPTS):
+            settings = self._planner.settings(beam_photons)
+            bench.set_em_gain(1)
+            bench.move_filters(bench.filters.position_for(settings.density))
+            frame = self._frame(settings.exposure_s, self._gain_for(min(beam_photons, photons), beam_photons))
+            allowed = (_AIM if attempt < _ATTEMPTS // 2 else _TOLERANCE) * photons + 2 * self._sigma(frame)
+            if abs(frame.mean_photons - photons) <= allowed:
+                return frame
+            beam_photons *= photons / max(frame.mean_photons, photons / _LARGEST_STEP)
+            if beam_photons > photons / _DARKEST_SAMPLE:
+                raise LabError("Almost no light comes through the sample. Check the beam and the holder.")
+            if beam_photons > most:
+                raise LabError(
+                    f"This sample is too dark for {photons:g} photons per pixel; about "
+                    f"{photons * most / beam_photons:.3g} is the most that its bright parts allow."
+                )
+        raise LabError(f"The light does not settle at {photons:g} photons per pixel. Is the laser steady?")
+
+    def _like(self, central: _Frame) -> _Frame:
+        """A first frame at the central aperture's settings tells whether a longer one is needed."""
+        exposure_s = central.conditions.exposure_s
+        probe = self._frame(exposure_s, central.conditions.em_gain_setting)
+        longer = max(
+            times
+            for times in _LONGER
+            if times == 1
+            or (
+                times * probe.mean_photons <= 1.2 * central.mean_photons
+                and times * probe.peak_photons <= self._planner.reachable[1]
+                and times * exposure_s <= LONGEST_EXPOSURE_S
+            )
+        )
+        if longer == 1:
+            return probe
+        return self._frame(
+            longer * exposure_s, self._gain_for(longer * probe.mean_photons, longer * probe.peak_photons)
+        )
+
+    def _gain_for(self, mean_photons: float, peak_photons: float) -> float:
+        least, most = self._planner.reachable
+        return self._planner.settings(
+            min(max(mean_photons, peak_photons / _PEAK_OVER_LEVEL, least, 0.3), most)
+        ).em_gain
+
+    def _frame(self, exposure_s: float, highest_gain: float) -> _Frame:
+        bench = self.bench
+        bench.set_em_gain(1)
+        exposure_s = bench.set_exposure(exposure_s)
+        bench.unblock_beam()
+        # The interlock cannot tell a hot pixel from a pinhole, so it would refuse more gain than this.
+        hottest_counts = self._hottest_counts_per_s * exposure_s + 1
+        highest_gain = max(min(highest_gain, _HOT_FILL * bench.saturation_counts / hottest_counts), 1)
+        for gain in sorted((each for each in self._settings if each <= highest_gain), reverse=True):
+            with suppress(InterlockError):
+                bench.set_em_gain(gain)
+                break
+        counts = bench.snap()
+        beam_photons = self._planner.photons_per_s(bench.filters.density(bench.filter_position)) * exposure_s
+        dark_counts = self._dark_counts(exposure_s, gain, beam_photons)
+        noise = self._calibration.noise(gain, exposure_s)
+        conditions = Conditions(beam_photons, noise, dark_counts, exposure_s=exposure_s, em_gain_setting=gain)
+        photons = self.reader.photons(counts, conditions)
+        return _Frame(counts, conditions, float(photons.mean()), float(np.quantile(photons, 0.998)))
+
+    def _dark_counts(self, exposure_s: float, gain: float, beam_photons: float) -> float:
+        if (exposure_s, gain) not in self._darks:
+            self.bench.block_beam()
+            darks = np.stack([self.bench.snap() for _ in range(_DARK_FRAMES)])
+            references = self.reader.references
+            noise = self._calibration.noise(gain, exposure_s)
+            references.with_stray_light(darks, noise, beam_photons)
+            means = [frame_mean(dark, ~references.bad_pixels, noise.counts_per_photon) for dark in darks]
+            self._darks[exposure_s, gain] = float(np.mean(means))
+        return self._darks[exposure_s, gain]
+
+    def _sigma(self, frame: _Frame) -> float:
+        assert frame.conditions.noise is not None
+        variance = electron_variance(frame.conditions.noise, max(frame.mean_photons, 0))
+        return math.sqrt(variance) / self.reader.relay.window_side_px
+
+    def _uncertainty(self, frame: _Frame) -> float:
+        scale = needed(self._calibration.photons, "photons").electrons_per_count
+        gain = needed(self._calibration.camera, "camera").gain(frame.conditions.em_gain_setting).true_gain
+        return math.hypot(self._sigma(frame), frame.mean_photons * math.hypot(scale.relative, gain.relative))

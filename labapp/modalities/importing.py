@@ -1,0 +1,59 @@
+"""What every modality's import starts from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labapp.formats.sources import cropped, mean_frame, open_frames
+from labapp.formats.stack import FrameStack, Selection
+from labapp.jobs.requests.data import FramesRequest
+from labapp.modalities.base import Modality
+from labapp.storage.nexus import Origin
+from labapp.storage.recorder import Capture, DatasetPlan
+from labapp_recon.errors import LabError
+
+
+@dataclass
+class ImportedFrames:
+    request: FramesRequest[Any]
+    whole: FrameStack
+    units: str
+
+    @cached_property
+    def stack(self) -> FrameStack:
+        return cropped(self.whole, self.request.region)
+
+    @cached_property
+    def dark(self) -> NDArray[np.float32] | None:
+        return self.mean_of(self.request.dark)
+
+    def mean_of(self, frames: object) -> NDArray[np.float32] | None:
+        return mean_frame(frames, self.whole, self.request.region, self.request.channel)
+
+    def plan(self, modality: Modality, like: Capture, count: int) -> DatasetPlan:
+        region = self.request.region
+        title = self.whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
+        origin = Origin("imported", self.whole.simulated_devices)
+        return DatasetPlan(
+            origin, title, modality, like, count, dtype=self.whole.dtype.newbyteorder("="), units=self.units
+        )
+
+
+@contextmanager
+def imported_frames(request: FramesRequest[Any]) -> Iterator[ImportedFrames]:
+    """A camera's frames, in counts or in photons."""
+    if (units := (request.units or "counts").lower()) not in ("counts", "photons"):
+        raise LabError(f"Unknown units {units!r}; choose counts or photons.")
+    if units == "photons" and (request.dark is not None or request.em_gain is not None):
+        raise LabError(
+            "Frames in photons are already dark-corrected and scaled; leave out --dark and --em-gain."
+        )
+    with open_frames(
+        request.source, Selection(request.dataset, request.frame_axis, request.channel)
+    ) as whole:
+        yield ImportedFrames(request, whole, units)

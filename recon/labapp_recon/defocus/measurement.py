@@ -1,0 +1,87 @@
+"""One defocused frame of an object on the SLM."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from labapp_recon.defocus.fit import NO_EVIDENCE, FitJudge, gather_evidence
+from labapp_recon.defocus.optics import Optics, squared_modulus, transmittance_of
+from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.geometry import Geometry
+from labapp_recon.measurement import Estimate, Evidence, Judge, Measurement
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.noise.pixel_noise import guessed_conditions
+
+_unbinned_optics = lru_cache(maxsize=2)(Optics)
+
+
+@lru_cache(maxsize=4)
+def _shared_problem(geometry: Geometry, modulation: Modulation, conditions: Conditions) -> Problem:
+    # Rounded far inside its uncertainty, so that frames share their likelihood's tables.
+    return Problem(geometry, modulation, replace(conditions, photons=float(f"{conditions.photons:.3g}")))
+
+
+@dataclass(eq=False)
+class DefocusMeasurement(Measurement):
+    modality = "defocus"
+
+    geometry: Geometry
+    modulation: Modulation
+    counts: NDArray[Any]  # (rows, columns)
+    conditions: Conditions
+    _prepared: tuple[Problem, Observation] | None = field(default=None, init=False, repr=False)
+
+    @property
+    def frames(self) -> NDArray[Any]:
+        return self.counts[None]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.geometry.object_shape
+
+    @property
+    def calibrated(self) -> bool:
+        return self.conditions.noise is not None and not math.isnan(self.conditions.photons)
+
+    def prepared(self) -> tuple[Problem, Observation]:
+        """For the solvers: the inverse problem, and the frame on its binned grid."""
+        if self._prepared is None:
+            conditions = (
+                self.conditions if self.calibrated else guessed_conditions(self.counts, self.conditions)
+            )
+            problem = _shared_problem(self.geometry, self.modulation, conditions)
+            self._prepared = problem, problem.observe(self.frames)
+        return self._prepared
+
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
+        problem, _ = self.prepared()
+        transmittance = transmittance_of(phase.float(), self.modulation)[0]
+        optics = _unbinned_optics(self.geometry, 1, phase.device)
+        camera_field = optics.differentiable_field(
+            transmittance if amplitude is None else transmittance * amplitude.float()
+        )
+        photons = squared_modulus(camera_field) * problem.conditions.photons
+        electrons = (
+            photons
+            + problem.noise.smear_fraction * photons.mean(-2, keepdim=True)
+            + problem.noise.background_e
+        )
+        offset_counts = torch.as_tensor(self.conditions.offset_counts, device=phase.device)
+        return (electrons * problem.noise.counts_per_photon + offset_counts).unsqueeze(-3)
+
+    def evidence(self, estimate: Estimate) -> Evidence:
+        return gather_evidence(*self.prepared(), estimate) if self.calibrated else NO_EVIDENCE
+
+    @staticmethod
+    def judge() -> Judge:
+        return FitJudge().misfit
+
+
+def estimate_of(phase_rad: Tensor, amplitude: Tensor | None = None) -> Estimate:
+    return Estimate(phase_rad.cpu().numpy(), None if amplitude is None else amplitude.cpu().numpy())

@@ -1,0 +1,69 @@
+"""Frames of one specimen at one or more distances, on the camera's own grid."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from labapp_recon.errors import LabError
+from labapp_recon.geometry import Geometry
+from labapp_recon.hologram.cleaning import CleanFrames, clean
+from labapp_recon.hologram.judging import gather_evidence
+from labapp_recon.hologram.planes import Planes
+from labapp_recon.hologram.propagation import Optics, intensity_of, phasor
+from labapp_recon.measurement import Estimate, Evidence, Measurement
+from labapp_recon.noise.conditions import Conditions
+
+SMALLEST_SIDE_PX = 8
+
+
+class HologramMeasurement(Measurement):
+    """`frames` is (planes, rows, columns) as measured, with one `Conditions` for each plane."""
+
+    modality = "hologram"
+
+    def __init__(
+        self, geometry: Geometry, planes: Planes, frames: NDArray[Any], conditions: Sequence[Conditions]
+    ) -> None:
+        expected = (len(planes.distances_m), *geometry.camera_shape)
+        if frames.shape != expected or len(conditions) != len(frames):
+            raise LabError(f"These distances need frames of shape {expected}, not {frames.shape}.")
+        if min(geometry.camera_shape) < SMALLEST_SIDE_PX:
+            raise LabError(
+                f"A frame of {expected[1]} x {expected[2]} pixels is too small; 8 x 8 is the least."
+            )
+        self.geometry = geometry
+        self.planes = planes
+        self.conditions = tuple(conditions)
+        self.optics = Optics.of(geometry, planes)
+        self._frames = frames
+
+    @property
+    def frames(self) -> NDArray[Any]:
+        return self._frames
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.geometry.camera_shape
+
+    @property
+    def pixel_m(self) -> float:
+        """At the specimen."""
+        return self.geometry.camera_pitch_m / self.planes.magnification
+
+    @cached_property
+    def cleaned(self) -> CleanFrames:
+        return clean(self._frames, self.conditions, self.optics)
+
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
+        """Of (rows, columns) images. An amplitude of 1 is the bare beam, whose level the frames give."""
+        cleaned = self.cleaned
+        modulus = cleaned.beam.to(phase.device) if amplitude is None else amplitude
+        intensity = intensity_of(self.optics.propagate(phasor(phase) * modulus))
+        return torch.addcmul(cleaned.offset.to(intensity), cleaned.bare.to(intensity), intensity)
+
+    def evidence(self, estimate: Estimate) -> Evidence:
+        return gather_evidence(self.cleaned, self.optics, estimate)

@@ -1,0 +1,83 @@
+"""What specimens are like: mostly level, on mostly empty ground, and never brighter than the beam."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# Tuned on synthetic scenes. The sparsities are per width of the first fringe.
+_PHASE_SPARSITY = 0.4
+_AMPLITUDE_SPARSITY = 3.0
+_BULK = 25.0  # in corners: larger values are drawn to the ground ever less
+_EDGE = 200.0  # in corners: larger steps cost ever less
+_STIFFNESS = 2.0
+_ROUNDING = 3.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Of (1 or 2, rows, columns) images on a periodic grid: the phase, and 1 - amplitude."""
+
+    weight: float  # against half the squared residual, in units of the beam's intensity
+    corner: float  # absolute values are rounded off below this
+    fresnel_px: float
+    planes: int
+
+    @property
+    def _sparsities(self) -> Tensor:
+        return torch.tensor([_PHASE_SPARSITY, _AMPLITUDE_SPARSITY])[:, None, None] / self.fresnel_px
+
+    @property
+    def _stiffness(self) -> float:
+        """Several planes can tell that a thick specimen has focused the light within itself."""
+        return _STIFFNESS * self.weight / self.corner / self.planes**2
+
+    def cost(self, images: Tensor, slopes: Tensor, inside: Tensor | None) -> float:
+        """Adds its derivative to `slopes`. The amplitude is drawn to 1 only `inside` the beam."""
+        value = self._variation(images, slopes)
+        if len(images) == 2:
+            if inside is not None:
+                images = torch.stack([images[0], images[1] * inside])
+            excess = images[1] - images[1].clamp(0, 1)
+            slopes[1].add_(excess, alpha=self._stiffness)
+            value += self._stiffness / 2 * total(excess.square_())
+        return value + self._sparsity(images, slopes)
+
+    def curvatures(self, laplacian: Tensor) -> Tensor:
+        """(2, ...): typical second derivatives, at frequencies where the Laplacian has these gains."""
+        curvatures = self.weight * (laplacian + self._sparsities) / (_ROUNDING * self.corner)
+        curvatures[1] += self._stiffness / 3
+        return curvatures
+
+    def _variation(self, images: Tensor, slopes: Tensor) -> float:
+        """The images share their edges."""
+        down = images.roll(-1, 1).sub_(images)
+        across = images.roll(-1, 2).sub_(images)
+        value, divisor = self._concave((down * down).addcmul_(across, across), _EDGE)
+        down /= divisor
+        across /= divisor
+        slopes.add_(down.roll(1, 1).sub_(down).add_(across.roll(1, 2)).sub_(across), alpha=self.weight)
+        return self.weight * value
+
+    def _sparsity(self, images: Tensor, slopes: Tensor) -> float:
+        """The images share their support: where a specimen absorbs, its phase costs little more."""
+        sparsities = self._sparsities[: len(images)]
+        weighted = images * (sparsities / sparsities[0]) ** 2
+        value, divisor = self._concave(weighted * images, _BULK)
+        weight = self.weight * float(sparsities[0])
+        slopes.addcdiv_(weighted, divisor, value=weight)
+        return weight * value
+
+    def _concave(self, squares: Tensor, corners: float) -> tuple[float, Tensor]:
+        """The sum of knee x log(1 + length / knee), and what divides a component to give its derivative."""
+        knee = corners * self.corner
+        length = (
+            (squares[0] if len(squares) == 1 else squares[0].add_(squares[1])).add_(self.corner**2).sqrt_()
+        )
+        growth = length.mul(1 / knee).add_(1 - 1 / corners)
+        length *= growth
+        return knee * total(growth.log_()), length
+
+
+def total(image: Tensor) -> float:
+    return float(image.sum(-1).double().sum())
