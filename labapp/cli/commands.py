@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, get_args
 
 import typer
@@ -85,10 +86,12 @@ def run(kind: Callable[..., Request[Outcome]], typed: Mapping[str, Any], subject
     """`subject` names the case, for a command of several. An option that would be ignored is a mistake."""
     if unused := [flag for flag in typed if flag not in options_of(kind)]:
         raise LabError(f"{flag_of(unused[0])} does not apply to {subject}.")
-    others = {}
+    others: dict[str, Any] = {}
     if "operator" in inspect.signature(kind).parameters:
         from labapp.bench.terminal_operator import TerminalOperator
 
         others["operator"] = TerminalOperator()
+    if "on_damage" in inspect.signature(kind).parameters:
+        others["on_damage"] = partial(typer.echo, err=True)
     with progress_bar() as progress:
         return from_options(kind, typed, progress=progress, **others).run()

@@ -1,5 +1,6 @@
 """Commands that work on frames and files."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,10 +14,18 @@ from labapp_recon.errors import LabError
 _MOST_LISTED = 10
 
 
+def _listed(numbers: Sequence[int]) -> str:
+    return (
+        "number " + ", ".join(map(str, numbers[:_MOST_LISTED])) + (", ..." if numbers[_MOST_LISTED:] else "")
+    )
+
+
 def report_dataset(path: Path) -> None:
     from labapp.storage.dataset import Dataset
 
     with Dataset(path) as made:
+        if made.origin.source == "imported" and (notes := made.read("notes")):
+            typer.echo(notes, err=True)
         typer.echo(
             f"{path}: {made.modality.counted(len(made))} {made.modality.summary()}, {made.origin}", err=True
         )
@@ -39,21 +48,19 @@ def reconstruct(typed: Typed) -> None:
     from labapp.storage.result import Result
 
     with Result(run(Reconstruct, typed)) as result:
-        for note in result.notes(*range(len(result)))[:_MOST_LISTED]:
+        for note in result.notes(*np.argsort(~result.skipped, kind="stable").tolist())[:_MOST_LISTED]:
             typer.echo(note, err=True)
         counted = result.modality.counted(len(result))
         parts = [f"{result.path}: {counted} by {result.process.method}, {result.origin}"]
         if not np.isnan(result.residual).all():
             parts.append(f"residual {np.nanmean(result.residual):.2g}")
         for verdict, chosen in (
-            ("FLAGGED, as they do not explain their frames", result.flagged),
+            ("SKIPPED, and left blank", result.skipped),
+            ("FLAGGED, as they do not explain their frames", result.flagged & ~result.skipped),
             ("could not be judged", np.isnan(result.misfit)),
         ):
             if numbers := np.flatnonzero(chosen).tolist():
-                listed = ", ".join(map(str, numbers[:_MOST_LISTED])) + (
-                    ", ..." if numbers[_MOST_LISTED:] else ""
-                )
-                parts.append(f"{len(numbers)} {verdict} (number {listed})")
+                parts.append(f"{len(numbers)} {verdict} ({_listed(numbers)})")
         typer.echo("; ".join(parts), err=True)
 
 
@@ -65,6 +72,8 @@ def evaluate(typed: Typed, as_json: AsJson = False) -> None:
         return
     typer.echo(f"{found.method}, {found.data}, {found.split} objects; mean +- standard deviation")
     typer.echo(f"{'photons':>8} {'frames':>7} {'flagged':>8} {'PCC':>16} {'PSNR dB':>15} {'SSIM':>16}")
+    if found.left_out:
+        typer.echo(f"Left out, as skipped or damaged: {_listed(found.left_out)}", err=True)
     for row in found.levels if len(found.levels) == 1 else (*found.levels, found.overall):
         typer.echo(
             f"{'all' if row.photons is None else format(row.photons, 'g'):>8} {row.frames:7} {row.flagged:8} "

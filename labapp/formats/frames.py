@@ -4,80 +4,78 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
-import tifffile
-from numpy.typing import NDArray
 
 from labapp.formats.arrays import array_stack, hdf5_stack, mat_stack
-from labapp.formats.objects import image_names
-from labapp.formats.stack import FrameStack, Selection, chosen_channel, naming
-from labapp.formats.tiff import refusing_damage, tiff_stack
+from labapp.formats.camera_files import fits_stack, is_spe, sif_stack, spe_stack
+from labapp.formats.folders import folder_stack
+from labapp.formats.pictures import PICTURE_STARTS, linearised, picture_stack
+from labapp.formats.stack import FrameStack, Selection, naming
+from labapp.formats.tiff import TIFF_STARTS, tiff_stack
 from labapp_recon.errors import LabError
-
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 @contextmanager
 def open_stack(path: Path, selection: Selection | None = None) -> Iterator[FrameStack]:
-    """TIFF, PNG, .npy, MATLAB or HDF5, or a folder of single frames."""
+    """A file of frames, or a folder that holds one series. The values are linear in light."""
     if not path.exists():
         raise LabError(f"{path} does not exist.")
+    selection = selection or Selection()
     with ExitStack() as files:
         with naming(path):
-            stack = (_folder_stack if path.is_dir() else _file_stack)(path, selection or Selection(), files)
+            if path.is_dir():
+                stack = folder_stack(path, selection, open_file, files)
+            else:
+                stack = files.enter_context(open_file(path, selection))
+        stack.require_sides()
+        yield _without_contradictions(stack)
+
+
+@contextmanager
+def open_file(path: Path, selection: Selection | None = None) -> Iterator[FrameStack]:
+    """One file, with frames however small."""
+    with ExitStack() as files:
+        with naming(path):
+            stack = _file_stack(path, selection or Selection(), files)
         yield stack
 
 
 def _file_stack(path: Path, selection: Selection, files: ExitStack) -> FrameStack:
     with path.open("rb") as stream:
-        start = stream.read(8)
-    if start.startswith(_TIFF_STARTS):
-        with refusing_damage():
-            return tiff_stack(path, files.enter_context(tifffile.TiffFile(path)), selection)
-    if start.startswith(b"\x89PNG"):
-        return _png_stack(path, selection)
-    if start.startswith(b"\x93NUMPY"):
-        return array_stack(path, np.load(path, mmap_mode="r"), selection.frame_axis)
-    if h5py.is_hdf5(path):
-        return hdf5_stack(path, files.enter_context(h5py.File(path)), selection)
-    if start.startswith(b"MATLAB"):
-        return mat_stack(path, selection)
-    raise LabError(f"{path} is not a TIFF, PNG, .npy, MATLAB or HDF5 file.")
+        start = stream.read(32)
+    if start.startswith(PICTURE_STARTS):
+        return picture_stack(path, start, selection, files)
+    if start.startswith(TIFF_STARTS):
+        if start[8:10] == b"CR":  # its first page is only a preview
+            raise LabError(f"{path} is a Canon raw file. Convert it to DNG or to a linear 16-bit TIFF.")
+        stack = tiff_stack(path, selection, files)
+    elif start.startswith(b"\x93NUMPY"):
+        stack = array_stack(path, np.load(path, mmap_mode="r"), selection)
+    elif h5py.is_hdf5(path):
+        stack = hdf5_stack(path, files.enter_context(h5py.File(path)), selection)
+    elif start.startswith(b"MATLAB"):
+        stack = mat_stack(path, selection)
+    elif start.startswith(b"SIMPLE  ="):
+        stack = fits_stack(path, selection, files)
+    elif start.startswith(b"Andor Technology"):
+        stack = sif_stack(path, selection)
+    elif is_spe(path):
+        stack = spe_stack(path, selection)
+    else:
+        raise LabError(f"{path} is not a TIFF, PNG, JPEG, BMP, FITS, .sif, .spe, .npy, MATLAB or HDF5 file.")
+    return linearised(stack, selection.gamma)
 
 
-def _png_stack(path: Path, selection: Selection) -> FrameStack:
-    import imagecodecs  # Pillow would cut 16-bit colour down to 8
-
-    content = path.read_bytes()
-    columns, rows = np.frombuffer(content, ">u4", 2, offset=16).tolist()
-    stack = FrameStack(
-        path, 1, (rows, columns), np.dtype(np.uint8), np.zeros
-    )  # refuses a giant before decoding
-    image = np.atleast_3d(imagecodecs.png_decode(content))
-    colours = image[..., : 3 if image.shape[2] >= 3 else 1]
-    channels = 1 if selection.channel is None and (colours == colours[..., :1]).all() else colours.shape[2]
-    frame = colours[..., chosen_channel(path, channels, selection)]
-    return replace(stack, dtype=frame.dtype, read=lambda index: frame)
-
-
-def _folder_stack(folder: Path, selection: Selection, files: ExitStack) -> FrameStack:
-    paths = [folder / name for name in image_names(file.name for file in folder.iterdir() if file.is_file())]
-    if not paths:
-        raise LabError(f"{folder} holds no TIFF or PNG frames.")
-    first = _file_stack(paths[0], selection, files)
-    if len(paths) == 1 or (first.count > 1 and all("MMStack" in path.name for path in paths)):
-        return first  # Micro-Manager's first file stands for the whole series
-
-    def read(index: int) -> NDArray[Any]:
-        with open_stack(paths[index], selection) as stack:
-            if (stack.count, stack.shape, stack.dtype) != (1, first.shape, first.dtype):
-                raise LabError(
-                    f"{paths[index]} holds {stack.count} frames of {stack.shape} in {stack.dtype}. "
-                    f"Each file of the folder must be one frame of {first.shape} in {first.dtype}."
-                )
-            return stack.frame(0)
-
-    return replace(first, path=folder, count=len(paths), read=read)
+def _without_contradictions(stack: FrameStack) -> FrameStack:
+    """Programs shift 12 bits to the top of 16, or subtract the dark, and leave the header as it was."""
+    if stack.offset_counts is None and stack.saturation_counts is None:
+        return stack
+    first = stack.frame(0)
+    if stack.saturation_counts and (first > stack.saturation_counts).any():
+        return replace(stack, offset_counts=None, saturation_counts=None)
+    # Even in the dark, half of the pixels lie above the offset.
+    if stack.offset_counts and np.mean(first < 0.9 * stack.offset_counts) > 0.5:
+        return replace(stack, offset_counts=None)
+    return stack

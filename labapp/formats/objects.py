@@ -1,19 +1,20 @@
 """Objects to show on the SLM: a folder or zip of images, an `.npz`, or generated patterns."""
 
 import io
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-from natsort import natsorted, ns
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from labapp.files import StrPath, as_path
+from labapp.files import as_path
+from labapp.formats.folders import IMAGE_KINDS, image_names
+from labapp.formats.object_images import ImageFiles, as_image, depth_white, white_level
+from labapp.formats.sources import as_array
 from labapp_recon.errors import LabError
 from labapp_recon.patterns import pattern
 
@@ -22,7 +23,6 @@ BUILTIN_COUNT = 20
 MAX_OBJECTS = 1_000_000
 MAX_IMAGE_BYTES = 2**29
 MAX_NPZ_BYTES = 2**32
-_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP"}
 
 Greys = NDArray[np.uint8]
 
@@ -55,13 +55,17 @@ def checked_count(count: int | None) -> int | None:
     return count
 
 
-def open_objects(source: StrPath, shape: tuple[int, ...], count: int | None = None, seed: int = 0) -> Objects:
-    """A `shape` of (rows, columns, 3) gives colours."""
+def open_objects(source: object, shape: tuple[int, ...], count: int | None = None, seed: int = 0) -> Objects:
+    """A `shape` of (rows, columns, 3) gives colours. An array is one grey image, or as an .npz's."""
     count = checked_count(count)
-    if source == BUILTIN:
+    if (array := as_array(source)) is not None:
+        objects = _array_objects(array[None] if array.ndim == 2 else array, "The objects", "array", shape)
+        source = "The array"
+    elif source == BUILTIN:
         names = [f"{BUILTIN} {index}" for index in range(count or BUILTIN_COUNT)]
         return Objects(names, lambda index: _pattern(index, shape, seed))
-    objects = _stored_objects(as_path(source, "The objects"), shape)
+    else:
+        objects = _stored_objects(as_path(source, "The objects, unless they are an array,"), shape)
     if not objects:
         raise LabError(f"{source} holds no PNG, JPEG, TIFF or BMP images.")
     if len(objects) < (count or 0):
@@ -80,11 +84,11 @@ def _pattern(index: int, shape: tuple[int, ...], seed: int) -> Greys:
 def _stored_objects(path: Path, shape: tuple[int, ...]) -> Objects:
     if path.is_dir():
         names = image_names(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-        return Objects(names, lambda index: _decoded(path / names[index], str(path / names[index]), shape))
+        return _image_objects(ImageFiles(names, lambda name: (path / name).open("rb"), path), shape)
     if not path.exists():
         raise LabError(f"{path} does not exist. Objects are a folder, a zip, an .npz, or {BUILTIN}.")
-    if path.suffix.lower() in _FORMATS:
-        return Objects([path.name], lambda index: _decoded(path, str(path), shape))
+    if path.suffix.lower() in IMAGE_KINDS:
+        return _image_objects(ImageFiles([path.name], lambda name: path.open("rb"), path.parent), shape)
     try:
         with zipfile.ZipFile(path) as archive:
             members = {member.filename: member for member in archive.infolist()}
@@ -95,31 +99,19 @@ def _stored_objects(path: Path, shape: tuple[int, ...]) -> Objects:
     return _zipped_objects(path, image_names(members), shape)
 
 
-def image_names(names: Iterable[str]) -> list[str]:
-    """The images among these paths, in natural order, without what operating systems leave beside them."""
-    paths = (PurePosixPath(name) for name in names)
-    wanted = (
-        str(path)
-        for path in paths
-        if path.suffix.lower() in _FORMATS
-        and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    )
-    return natsorted(sorted(wanted), alg=ns.PATH | ns.IGNORECASE)
+def _image_objects(images: ImageFiles, shape: tuple[int, ...]) -> Objects:
+    return Objects(images.names, lambda index: _fitted(images.image(index), shape))
 
 
 def _zipped_objects(path: Path, names: list[str], shape: tuple[int, ...]) -> Objects:
     archive = zipfile.ZipFile(path)  # closes when the objects are dropped
 
-    def read(index: int) -> Greys:
-        label = f"{names[index]} in {path}"
-        if archive.getinfo(names[index]).file_size > MAX_IMAGE_BYTES:
-            raise LabError(f"{label} is larger than {MAX_IMAGE_BYTES >> 20} MiB.")
-        try:
-            return _decoded(io.BytesIO(archive.read(names[index])), label, shape)
-        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-            raise LabError(f"{label} cannot be unpacked: {error}") from error
+    def unpack(name: str) -> io.BytesIO:
+        if archive.getinfo(name).file_size > MAX_IMAGE_BYTES:
+            raise LabError(f"{name} in {path} is larger than {MAX_IMAGE_BYTES >> 20} MiB.")
+        return io.BytesIO(archive.read(name))
 
-    return Objects(names, read)
+    return _image_objects(ImageFiles(names, unpack, path), shape)
 
 
 def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[int, ...]) -> Objects:
@@ -131,51 +123,15 @@ def _npz_objects(path: Path, members: dict[str, zipfile.ZipInfo], shape: tuple[i
         )
     with np.load(path) as arrays:
         images = arrays["images"]
-    images = images[..., 0] if images.ndim == 4 and images.shape[-1] == 1 else images
-    if not (images.ndim == 3 or (images.ndim == 4 and images.shape[-1] in (3, 4))) or images.size == 0:
-        raise LabError(
-            f"'images' in {path} must be (objects, rows, columns), or that with RGB, not {images.shape}."
-        )
-    white = _white_level(images, str(path))
-
-    def read(index: int) -> Greys:
-        return _fitted(Image.fromarray(_as_greys(images[index], white)), shape)
-
-    return Objects([f"{path.name} {index}" for index in range(len(images))], read)
+    return _array_objects(images, f"'images' in {path}", path.name, shape)
 
 
-def _decoded(file: Path | io.BytesIO, label: str, shape: tuple[int, ...]) -> Greys:
-    try:
-        with (
-            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
-            Image.open(file, formats=sorted(set(_FORMATS.values()))) as stored,
-        ):
-            image = ImageOps.exif_transpose(stored)
-    except (
-        OSError,
-        SyntaxError,
-        ValueError,
-        Image.DecompressionBombError,
-        Image.DecompressionBombWarning,
-    ) as error:
-        raise LabError(f"{label} cannot be read as an image: {error}") from error
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
-        values = np.asarray(image)
-        image = Image.fromarray(_as_greys(values, _white_level(values, label)))
-    return _fitted(image, shape)
-
-
-def _white_level(values: NDArray[Any], label: str) -> int:
-    white = {"b": 1, "f": 1, "u": 255 if values.itemsize == 1 else 65535, "i": 255}.get(values.dtype.kind)
-    if white is None or not (values.min() >= 0 and values.max() <= white):
-        raise LabError(
-            f"{label} holds {values.dtype} values of unclear scale. Save 8 or 16 bits, or floats of 0 to 1."
-        )
-    return white
-
-
-def _as_greys(values: NDArray[Any], white: int) -> Greys:
-    return np.asarray(np.rint(values * (255 / white)), np.uint8)
+def _array_objects(images: NDArray[Any], label: str, name: str, shape: tuple[int, ...]) -> Objects:
+    if not (images.ndim == 3 or (images.ndim == 4 and images.shape[-1] in (1, 3, 4))) or images.size == 0:
+        raise LabError(f"{label} must be (objects, rows, columns), or that with RGB, not {images.shape}.")
+    white = white_level(images, label, lambda: depth_white([images]))
+    names = [f"{name} {index}" for index in range(len(images))]
+    return Objects(names, lambda index: _fitted(as_image(images[index], white), shape))
 
 
 def _fitted(image: Image.Image, shape: tuple[int, ...]) -> Greys:

@@ -1,10 +1,7 @@
-"""TIFF in its microscope dialects: Micro-Manager, OME, ImageJ, BigTIFF."""
+"""TIFF in its microscope dialects: Micro-Manager, NDTiff, OME, ImageJ, BigTIFF, DNG."""
 
-import logging
-import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,121 +9,103 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from labapp.formats.stack import FrameStack, Selection, chosen_channel
+from labapp.formats import tiff_metadata
+from labapp.formats.stack import FrameStack, Selection, chosen_channel, one_colour, upright_shape
+from labapp.formats.tiff_planes import (
+    full_series,
+    has_alpha,
+    orientation_of,
+    plane_axes,
+    recorded,
+    refusing_damage,
+    shown_plane,
+)
 from labapp_recon.errors import LabError
 
-_MICRO_MANAGER_TAG = 51123
-_GAIN_PROPERTIES = ("EMGain", "EM Gain", "MultiplierGain", "Gain")  # the first that the camera has
-_UNITS_M = {"nm": 1e-9, "um": 1e-6, "µm": 1e-6, "\\u00B5m": 1e-6, "micron": 1e-6, "microns": 1e-6, "mm": 1e-3}
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-@contextmanager
-def refusing_damage() -> Iterator[None]:
-    """tifffile only logs that a file is cut short, and goes on with the frames that it has."""
-
-    def refuse(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            problems.append(record.getMessage())
-        return False
-
-    problems: list[str] = []
-    tifffile.logger().addFilter(refuse)
-    try:
-        yield
-    finally:
-        tifffile.logger().removeFilter(refuse)
-    if problems:
-        raise ValueError(problems[0].partition("> ")[2] or problems[0])
-
-
-def tiff_stack(path: Path, tiff: tifffile.TiffFile, selection: Selection) -> FrameStack:
-    """Every plane of every series, in the order of the file's own axes."""
-    first = tiff.series[0]
-    shape = (first.sizes["height"], first.sizes["width"])
-    planes = []
-    samples = first.shape[-1] if first.axes.endswith("S") else 1
-    for series in tiff.series:
-        if (series.keyframe.imagelength, series.keyframe.imagewidth, series.dtype) != (*shape, first.dtype):
+def tiff_stack(path: Path, selection: Selection, files: ExitStack) -> FrameStack:
+    """Every recorded plane of every series, in the order of the file's own axes."""
+    with refusing_damage():
+        tiff = _with_its_description(path, files)
+        parts = full_series(tiff)
+        if len({(_shape(series), series.dtype) for series in parts}) > 1:
             raise LabError(f"{path} holds images of different sizes or types.")
-        leading = series.shape[: series.axes.index("Y")]
-        if math.prod(leading) > 10**8:
-            raise ValueError("it claims more than 100 million frames")
-        numbers = np.arange(math.prod(leading)).reshape(leading)
-        if "C" in series.axes and not (len(leading) == 1 and selection.frame_axis == 0):
-            axis = series.axes.index("C")
-            if len(leading) == 1 and selection.channel is None:
-                raise LabError(
-                    f"{path} calls its {leading[0]} pictures channels. If they are frames, "
-                    "pass --frame-axis 0; otherwise choose one with --channel."
-                )
-            numbers = numbers.take([chosen_channel(path, leading[axis], selection)], axis)
-        planes.append(numbers.ravel())
-    sample = 0 if "C" in first.axes and samples == 1 else chosen_channel(path, samples, selection)
+        wanted = [_wanted_planes(path, series, selection) for series in parts]
+        planes = [numbers[recorded(series)[numbers]] for series, numbers in zip(parts, wanted, strict=True)]
+        metadata = tiff_metadata.stated_in(tiff, parts[0].keyframe)
+    first = parts[0]
     starts = np.cumsum([0, *map(len, planes)])
-    values = math.prod(shape) * samples
+    # tifffile stores three or four frames as the planes of one RGB picture, unless it is told not to.
+    planar = first.axes == "SYX"
+    samples_are_frames = planar and selection.frame_axis == 0
+    channel = None if "C" in first.axes else selection.channel
 
     def read(index: int) -> NDArray[Any]:
+        if samples_are_frames:
+            return shown_plane(first, 0)[..., index]
         number = int(np.searchsorted(starts, index, "right")) - 1
-        series = tiff.series[number]
-        plane = int(planes[number][index - starts[number]])
-        if series.dataoffset is not None:  # also ImageJ's large stacks, which list only their first page
-            offset = series.dataoffset + plane * values * series.dtype.itemsize
-            image = tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, values, offset)
-        else:
-            planes_in_page = series.size // values // len(series)
-            page = series[plane // planes_in_page]
-            if page is None:
-                raise ValueError(f"frame {index} is missing")
-            page.parent.filehandle.open()  # a long series goes on in further files
-            image = page.asarray().reshape(-1, values)[plane % planes_in_page]
-        return image.reshape(*shape, samples)[..., sample]
+        picture = shown_plane(parts[number], int(planes[number][index - starts[number]]))
+        colours = picture[..., :-1] if has_alpha(parts[number]) else picture
+        if planar and channel is None and (colours != colours[..., :1]).any():
+            raise _frames_or_channels(path, picture.shape[2], "the colours of one picture")
+        return one_colour(path, colours, channel)
 
-    mark = re.search(r'Name="SIMULATED \(([\w, -]+)\)', tiff.ome_metadata or "")
-    return FrameStack(
+    notes = []
+    if gaps := sum(map(len, wanted)) - starts[-1]:
+        notes.append(f"{gaps} of its {gaps + starts[-1]} planes were never recorded")
+    if orientation_of(first) > 1:
+        notes.append(f"turned as its orientation {orientation_of(first)} says")
+    stack = FrameStack(
         path,
-        int(starts[-1]),
-        shape,
+        first.shape[0] if samples_are_frames else int(starts[-1]),
+        _shape(first),
         first.dtype,
         read,
-        _pixel_m(tiff),
-        *_camera_settings(tiff),
-        simulated_devices=tuple(mark[1].split(", ")) if mark else (),
+        notes=tuple(notes),
+        linked_files=_linked_files(parts),
+        **metadata,
+    )
+    if planar:  # the count of frames is in doubt until the planes are seen
+        stack.frame(0)
+    return stack
+
+
+def _with_its_description(path: Path, files: ExitStack) -> tifffile.TiffFile:
+    """The files of an OME series may leave its description to one of them, or to a companion file."""
+    tiff = files.enter_context(tifffile.TiffFile(path))
+    pointer = re.search(r'BinaryOnly[^>]*MetadataFile="([^"/\\]+)"', tiff.ome_metadata or "")
+    if pointer is None or not (described := path.with_name(pointer[1])).is_file():
+        return tiff
+    if described.suffix.lower() in (".tif", ".tiff"):
+        return files.enter_context(tifffile.TiffFile(described))
+    return files.enter_context(tifffile.TiffFile(path, omexml=described.read_text("utf-8-sig")))
+
+
+def _shape(series: tifffile.TiffPageSeries) -> tuple[int, int]:
+    return upright_shape(series.keyframe.imagelength, series.keyframe.imagewidth, orientation_of(series))
+
+
+def _wanted_planes(path: Path, series: tifffile.TiffPageSeries, selection: Selection) -> NDArray[np.intp]:
+    sizes = plane_axes(series)
+    numbers = np.arange(np.prod(list(sizes.values()), dtype=int)).reshape(tuple(sizes.values()))
+    only_channels = list(sizes) == ["C"]
+    if "C" not in sizes or (only_channels and (selection.frame_axis == 0 or selection.channels_are_frames)):
+        return numbers.ravel()
+    if only_channels and selection.channel is None:
+        raise _frames_or_channels(path, sizes["C"], "channels")
+    return numbers.take([chosen_channel(path, sizes["C"], selection.channel)], list(sizes).index("C")).ravel()
+
+
+def _frames_or_channels(path: Path, count: int, called: str) -> LabError:
+    return LabError(
+        f"{path} calls its {count} planes {called}. If they are frames, "
+        "pass --frame-axis 0; otherwise choose one with --channel."
     )
 
 
-def _pixel_m(tiff: tifffile.TiffFile) -> float | None:
-    """A plain TIFF's resolution is a printer's, so only the microscope dialects are believed."""
-    tags = _micro_manager_tags(tiff)
-    if tags:  # 0 when the microscope has no pixel calibration
-        return (_number(tags.get("PixelSizeUm", tags.get("PixelSize_um"))) or 0) * 1e-6 or None
-    if size := re.search(r'PhysicalSizeX="([^"]+)"', tiff.ome_metadata or ""):
-        unit = re.search(r'PhysicalSizeXUnit="([^"]+)"', tiff.ome_metadata or "")
-        return (_number(size[1]) or 0) * _UNITS_M.get(unit[1] if unit else "um", 0) or None
-    page = tiff.pages.first
-    if tiff.imagej_metadata and page.resolution[0] > 0:
-        in_cm = page.resolutionunit == tifffile.RESUNIT.CENTIMETER
-        unit_m = 1e-2 if in_cm else _UNITS_M.get(tiff.imagej_metadata.get("unit", ""), 0)
-        return unit_m / page.resolution[0] or None
-    return None
-
-
-def _camera_settings(tiff: tifffile.TiffFile) -> tuple[float | None, float | None]:
-    """Exposure in seconds and EM gain, of the camera that took the frames."""
-    tags = _micro_manager_tags(tiff)
-    camera = tags.get("Camera") or tags.get("Core-Camera")
-    exposure_ms = _number(tags.get("Exposure-ms"))
-    gain = next((tags[key] for name in _GAIN_PROPERTIES if (key := f"{camera}-{name}") in tags), None)
-    return exposure_ms and exposure_ms / 1e3, _number(gain)
-
-
-def _micro_manager_tags(tiff: tifffile.TiffFile) -> dict[str, Any]:
-    tags = tiff.pages.first.tags.valueof(_MICRO_MANAGER_TAG)
-    pairs = tags.items() if isinstance(tags, dict) else ()
-    return {name: value.get("PropVal") if isinstance(value, dict) else value for name, value in pairs}
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return number if 0 < (number := float(value)) < math.inf else None
-    except (TypeError, ValueError):
-        return None
+def _linked_files(parts: list[tifffile.TiffPageSeries]) -> frozenset[str]:
+    names = {series.keyframe.parent.filename for series in parts}
+    names |= {page.parent.filename for series in parts if series.is_multifile for page in series if page}
+    return frozenset(names if len(names) > 1 else ())

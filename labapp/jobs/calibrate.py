@@ -6,6 +6,7 @@ from typing import Any
 from labapp.bench.calibration_files import CalibrationFiles
 from labapp.bench.calibrations import load_calibration
 from labapp.benches import open_bench
+from labapp.formats.camera_stacks import STACK_READER
 from labapp.jobs.requests.bench import Calibrate
 from labapp.modalities import bench_modality
 from labapp_calibration.existing.filter_table import read_filter_table
@@ -35,14 +36,14 @@ def run(request: Calibrate) -> Path:
         inputs=(config.source, request.filter_table, *logs.values()),
     )
     earlier = None if request.start_from is None else load_calibration(request.start_from)
-    table = None if request.filter_table is None else read_filter_table(Path(request.filter_table))
+    table = None if request.filter_table is None else read_filter_table(request.filter_table)
     choices = Choices(
         use_meter=request.use_meter,
         camera_side=camera_side,
         camera_response=None
         if request.stacks is None
-        else camera_from_stacks(Path(request.stacks), progress)[0],
-        meter_logs=tuple((density, read_meter_log(Path(path))) for density, path in logs.items()),
+        else camera_from_stacks(Path(request.stacks), STACK_READER, progress)[0],
+        meter_logs=tuple((density, read_meter_log(path)) for density, path in logs.items()),
         transmission_after_meter=table.transmission_at(config.geometry.wavelength_m) if table else None,
     )
     wanted |= choices.steps_affected

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labapp.jobs.requests.data import Evaluate
+from labapp.storage.checked import DamagedError
 from labapp.storage.result import Result
 from labapp.storage.split import Split
 from labapp_recon.errors import LabError
@@ -34,16 +35,19 @@ class Evaluation:
     split: str
     overall: Scores
     levels: tuple[Scores, ...]
+    left_out: tuple[int, ...] = ()  # frames of the split that were skipped, or are damaged
 
 
 def frame_scores(result: Result, index: int) -> dict[str, float]:
-    """Empty when the truth is not known."""
-    if result.objects is None:
+    """Empty when the truth is not known, or the frame was skipped or is damaged."""
+    if result.objects is None or result.skipped[index]:
         return {}
     modality = result.modality
-    return scores(
-        result.images[modality.quantity][index], modality.truth(result.object(index)), modality.white or 1
-    )
+    try:
+        image, truth = result.images[modality.quantity][index], modality.truth(result.object(index))
+    except DamagedError:
+        return {}
+    return scores(image, truth, modality.white or 1)
 
 
 def run(request: Evaluate) -> Evaluation:
@@ -63,6 +67,12 @@ def run(request: Evaluate) -> Evaluation:
         for done, index in enumerate(chosen.tolist(), start=1):
             rows.append(frame_scores(stored, index))
             request.progress("Scoring", done, len(chosen))
+        scored = np.array(list(map(bool, rows)))
+        if not scored.any():
+            raise LabError(f"Every frame in the {split} split of {stored.path} was skipped or is damaged.")
+        left_out = tuple(chosen[~scored].tolist())
+        chosen = chosen[scored]
+        rows = list(filter(None, rows))
         levels, flagged = stored.photons_requested[chosen], stored.flagged[chosen]
 
     def summary(photons: float | None) -> Scores:
@@ -73,4 +83,4 @@ def run(request: Evaluate) -> Evaluation:
         return Scores(photons, len(kept), int(flagged[kept].sum()), **means, **spreads)
 
     by_level = tuple(summary(photons) for photons in np.unique(levels).tolist() if not math.isnan(photons))
-    return Evaluation(stored.process.method, str(stored.origin), split, summary(None), by_level)
+    return Evaluation(stored.process.method, str(stored.origin), split, summary(None), by_level, left_out)

@@ -1,7 +1,8 @@
 """Writes datasets, results and models in forms that other programs and people read."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from labapp.formats.ome import write_ome
 from labapp.jobs.evaluate import frame_scores
 from labapp.jobs.info import stored_kind
 from labapp.jobs.requests.data import Export
+from labapp.storage.checked import DamagedError
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Result, open_stored
 from labapp.storage.split import Split
 from labapp.views.panels import save_panels
 from labapp.views.review import review
 from labapp_recon.errors import LabError
+from labapp_recon.metrics import SCORES
 from labapp_recon.progress import Progress
 
 _SUFFIXES = (".tif", ".tiff", ".png", ".csv")
@@ -57,7 +60,7 @@ def _export_stored(request: Export, stored: Dataset | Result, output: Path) -> N
             case ".csv":
                 _write_table(scratch, stored, request.progress)
             case ".tif" | ".tiff":
-                _write_stack(scratch, stored, request.progress)
+                _write_stack(scratch, stored, request.progress, request.on_damage)
             case ".png":
                 shown = review(stored.path, index)
                 flagged = any(each.misfit > 1 for each in shown.compared)
@@ -88,7 +91,10 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
                 "residual": stored.residual[index],
                 "flagged": int(stored.flagged[index]),
             }
-            facts |= frame_scores(stored, index)
+            facts |= {"skipped": int(stored.skipped[index])}
+            facts |= dict.fromkeys(SCORES if stored.objects is not None else (), "") | frame_scores(
+                stored, index
+            )
         return {name: "" if value != value else value for name, value in facts.items()}
 
     with path.open("w", newline="", encoding="utf-8") as stream:
@@ -97,7 +103,9 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
         table.writerows(map(row, range(len(stored))))
 
 
-def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> None:
+def _write_stack(
+    path: Path, stored: Dataset | Result, progress: Progress, on_damage: Callable[[str], None]
+) -> None:
     """A dataset's exposures become times. A result's images become channels, and so do colours."""
     modality = stored.modality
     if isinstance(stored, Dataset):
@@ -115,21 +123,36 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress) -> No
         name + colour for name in stacks for colour in ([", red", ", green", ", blue"] if shape[2:] else [""])
     ]
 
-    def planes() -> Iterator[NDArray[Any]]:
-        for index in range(len(stored)):
-            progress("Exporting", index + 1, len(stored))
+    dtype = next(iter(stacks.values())).dtype
+
+    def images(index: int) -> Iterator[NDArray[Any]]:
+        """What is damaged stays blank, so that the rest keep their numbers."""
+        missing = times // len(stored) * len(stacks)
+        try:
             for image in (
                 stored.exposures(index)
                 if isinstance(stored, Dataset)
                 else (each[index] for each in stacks.values())
             ):
+                missing -= 1
+                yield image
+        except DamagedError:
+            on_damage(
+                f"{modality.noun.capitalize()} {index} of {stored.path} is damaged, and was left blank."
+            )
+            yield from repeat(np.zeros(shape, dtype), missing)
+
+    def planes() -> Iterator[NDArray[Any]]:
+        for index in range(len(stored)):
+            progress("Exporting", index + 1, len(stored))
+            for image in images(index):
                 yield from np.moveaxis(np.atleast_3d(image), -1, 0)
 
     write_ome(
         path,
         planes(),
         (times, len(names), *shape[:2]),
-        next(iter(stacks.values())).dtype,
+        dtype,
         names,
         stored.origin,
         pitch_m,

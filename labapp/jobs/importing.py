@@ -12,7 +12,7 @@ from labapp.modalities.base import Imported
 from labapp.storage.recorder import write_dataset
 from labapp_recon.errors import LabError
 
-_FOR_ANY_FILE = ("dataset", "frame_axis", "channel")
+_FOR_ANY_FILE = ("dataset", "frame_axis", "channel", "gamma")
 
 
 def run(request: ImportFrames) -> Path:

@@ -85,6 +85,7 @@ def _result(result: Result) -> dict[str, Any]:
         "image_shape": list(result.image_shape),
         "residual": float(residuals.mean()) if len(residuals) else None,
         "frames_judged": int((~np.isnan(result.misfit)).sum()),
+        "frames_skipped": int(result.skipped.sum()),
         "frames_flagged": int(result.flagged.sum()),
     }
 

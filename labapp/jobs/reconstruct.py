@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator
 from contextlib import closing
-from functools import partial
+from functools import lru_cache, partial
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -13,8 +13,9 @@ from labapp.jobs.requests.data import Reconstruct
 from labapp.parallel import map_in_order
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Process, ResultWriter
-from labapp_recon.errors import LabError
-from labapp_recon.solver import Solved, Solver, judged
+from labapp_recon.errors import LabError, message_of
+from labapp_recon.measurement import Measurement
+from labapp_recon.solver import Skipped, Solved, Solver, judged
 
 _SIDE_BY_SIDE_PIXELS = 2048**2  # larger measurements would take too much memory several at a time
 
@@ -25,8 +26,7 @@ def run(request: Reconstruct) -> Path:
     with Dataset(request.dataset) as dataset:
         if not len(dataset):
             raise LabError(f"{request.dataset} holds no {dataset.modality.noun}s.")
-        extremes = {int(dataset.photons.argmin()), int(dataset.photons.argmax())}
-        samples = [dataset.measurement(index) for index in extremes]
+        samples = _faintest_and_brightest(dataset)
         solver = request.solver(samples)
         stage = f"Reconstructing by {solver.method.name}"
         judge = samples[0].judge()
@@ -38,14 +38,38 @@ def run(request: Reconstruct) -> Path:
         ):
             # A batch that was cut off is done again whole, so that a resumed result equals an unbroken one.
             first = len(writer.evidence) - len(writer.evidence) % solver.method.batch_size
-            for evidence in writer.evidence[:first]:
+            for evidence in filter(None, writer.evidence[:first]):
                 judge(evidence)
             request.progress(stage, first, len(dataset))
             with closing(_solved_batches(request, dataset, solver, first)) as batches:
-                for index, (estimate, evidence) in enumerate(chain.from_iterable(batches), first):
-                    writer.add(index, judged(estimate, evidence, judge(evidence)), evidence)
+                for index, outcome in enumerate(chain.from_iterable(batches), first):
+                    if isinstance(outcome, Skipped):
+                        writer.skip(index, outcome.cause)
+                    else:
+                        estimate, evidence = outcome
+                        writer.add(index, judged(estimate, evidence, judge(evidence)), evidence)
                     request.progress(stage, index + 1, len(dataset))
+            writer.require_an_estimate()
     return output
+
+
+def _read(dataset: Dataset, index: int) -> Measurement | Skipped:
+    try:
+        return dataset.measurement(index)
+    except LabError as error:
+        return Skipped(message_of(error))
+
+
+def _faintest_and_brightest(dataset: Dataset) -> list[Measurement]:
+    """Of those that can be read. A method must be valid for both."""
+    read = lru_cache(1)(partial(_read, dataset))
+    samples = {}
+    for photons in (dataset.photons, -dataset.photons):
+        for index in photons.argsort(kind="stable").tolist():  # unknown levels come last
+            if not isinstance(sample := read(index), Skipped):
+                samples[index] = sample
+                break
+    return list(samples.values()) or [dataset.measurement(0)]  # which says why there is none
 
 
 def _process(request: Reconstruct, dataset: Dataset, solver: Solver) -> Process:
@@ -69,16 +93,18 @@ def _process(request: Reconstruct, dataset: Dataset, solver: Solver) -> Process:
 
 def _solved_batches(
     request: Reconstruct, dataset: Dataset, solver: Solver, first: int
-) -> Generator[list[Solved], None, None]:
+) -> Generator[list[Solved | Skipped], None, None]:
     method = solver.method
     starts = range(first, len(dataset), method.batch_size)
     pieces = (
-        ([dataset.measurement(index) for index in range(len(dataset))[start : start + method.batch_size]],)
+        ([_read(dataset, index) for index in range(len(dataset))[start : start + method.batch_size]],)
         for start in starts
     )
     small = math.prod(dataset.modality.frames_shape) <= _SIDE_BY_SIDE_PIXELS
     side_by_side = method.side_by_side and small and len(starts) > 2
     if "in_order" not in method.options and (request.scheduler or side_by_side):
-        return map_in_order(solver.solve, pieces, request.scheduler, side_by_side)
+        return map_in_order(solver.solve_or_skip, pieces, request.scheduler, side_by_side)
     in_order = partial(map_in_order, scheduler=request.scheduler)
-    return map_in_order(partial(solver.solve, progress=request.progress, in_order=in_order), pieces, None)
+    return map_in_order(
+        partial(solver.solve_or_skip, progress=request.progress, in_order=in_order), pieces, None
+    )

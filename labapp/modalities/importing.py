@@ -32,16 +32,31 @@ class ImportedFrames:
     def dark(self) -> NDArray[np.float32] | None:
         return self.mean_of(self.request.dark)
 
+    @property
+    def notes(self) -> str:
+        return "\n".join(f"{self.whole.path.name}: {note}." for note in self.whole.notes)
+
     def mean_of(self, frames: object) -> NDArray[np.float32] | None:
-        return mean_frame(frames, self.whole, self.request.region, self.request.channel)
+        return mean_frame(frames, self.whole, self.request.region, selection_of(self.request))
 
     def plan(self, modality: Modality, like: Capture, count: int) -> DatasetPlan:
         region = self.request.region
         title = self.whole.path.name + (" [{}:{}, {}:{}]".format(*region) if region else "")
         origin = Origin("imported", self.whole.simulated_devices)
         return DatasetPlan(
-            origin, title, modality, like, count, dtype=self.whole.dtype.newbyteorder("="), units=self.units
+            origin,
+            title,
+            modality,
+            like,
+            count,
+            dtype=self.whole.dtype.newbyteorder("="),
+            units=self.units,
+            notes=self.notes,
         )
+
+
+def selection_of(request: FramesRequest[Any]) -> Selection:
+    return Selection(request.dataset, request.frame_axis, request.channel, request.gamma)
 
 
 @contextmanager
@@ -53,7 +68,5 @@ def imported_frames(request: FramesRequest[Any]) -> Iterator[ImportedFrames]:
         raise LabError(
             "Frames in photons are already dark-corrected and scaled; leave out --dark and --em-gain."
         )
-    with open_frames(
-        request.source, Selection(request.dataset, request.frame_axis, request.channel)
-    ) as whole:
+    with open_frames(request.source, selection_of(request)) as whole:
         yield ImportedFrames(request, whole, units)

@@ -18,7 +18,7 @@ from labapp.formats.sources import as_array, open_frames
 from labapp.formats.stack import FrameStack, Selection
 from labapp.jobs.requests.data import FramesRequest
 from labapp.modalities.base import Imported, Modality
-from labapp.modalities.importing import ImportedFrames
+from labapp.modalities.importing import ImportedFrames, selection_of
 from labapp.storage.dataset import Dataset
 from labapp.storage.recorder import Capture
 from labapp.storage.stored import StoredFile
@@ -126,11 +126,7 @@ class LedArray(Modality):
             if ptylab.is_ptylab(request.source)
             else None
         )
-        selection = (
-            Selection(ptylab.FRAMES, 0)
-            if header
-            else Selection(request.dataset, request.frame_axis, request.channel)
-        )
+        selection = Selection(ptylab.FRAMES, 0) if header else selection_of(request)
         lights = _lights(request.leds, request.led_height_m, header)
         wavelength_m, pixel_m, numerical_aperture, magnification = _objective(request, header)
         with open_frames(request.source, selection) as stored:

@@ -104,6 +104,10 @@ class CheckedStack:
     def of(cls, group: h5py.Group, name: str) -> "CheckedStack":
         return cls(Path(group.file.filename), name, group[name], group.get(f"{name}_crc32"))
 
+    @property
+    def item_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -1,6 +1,7 @@
 """A reconstruction's file. It carries the truth along, where known, so that it can be scored on its own."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import StrPath, as_path, require_space, reserve_space
-from labapp.storage.checked import CheckedStack, create_stack, write_checked
+from labapp.storage.checked import CheckedStack, DamagedError, create_stack, write_checked
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import as_json, create_entry, create_group, file_kind
 from labapp.storage.stored import StoredFile
@@ -69,6 +70,13 @@ class Result(StoredFile):
     def residual(self) -> NDArray[np.float64]:
         return self.stack("reconstruction/residual").column()
 
+    @cached_property
+    def skipped(self) -> NDArray[np.bool_]:
+        """These have no estimate: their images are zeros, they are flagged, and their notes say why."""
+        if not self.has("reconstruction/skipped"):
+            return np.zeros(len(self), bool)
+        return self.stack("reconstruction/skipped").column(if_damaged=True)
+
     def notes(self, *indices: int) -> list[str]:
         """On the whole result, and on these measurements. Each is given once."""
         own = [
@@ -110,9 +118,14 @@ def _items(estimate: Estimate, evidence: Evidence) -> dict[str, NDArray[Any]]:
         "misfit": np.array(estimate.misfit, np.float64),
         "flagged": np.array(estimate.misfit > 1),
         "residual": np.array(estimate.residual, np.float64),
-        "notes": np.array("\n".join(estimate.notes).encode(errors="backslashreplace"), _NOTES),
+        "skipped": np.array(False),
+        "notes": _notes(*estimate.notes),
         **estimate.images,
     }
+
+
+def _notes(*notes: str) -> NDArray[np.bytes_]:
+    return np.array("\n".join(notes).encode(errors="backslashreplace"), _NOTES)
 
 
 class ResultWriter:
@@ -121,28 +134,58 @@ class ResultWriter:
     def __init__(self, path: Path, dataset: Dataset, process: Process) -> None:
         self._path, self._dataset, self._process = path, dataset, process
         self._file: h5py.File | None = None
-        self.evidence: list[Evidence] = []  # of the estimates that an earlier run left
+        self.evidence: list[Evidence] = []  # of what an earlier run left; empty for one that it skipped
         with suppress(LabError), Result(path) as begun:
             if begun.file.attrs.get("job") == as_json(process):
                 rows = begun.stack("reconstruction/evidence")[:]
                 self.evidence = [dict(zip(rows.dtype.names or (), row, strict=True)) for row in rows.tolist()]
-        self._begun = bool(self.evidence)
+                mended = dataset.path.stat().st_mtime_ns > path.stat().st_mtime_ns
+                for index in np.flatnonzero(begun.skipped)[::-1].tolist():
+                    self.evidence[index] = {}
+                    if mended:
+                        del self.evidence[index:]
+        self._skipped_first: dict[int, str] = {}  # they wait until there is a file
+        if self.evidence:
+            self._open()
 
     def add(self, index: int, estimate: Estimate, evidence: Evidence) -> None:
         items = _items(estimate, evidence)
         if self._file is None:
-            if not self._begun:
-                self._create(estimate, items)
-            self._file = h5py.File(self._path, "r+")
-            self._stack = cache(partial(CheckedStack.of, self._file["entry"]))
-            self._count = self._file["entry/reconstruction/frames_done"]
-            self._names = str(self._file["entry/reconstruction"].attrs["items"]).split()
+            self._create(estimate, items)
+            self._open()
+            for skipped in self._skipped_first.items():
+                self.skip(*skipped)
         if sorted(items) != self._names:
             raise LabError(f"{self._process.method} gave other arrays for frame {index} than for the first.")
+        self._write(index, items)
+
+    def skip(self, index: int, cause: str) -> None:
+        if self._file is None:
+            self._skipped_first[index] = cause
+            return
+        stacks = {name: self._stack(f"reconstruction/{name}") for name in self._names}
+        blanks = {name: np.zeros(stack.shape[1:], stack.dtype) for name, stack in stacks.items()}
+        note = _notes(f"{self._dataset.modality.noun.capitalize()} {index} was skipped. {cause}")
+        verdict = {"misfit": math.inf, "residual": math.nan, "flagged": True, "skipped": True, "notes": note}
+        self._write(index, blanks | verdict)
+
+    def require_an_estimate(self) -> None:
+        if self._file is None:
+            raise LabError(self._skipped_first[0])
+
+    def _open(self) -> None:
+        self._file = h5py.File(self._path, "r+")
+        self._stack = cache(partial(CheckedStack.of, self._file["entry"]))
+        self._count = self._file["entry/reconstruction/frames_done"]
+        self._names = str(self._file["entry/reconstruction"].attrs["items"]).split()
+
+    def _write(self, index: int, items: Mapping[str, Any]) -> None:
         for name, item in items.items():
             self._stack(f"reconstruction/{name}")[index] = item
         if self._dataset.objects is not None:
-            self._stack("data/objects")[index] = self._dataset.object(index)
+            with suppress(DamagedError):  # left unwritten, the true object counts as damaged here too
+                self._stack("data/objects")[index] = self._dataset.object(index)
+        assert self._file is not None
         self._file.flush()
         self._count[()] = index + 1
 
@@ -152,7 +195,7 @@ class ResultWriter:
 
     def _create(self, first: Estimate, items: dict[str, NDArray[Any]]) -> None:
         dataset, modality, count = self._dataset, self._dataset.modality, len(self._dataset)
-        object_bytes = 0 if dataset.objects is None else dataset.object(0).nbytes
+        object_bytes = 0 if dataset.objects is None else dataset.objects.item_bytes
         require_space(self._path, count * (sum(item.nbytes for item in items.values()) + object_bytes))
         with h5py.File(self._path, "w") as file:
             title = f"{self._process.method} of {dataset.path.name}"

@@ -38,6 +38,9 @@ def ssim(estimate: Picture, truth: Picture, data_range: float) -> float:
     )
 
 
+SCORES = ("pcc", "psnr_db", "ssim")
+
+
 def scores(estimate: Picture, truth: Picture, data_range: float) -> dict[str, float]:
     return {
         "pcc": pcc(estimate, truth),

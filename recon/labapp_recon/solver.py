@@ -9,11 +9,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from labapp_recon.errors import LabError
+from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.methods import METHODS, Method, Solve, find_method, resolved
 
 Solved = tuple[Estimate, Evidence]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """In place of a measurement that could not be read or solved."""
+
+    cause: str
 
 
 class TrainedModel(Protocol):
@@ -59,9 +66,7 @@ class Solver:
 
     def solve(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Solved]:
         """The method gets those of the `hooks` that it takes."""
-        model, crc32 = _model_of(self.method, self.options)
-        if crc32 != self.model_crc32:
-            raise LabError("The model has changed, or a worker has another one than this computer.")
+        model = self._model()
         solve = self.method.function
         options = {**self.options, **{name: hooks[name] for name in hooks.keys() & self.method.options}}
         options |= {"model": model} if model else {}
@@ -72,10 +77,29 @@ class Solver:
         estimates = map(self._as_estimate, outcomes, measurements)
         return [(found, each.evidence(found)) for found, each in zip(estimates, measurements, strict=True)]
 
+    def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:
+        """A measurement that cannot be solved costs only itself."""
+        self._model()
+        try:
+            solved = iter(self.solve([each for each in batch if not isinstance(each, Skipped)], **hooks))
+        except CancelledError:
+            raise
+        except LabError as error:
+            if len(batch) == 1:
+                return [Skipped(message_of(error))]
+            return [outcome for each in batch for outcome in self.solve_or_skip([each], **hooks)]
+        return [each if isinstance(each, Skipped) else next(solved) for each in batch]
+
     def solve_one(self, measurement: Measurement, **hooks: Any) -> Estimate:
         """Judged on its own."""
         ((estimate, evidence),) = self.solve([measurement], **hooks)
         return judged(estimate, evidence, measurement.judge()(evidence))
+
+    def _model(self) -> TrainedModel | None:
+        model, crc32 = _model_of(self.method, self.options)
+        if crc32 != self.model_crc32:
+            raise LabError("The model has changed, or a worker has another one than this computer.")
+        return model
 
     def _as_estimate(self, outcome: object, measurement: Measurement) -> Estimate:
         if not isinstance(outcome, Estimate):

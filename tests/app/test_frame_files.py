@@ -1,11 +1,11 @@
 import contextlib
 import json
-import struct
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,8 +14,7 @@ from scipy.io import savemat
 import labapp
 from labapp.formats.frames import open_stack
 from labapp.formats.stack import Selection
-
-FRAMES = np.random.default_rng(0).integers(100, 60_000, (11, 16, 24), dtype=np.uint16)
+from tests.app.lab_files import FRAMES, read_all, save_animated, save_sif, save_spe
 
 
 def save_hdf5(path, **arrays):
@@ -47,6 +46,11 @@ def save_page_by_page(path):
         tifffile.imwrite(path, frame, append=True)
 
 
+def save_with_thumbnail(path):
+    tifffile.imwrite(path, np.zeros((8, 8, 3), np.uint8), subfiletype=1, metadata=None)
+    tifffile.imwrite(path, FRAMES, append=True, metadata=None)
+
+
 SAVERS = {
     "plain": lambda path: tifffile.imwrite(path, FRAMES),
     "big-endian": lambda path: tifffile.imwrite(path, FRAMES, byteorder=">"),
@@ -63,13 +67,23 @@ SAVERS = {
     "mat73": save_mat73,
     "hdf5": lambda path: save_hdf5(path, **{"a/b": FRAMES, "times": np.arange(11)}),
     "tiffs": lambda path: save_folder(path, ".TIF"),
+    "animated": save_animated,
+    "negative": lambda path: tifffile.imwrite(path, 65535 - FRAMES, photometric="miniswhite"),
+    "grey-as-rgb": lambda path: tifffile.imwrite(path, np.stack([FRAMES] * 3, -1), photometric="rgb"),
+    "grey-as-planes": lambda path: tifffile.imwrite(
+        path, np.stack([FRAMES] * 3, 1), photometric="rgb", planarconfig="separate"
+    ),
+    "thumbnail": save_with_thumbnail,
+    "fits": lambda path: fits.writeto(path, FRAMES),
+    "fits-extensions": lambda path: fits.HDUList([fits.PrimaryHDU(), *map(fits.ImageHDU, FRAMES)]).writeto(
+        path
+    ),
+    "fits-compressed": lambda path: fits.CompImageHDU(FRAMES).writeto(path),
+    "sif": save_sif,
+    "spe2": save_spe,
+    "spe3": lambda path: save_spe(path, light_field=True),
     "pngs": lambda path: save_folder(path, ".png"),
 }
-
-
-def read_all(path, **selection):
-    with open_stack(path, Selection(**selection)) as stack:
-        return np.array([stack.frame(index) for index in range(stack.count)])
 
 
 @pytest.mark.parametrize("kind", SAVERS)
@@ -88,7 +102,17 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
     save_hdf5(tmp_path / "two", dark=FRAMES // 9, light=FRAMES)
     tifffile.imwrite(tmp_path / "channels", channels, imagej=True, metadata={"axes": "TCYX"})
     tifffile.imwrite(tmp_path / "colour", FRAMES[:3].transpose(1, 2, 0), photometric="rgb")
+    tifffile.imwrite(tmp_path / "planar", FRAMES[:3], photometric="rgb", planarconfig="separate")
+    save_npy(tmp_path / "colours", np.stack([FRAMES // 3, FRAMES // 2, FRAMES], -1))
+    named = [fits.ImageHDU(FRAMES[0], name="SCI"), fits.ImageHDU(FRAMES[1], name="ERR")]
+    fits.HDUList([fits.PrimaryHDU(), *named]).writeto(tmp_path / "named")
+    fits.writeto(tmp_path / "rgb", FRAMES[:3], fits.Header({"CTYPE3": "RGB"}))
     for name, option, selection, expected in (
+        ("planar", "colours of one picture", {"channel": 1}, FRAMES[1:2]),
+        ("planar", "--frame-axis 0", {"frame_axis": 0}, FRAMES[:3]),
+        ("colours", "--channel", {"channel": 2}, FRAMES),
+        ("named", "--dataset from: SCI", {"dataset": "sci"}, FRAMES[:1]),
+        ("rgb", "--channel", {"channel": 2}, FRAMES[2:3]),
         ("last", "--frame-axis", {"frame_axis": 2}, square),
         ("two", "--dataset from: dark", {"dataset": "/light"}, FRAMES),
         ("channels", "--channel", {"channel": 1}, FRAMES),
@@ -99,11 +123,14 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
         assert np.array_equal(read_all(tmp_path / name, **selection), expected)
 
 
-@pytest.mark.parametrize("kind", ["plain", "lzw", "imagej", "ome", "npy", "mat", "hdf5"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "lzw", "imagej", "ome", "npy", "mat", "hdf5", "animated", "fits", "sif", "spe2", "spe3"]
+)
 @given(share=st.floats(0, 0.97))
 def test_a_file_cut_short_gives_all_frames_or_an_error(tmp_path, kind, share):
     SAVERS[kind](tmp_path / "whole")
     content = (tmp_path / "whole").read_bytes()
+    (tmp_path / "whole").unlink()
     (tmp_path / "cut").write_bytes(content[: int(share * len(content))])
     with contextlib.suppress(labapp.LabError):
         assert np.array_equal(read_all(tmp_path / "cut"), FRAMES)
@@ -111,14 +138,19 @@ def test_a_file_cut_short_gives_all_frames_or_an_error(tmp_path, kind, share):
 
 def test_giant_frames_are_refused_before_they_are_read(tmp_path):
     tifffile.imwrite(tmp_path / "tiff", shape=(8, 10_000), dtype=np.uint8)
-    (tmp_path / "png").write_bytes(
-        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 10**6, 10**6) + bytes(9)
-    )
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "png", "PNG")
     with h5py.File(tmp_path / "hdf5", "w") as file:
         file.create_dataset("frames", (10**6, 10**6), np.uint16, chunks=True)
     for name in ("tiff", "png", "hdf5"):
         with pytest.raises(labapp.LabError, match="sides of 8 to 8192"):
             read_all(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", SAVERS)
+def test_the_stated_type_is_that_of_the_frames(tmp_path, kind):
+    SAVERS[kind](tmp_path / "frames")
+    with open_stack(tmp_path / "frames", Selection(channels_are_frames=True)) as stack:
+        assert stack.frame(1).dtype.name == stack.dtype.name
 
 
 def test_real_microscope_tiffs(test_data, cli):

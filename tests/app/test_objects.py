@@ -1,15 +1,19 @@
 import zipfile
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from labapp.formats.objects import open_objects
 from labapp_recon.errors import LabError
+from tests.app.lab_files import with_palette
 from tests.support import smooth_objects
 
 GREYS = smooth_objects(1, 32)[0]
 GREY = Image.fromarray(GREYS)
+TWELVE_BITS = np.rint(GREYS * (4095 / 255)).astype(np.uint16)
 
 
 def turned_by_exif(path):
@@ -31,6 +35,18 @@ SAVERS = {
     "turned.png": turned_by_exif,
     "large.png": GREY.resize((320, 320), Image.Resampling.BICUBIC).save,
     "wide.png": Image.fromarray(np.pad(GREYS, ((0, 0), (9, 9)))).save,
+    "twelve.png": Image.fromarray(TWELVE_BITS).save,
+    "twelve.tif": Image.fromarray(TWELVE_BITS).save,
+    "twelve-colour.png": lambda path: path.write_bytes(imagecodecs.png_encode(np.dstack([TWELVE_BITS] * 3))),
+    "planar.tif": lambda path: tifffile.imwrite(
+        path, np.stack([TWELVE_BITS] * 3), photometric="rgb", planarconfig="separate"
+    ),
+    "negative.tif": lambda path: tifffile.imwrite(
+        path, 65535 - GREYS.astype(np.uint16) * 257, photometric="miniswhite"
+    ),
+    "palette.tif": with_palette(GREYS).save,
+    "alpha.tif": GREY.convert("LA").save,
+    "cmyk.tif": GREY.convert("CMYK").save,
     "misnamed.jpg": lambda path: GREY.save(path, "PNG"),
 }
 
@@ -56,6 +72,36 @@ def test_folders_and_zips_give_the_same_natural_order_and_skip_litter(tmp_path):
     for source in (folder, tmp_path / "objects.zip"):
         objects = open_objects(source, (8, 8))
         assert (objects.names, [greys[0, 0] for greys in objects]) == (names, [0, 1, 2])
+
+
+def test_each_page_is_an_object_and_a_set_has_one_scale(tmp_path):
+    greys = np.stack([GREYS // 20, GREYS, GREYS.T, GREYS // 2, GREYS[::-1]])
+    deep = np.rint(greys * (4095 / 255)).astype(np.uint16)
+    (tmp_path / "folder").mkdir()
+    tifffile.imwrite(tmp_path / "folder/a.tif", deep[0])
+    tifffile.imwrite(tmp_path / "folder/b.tif", deep[1:3], compression="zlib")
+    tifffile.imwrite(tmp_path / "folder/c.tif", deep[3:])
+    with zipfile.ZipFile(tmp_path / "pages.zip", "w") as archive:
+        for path in (tmp_path / "folder").iterdir():
+            archive.write(path, path.name)
+    tifffile.imwrite(tmp_path / "pages.tif", deep)
+    first, *rest = map(Image.fromarray, greys)
+    first.save(tmp_path / "pages.png", save_all=True, append_images=rest)
+    np.savez(tmp_path / "pages.npz", images=deep)
+    for source in (tmp_path / "folder", *tmp_path.glob("pages.*"), deep, greys / 255):
+        objects = open_objects(source, (32, 32))
+        assert np.array_equal(objects[::-1], greys[::-1]) and len(set(objects.names)) == 5
+        assert np.array_equal(open_objects(source, (32, 32), count=1), greys[:1])
+
+
+def test_a_bilevel_mask_spans_the_greys(tmp_path):
+    Image.fromarray(GREYS > 128).save(tmp_path / "mask.tif")
+    assert np.array_equal(open_objects(tmp_path, (32, 32))[0], 255 * (GREYS > 128))
+
+
+def test_what_is_neither_path_nor_array_is_refused():
+    with pytest.raises(LabError, match="as a path"):
+        open_objects(3, (8, 8))
 
 
 def test_builtin_objects_repeat_and_use_the_range():

@@ -3,21 +3,46 @@
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
-from labapp_calibration.existing.stacks import camera_from_stacks
+from labapp.formats.camera_stacks import STACK_READER
+from labapp_calibration.existing import stacks
 from labapp_recon.errors import LabError
 
 ELECTRONS_PER_COUNT = 2.5
 
 
-def record(path, electrons, stages=0, frames=8, seed=0):
+def camera_from_stacks(folder):
+    return stacks.camera_from_stacks(folder, STACK_READER)
+
+
+def save_tiff(path, frames):
+    tifffile.imwrite(path, frames, photometric="minisblack")
+
+
+def save_numbered(pattern):
+    def save(path, frames):
+        for number, frame in enumerate(frames):
+            file = path.parent / pattern.format(stack=path.stem, number=number)
+            file.parent.mkdir(exist_ok=True)
+            Image.fromarray(frame).save(file)
+
+    return save
+
+
+def save_animated(path, frames):
+    first, *rest = map(Image.fromarray, frames)
+    first.save(path.with_suffix(".png"), save_all=True, append_images=rest)
+
+
+def record(path, electrons, stages=0, frames=8, seed=0, save=save_tiff):
     """A register of real stages, each of which copies an electron with a chance of 4 %."""
     rng = np.random.default_rng([seed, stages, int(electrons)])
     charge = rng.poisson(electrons, (frames, 48, 48))
     for _ in range(stages):
         charge = charge + rng.binomial(charge, 0.04)
     counts = (charge + rng.normal(0, 12, charge.shape)) / ELECTRONS_PER_COUNT + 200
-    tifffile.imwrite(path, counts.round().clip(0, 16383).astype(np.uint16), photometric="minisblack")
+    save(path, counts.round().clip(0, 16383).astype(np.uint16))
 
 
 @pytest.fixture
@@ -37,6 +62,39 @@ def test_scale_and_gain_come_back_and_saturation_is_left_out(folder):
     assert camera.gain(20).true_gain.value == pytest.approx(1.04**75, rel=0.02)
     assert camera.gain(20).method == "ratio of means"
     assert notes == ["light90000_Gain0.tif: saturated"]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        save_animated,
+        save_numbered("{stack}_{number:03}.png"),
+        save_numbered("{stack} ({number}).tif"),
+        save_numbered("{stack}/{number}.png"),
+        lambda path, frames: tifffile.imwrite(path, frames, imagej=True),
+    ],
+)
+def test_stacks_give_the_same_camera_however_they_are_saved(tmp_path, save):
+    for name, saver in (("tiff", save_tiff), ("other", save)):
+        (tmp_path / name).mkdir()
+        for stack, electrons, stages in (
+            ("dark_gain1", 0, 0),
+            ("dark_gain20", 0, 0),
+            ("light50_gain1", 50, 0),
+            ("light3000_gain1", 3000, 0),
+            ("light20000_gain1", 20000, 0),
+            ("light50_gain20", 50, 75),
+        ):
+            record(tmp_path / name / f"{stack}.tif", electrons, stages, frames=12, save=saver)
+    assert camera_from_stacks(tmp_path / "other") == camera_from_stacks(tmp_path / "tiff")
+
+
+def test_single_frames_of_different_levels_are_no_stack(folder):
+    for number, electrons in enumerate((500, 5000, 9000)):
+        record(folder / f"gain1_level{number}.tif", electrons, frames=1)
+    camera, notes = camera_from_stacks(folder)
+    assert "gain1_level0.tif: the files numbered like it differ in light" in notes
+    assert camera.electrons_per_count.value == pytest.approx(ELECTRONS_PER_COUNT, rel=0.03)
 
 
 def test_names_that_match_over_light_that_does_not_fall_back_on_the_noise(folder):

@@ -1,5 +1,6 @@
 """Meter logs and filter tables, as people save them."""
 
+import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given, settings
@@ -128,3 +129,19 @@ def test_real_meter_logs(test_data, name, rows, mean_w):
 def test_real_filter_tables(test_data, name, percent):
     table = read_filter_table(test_data / "measured/nd-filter" / name)
     assert table.transmission_at(633e-9) * 100 == pytest.approx(percent, abs=5e-4)
+
+
+def test_arrays_serve_as_tables():
+    log = read_meter_log(np.array([1e-9, 3e-9]))
+    assert (log.rows, log.mean_w) == (2, pytest.approx(2e-9))
+    assert read_filter_table(np.array([[640e-9, 0.3], [600e-9, 0.1]])).transmission_at(
+        630e-9
+    ) == pytest.approx(0.25)
+    for read, source, cause in (
+        (read_meter_log, np.ones((2, 2)), "readings,"),
+        (read_meter_log, np.array([np.nan]), "finite"),
+        (read_meter_log, [1.0], "not a list"),
+        (read_filter_table, np.array([[633.0, 10.0]]), "in metres"),
+    ):
+        with pytest.raises(LabError, match=cause):
+            read(source)

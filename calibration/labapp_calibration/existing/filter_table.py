@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from labapp_calibration.existing.sources import TableSource, checked_array, checked_path
 from labapp_calibration.existing.tables import Column, Row, Table, read_table
 from labapp_recon.errors import LabError
 
@@ -22,7 +23,7 @@ _WIDEST_GAP_NM = 100.0
 
 @dataclass(frozen=True)
 class FilterTable:
-    path: Path
+    name: str
     wavelengths_nm: tuple[float, ...]  # rising
     transmissions: tuple[float, ...]  # 0 to 1; NaN where the table's cell holds no number
 
@@ -30,17 +31,27 @@ class FilterTable:
         nanometres = round(wavelength_m * 1e9, 6)
         first, last = self.wavelengths_nm[0], self.wavelengths_nm[-1]
         if not first <= nanometres <= last:
-            raise LabError(f"{self.path} covers {first:g} to {last:g} nm, not {nanometres:g} nm.")
+            raise LabError(f"{self.name} covers {first:g} to {last:g} nm, not {nanometres:g} nm.")
         above = int(np.searchsorted(self.wavelengths_nm, nanometres))
         exact = self.wavelengths_nm[above] == nanometres
         value = float(np.interp(nanometres, self.wavelengths_nm, self.transmissions))
         gap_nm = 0 if exact else self.wavelengths_nm[above] - self.wavelengths_nm[above - 1]
         if not 0 < value <= _LARGEST_FRACTION or gap_nm > _WIDEST_GAP_NM:
-            raise LabError(f"{self.path} has no usable transmission at {nanometres:g} nm.")
+            raise LabError(f"{self.name} has no usable transmission at {nanometres:g} nm.")
         return value
 
 
-def read_filter_table(path: Path) -> FilterTable:
+def read_filter_table(source: TableSource) -> FilterTable:
+    """A file, or an array of (rows, 2): the wavelength in metres, and the transmission from 0 to 1."""
+    if isinstance(source, np.ndarray):
+        wanted = "A filter table must be (rows, 2): wavelength in metres, and transmission from 0 to 1"
+        array = checked_array(source, (2,), wanted)
+        if array.max() > _LARGEST_FRACTION:
+            raise LabError(f"{wanted}; this one reaches {array.max():g}.")
+        array = array[np.argsort(array[:, 0])]
+        nanometres = np.round(array[:, 0] * 1e9, 6)
+        return FilterTable("The filter table", tuple(nanometres.tolist()), tuple(array[:, 1].tolist()))
+    path = checked_path(source, "A filter table")
     table = read_table(path)
     wavelength, value, rows = _find_columns(table)
     points: dict[float, float] = {}
@@ -64,7 +75,7 @@ def read_filter_table(path: Path) -> FilterTable:
         raise LabError(f"{path} holds no rows of wavelength and transmission.")
     unit = "percent" if percent_signs else _unit_of(value, float(np.nanmax(values)), path)
     fractions = 10.0 ** -values.clip(-1, None) if unit == "od" else values / (100 if unit == "percent" else 1)
-    return FilterTable(path, tuple(wavelengths_nm), tuple(fractions.tolist()))
+    return FilterTable(str(path), tuple(wavelengths_nm), tuple(fractions.tolist()))
 
 
 def _find_columns(table: Table) -> tuple[Column, Column, list[Row]]:

@@ -3,10 +3,10 @@
 import math
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
+from labapp_calibration.existing.sources import TableSource, checked_array, checked_path
 from labapp_calibration.existing.tables import Row, Table, read_table
 from labapp_recon.errors import LabError
 
@@ -31,8 +31,11 @@ class MeterLog:
         return self.deviation_w / math.sqrt(self.rows)
 
 
-def read_meter_log(path: Path) -> MeterLog:
-    """The readings in a log's power column."""
+def read_meter_log(source: TableSource) -> MeterLog:
+    """The readings in a log's power column, or an array of them in watts."""
+    if isinstance(source, np.ndarray):
+        return _summary(checked_array(source, (), "A meter log must be (readings,) in watts").tolist(), None)
+    path = checked_path(source, "A meter log")
     table = read_table(path)
     columns = table.columns_named(_POWER)
     if len(columns) != 1:
@@ -54,11 +57,15 @@ def read_meter_log(path: Path) -> MeterLog:
         raise LabError(f"{path} holds no readings under {column.name!r}.")
     preamble = "\n".join(" ".join(row.cells) for row in table.rows if row.line < column.header.line)
     wavelength = _WAVELENGTH.search(preamble)
+    return _summary(readings_w, float(wavelength[1].replace(",", ".")) / 1e9 if wavelength else None)
+
+
+def _summary(readings_w: list[float], wavelength_m: float | None) -> MeterLog:
     return MeterLog(
         rows=len(readings_w),
         mean_w=float(np.mean(readings_w)),
         deviation_w=float(np.std(readings_w, ddof=min(1, len(readings_w) - 1))),
-        wavelength_m=float(wavelength[1].replace(",", ".")) / 1e9 if wavelength else None,
+        wavelength_m=wavelength_m,
     )
 
 

@@ -14,9 +14,12 @@ from labapp_drivers.operator import Operator
 from labapp_recon.errors import LabError
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from labapp.bench_file import BenchConfig
     from labapp.jobs.check import BenchReport  # noqa: F401
     from labapp.jobs.selftest import Check
+    from labapp_calibration.existing.sources import TableSource
 
 _OBJECTS = Option("A folder or zip of images, an .npz, builtin (the default), or specimen.")
 _REPEATS = Option("Frames of each object at each level.")
@@ -85,7 +88,7 @@ class _CalibrationSources(BenchRequest[Outcome]):
         StrPath | None, Option("A folder of stacks that give the camera's scale and gains.")
     ] = None
     filter_table: Annotated[
-        StrPath | None, Option("The maker's table for a filter between the meter and the camera.")
+        "TableSource | None", Option("The maker's table for a filter between the meter and the camera.")
     ] = None
     report: Annotated[
         StrPath | None, Option("The printable report, in HTML. Default: beside the output.")
@@ -119,7 +122,7 @@ class Calibrate(_CalibrationSources[Path]):
         str | None, Option("before or after the focus. Default: the sign of the bench file's defocus.")
     ] = None
     meter_logs: Annotated[
-        Mapping[float, StrPath] | None,
+        "Mapping[float, TableSource] | None",
         Option(
             "DENSITY=FILE: the meter's log at this nominal density of the filters.",
             "meter_log",
@@ -167,7 +170,7 @@ class Acquire(RecordingRequest):
     """
 
     job = "jobs.acquire"
-    objects: Annotated["StrPath", _OBJECTS] = "builtin"
+    objects: Annotated["StrPath | ArrayLike", _OBJECTS] = "builtin"
     repeats: Annotated[int, _REPEATS] = 1
     held_back: Annotated[tuple[float, float], Built(_held_back)] = _held_back()
     sample: Annotated[str, _SAMPLE] = ""
@@ -180,7 +183,7 @@ class Resume(RecordingRequest):
     """Finish a run that was cut off. Its file holds all that is needed; what is given must agree."""
 
     job = "jobs.resume"
-    objects: Annotated["StrPath | None", _OBJECTS] = None
+    objects: Annotated["StrPath | ArrayLike | None", _OBJECTS] = None
     repeats: Annotated[int | None, _REPEATS] = None
     held_back: Annotated[tuple[float, float] | None, Built(_held_back)] = None
     sample: Annotated[str | None, _SAMPLE] = None

@@ -1,7 +1,8 @@
 """Requests of the jobs that work on frames and files."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -111,9 +112,12 @@ class FramesRequest(Request[Outcome]):
     magnification: Annotated[float | None, Option("LED array: given, the pixel is the camera's.")] = None
     bench: BenchFile = None
     calibration: CalibrationFile = None
-    dataset: Annotated[str | None, Option("Which array of a MATLAB or HDF5 file.")] = None
+    dataset: Annotated[str | None, Option("Which array of a file, or which files of a folder: cell_*.")] = (
+        None
+    )
     frame_axis: Annotated[int | None, Option("The array's axis along which frames run, from 0.")] = None
     channel: Annotated[int | None, Option("Which colour or channel, from 0.")] = None
+    gamma: Annotated[float | None, Option("Of the stored values. Default: as the file states, or 1.")] = None
 
     @property
     def source(self) -> object:
@@ -163,7 +167,9 @@ class Simulate(Request[Path]):
     job = "jobs.simulate"
     output: Output
     _: KW_ONLY
-    objects: Annotated["StrPath", Option("A folder or zip of images, an .npz, or builtin.")] = "builtin"
+    objects: Annotated["StrPath | ArrayLike", Option("A folder or zip of images, an .npz, or builtin.")] = (
+        "builtin"
+    )
     count: Count = None
     fraction: Annotated[float, Option("The share of the samples kept: 0.01 is 1 %.")] = 1.0
     noise: Annotated[float, Option("The amplitudes' deviation: 0.01 is 1 % of white.")] = 0.0
@@ -225,3 +231,4 @@ class Export(Request[Path]):
     _: KW_ONLY
     frame: Annotated[int, Option("Which frame or stack a .png or .hdf5 takes, from 0.")] = 0
     overwrite: Overwrite = False
+    on_damage: Callable[[str], None] = logging.getLogger("labapp").warning  # told of each frame left blank
