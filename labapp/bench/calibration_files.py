@@ -30,7 +30,7 @@ class CalibrationFiles:
         report: StrPath | None = None,
         overwrite: bool = False,
         start_from: StrPath | None = None,
-        inputs: tuple[StrPath | None, ...] = (),
+        inputs: tuple[object, ...] = (),
     ) -> None:
         check_output(output, overwrite, inputs)
         self.output, self._overwrite = output, overwrite

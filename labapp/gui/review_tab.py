@@ -1,7 +1,7 @@
 """Opens stored files, compares methods on them, reconstructs and exports."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -212,9 +212,9 @@ class ReviewTab(QWidget):
             self.open(outcome)
         self._saved(outcome)
 
-    def _saved(self, outcome: Path | Exception) -> None:
+    def _saved(self, outcome: Path | Exception, damage: Sequence[str] = ()) -> None:
         if isinstance(outcome, Path):
-            self.controls.tell(f"Saved {outcome}.", GREEN)
+            self.controls.tell(" ".join([f"Saved {outcome}.", *damage[:5]]), AMBER if damage else GREEN)
 
     def _start(self) -> None:
         if self.path is None or (self.shown and self.shown.kind != "dataset"):
@@ -257,16 +257,20 @@ class ReviewTab(QWidget):
         elif output := choose_output(self, "Export", path.with_suffix(""), _EXPORTS):
             heading = f"{found.origin}: {path.name}, frame {self.index.value()}"
 
+            damage: list[str] = []
+
             def work(progress: Progress) -> Path:
                 if output.suffix.lower() != ".png":
-                    return Export(path, output, overwrite=True, progress=progress).run()
+                    return Export(
+                        path, output, overwrite=True, progress=progress, on_damage=damage.append
+                    ).run()
                 with atomic_output(output, overwrite=True) as scratch:
                     save_panels(scratch, [panels[: len(panels) // 2], panels[len(panels) // 2 :]], heading)
                 return output
 
             self._run(
                 work,
-                self._saved,
+                lambda outcome: self._saved(outcome, damage),
                 command_line("export", path, frame=self.index.value() or None, output=output),
             )
 

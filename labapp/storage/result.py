@@ -180,11 +180,13 @@ class ResultWriter:
         self._names = str(self._file["entry/reconstruction"].attrs["items"]).split()
 
     def _write(self, index: int, items: Mapping[str, Any]) -> None:
+        if self._dataset.objects is not None:
+            try:
+                self._stack("data/objects")[index] = self._dataset.object(index)
+            except DamagedError as error:  # left unwritten, the true object counts as damaged here too
+                items = {**items, "notes": _notes(str(error), items["notes"].item().decode(errors="ignore"))}
         for name, item in items.items():
             self._stack(f"reconstruction/{name}")[index] = item
-        if self._dataset.objects is not None:
-            with suppress(DamagedError):  # left unwritten, the true object counts as damaged here too
-                self._stack("data/objects")[index] = self._dataset.object(index)
         assert self._file is not None
         self._file.flush()
         self._count[()] = index + 1

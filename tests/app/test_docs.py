@@ -14,8 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for example in re.findall(r"```python
-(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL):
+    for example in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL
+    ):
         exec(example, names)
     assert names["mine"].overall.pcc > 0.4
     assert names["scores"].pcc > 0.9 and names["phase_rad"].shape == (256, 256) and not names["doubtful"]

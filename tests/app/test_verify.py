@@ -20,14 +20,15 @@ from tests.support import flip_byte
         ("references/offset_counts", 1, {index: ["references"] for index in range(12, 24)}),
     ],
 )
-def test_damage_is_named_and_never_reconstructed(small, cli, tmp_path, name, index, damaged):
+def test_damage_is_named_and_never_scored(small, cli, tmp_path, name, index, damaged):
     run = shutil.copy(small.run, tmp_path / "run.h5")
     flip_byte(run, f"entry/{name}", index)
     assert labapp.verify(run).damaged == damaged
     done = cli("verify", run)
     assert done.status == 1 and f"frame {min(damaged)}: damaged" in done.out
     done = cli("reconstruct", run, "--method", "approximant", "-o", "result.h5")
-    assert done.status == 1 and "damaged" in done.err and list(tmp_path.iterdir()) == [run]
+    assert "damaged" in done.err
+    assert labapp.evaluate("result.h5").left_out == tuple(damaged)
 
 
 def test_a_damaged_result_is_not_scored(small, cli, tmp_path):

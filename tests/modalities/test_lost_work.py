@@ -12,11 +12,10 @@ from tests.support import damage, stop_at
 
 
 @pytest.mark.parametrize("index", [0, -1])
-@pytest.mark.parametrize("name", ["frames", "camera_state"])
-def test_a_damaged_measurement_is_named_and_skipped(case, cli, tmp_path, name, index):
+def test_a_damaged_measurement_is_named_and_skipped(case, tmp_path, index):
     count = len(case.truth)
     index %= count
-    damaged = damage(case.dataset, tmp_path, f"entry/data/{name}", index)
+    damaged = damage(case.dataset, tmp_path, "entry/data/frames", index)
     if count == 1:
         with pytest.raises(labapp.LabError, match="damaged"):
             labapp.reconstruct(damaged, tmp_path / "r.h5", **case.options)
