@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from labapp.cli.commands import command, run
-from labapp.cli.data import report_dataset
-from labapp.cli.terminal import AsJson, Typed, print_facts, progress_bar
+from labapp.cli.terminal import AsJson, Typed, print_facts, progress_bar, report_dataset
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import (
     Acquire,

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import typer
 
 from labapp.cli.commands import command, run
-from labapp.cli.terminal import AsJson, Typed, print_facts
+from labapp.cli.terminal import AsJson, Typed, print_facts, report_dataset
 from labapp.jobs.requests.data import Evaluate, Export, ImportFrames, Info, Reconstruct, Simulate, Verify
 from labapp_recon.errors import LabError
 
@@ -18,17 +17,6 @@ def _listed(numbers: Sequence[int]) -> str:
     return (
         "number " + ", ".join(map(str, numbers[:_MOST_LISTED])) + (", ..." if numbers[_MOST_LISTED:] else "")
     )
-
-
-def report_dataset(path: Path) -> None:
-    from labapp.storage.dataset import Dataset
-
-    with Dataset(path) as made:
-        if made.origin.source == "imported" and (notes := made.read("notes")):
-            typer.echo(notes, err=True)
-        typer.echo(
-            f"{path}: {made.modality.counted(len(made))} {made.modality.summary()}, {made.origin}", err=True
-        )
 
 
 @command("simulate", Simulate)

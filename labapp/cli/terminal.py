@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -61,3 +62,14 @@ def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> No
             print_facts(value, False, indent + "  ")
         else:
             typer.echo(f"{indent}{name}: {f'{value:.6g}' if isinstance(value, float) else value}")
+
+
+def report_dataset(path: Path) -> None:
+    from labapp.storage.dataset import Dataset
+
+    with Dataset(path) as made:
+        if made.origin.source == "imported" and (notes := made.read("notes")):
+            typer.echo(notes, err=True)
+        typer.echo(
+            f"{path}: {made.modality.counted(len(made))} {made.modality.summary()}, {made.origin}", err=True
+        )

@@ -46,7 +46,7 @@ class Dcgan(nn.Module):
         return resized((self.body(cells).float().tanh() + 1) / 2, self._side_px)
 
 
-class _Discriminator(nn.Sequential):
+class _DcganDiscriminator(nn.Sequential):
     def __init__(self, blueprint: Blueprint) -> None:
         widths = _widths(blueprint)
         layers: list[nn.Module] = []
@@ -63,7 +63,7 @@ class _Discriminator(nn.Sequential):
 
 class DcganLearner(AdversarialLearner):
     def __init__(self, blueprint: Blueprint, learning_rate: float, steps: int, device: torch.device) -> None:
-        networks = Dcgan(blueprint), _Discriminator(blueprint)
+        networks = Dcgan(blueprint), _DcganDiscriminator(blueprint)
         for layer in (layer for network in networks for layer in network.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
                 nn.init.normal_(layer.weight, std=0.02)

@@ -75,7 +75,7 @@ class ProgressiveGan(_Growing):
         return images if self.training else resized(images, self._side_px)
 
 
-class _Discriminator(_Growing):
+class _GrowingDiscriminator(_Growing):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         widths = self.widths
@@ -108,7 +108,7 @@ class ProgressiveLearner(AdversarialLearner):
     """Each size gets the same number of steps, and fades in during the first half of them."""
 
     def __init__(self, blueprint: Blueprint, learning_rate: float, steps: int, device: torch.device) -> None:
-        self._growing = ProgressiveGan(blueprint), _Discriminator(blueprint)
+        self._growing = ProgressiveGan(blueprint), _GrowingDiscriminator(blueprint)
         super().__init__(
             *self._growing, blueprint.latents, learning_rate, momentum=0.0, penalty=1, device=device
         )
