@@ -1,21 +1,40 @@
-"""Sets labapp up in `.venv` beside this file, then runs it. Needs only Python.
+"""Sets labapp up in an environment of its own, then runs it. Needs only Python.
 
 python start.py            the window
 python start.py test       the tests; further arguments go to pytest
 python start.py COMMAND    any `labapp` command, such as selftest
 """
 
+from __future__ import annotations  # so that an old Python gets as far as being refused
+
 import ctypes
 import hashlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
+
+# Those for which torch, PyQt6 and pymmcore all have wheels.
+OLDEST_PYTHON = (3, 11)
+NEWEST_PYTHON = (3, 14)
+# Windows allows a path 259 characters, and torch needs 167 of them below Lib\site-packages.
+LONGEST_ENVIRONMENT_PATH = 64
+
+
+def environment_for(root: Path, on_windows: bool) -> Path:
+    beside = root / ".venv"
+    if not on_windows or len(str(beside)) <= LONGEST_ENVIRONMENT_PATH:
+        return beside
+    return Path.home() / ".labapp" / hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
+
+
+ENVIRONMENT = environment_for(ROOT, os.name == "nt")
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 # Debian's and Ubuntu's packages, by the library that each provides.
@@ -70,30 +89,85 @@ def install_system_packages() -> None:
         )
 
 
-def install(testing: bool) -> None:
-    """Does nothing if this very set of requirements is already there."""
+def objection_to_python(version: tuple[int, ...], platform: str, free_threaded: bool) -> str:
+    wanted = "{}.{} to {}.{}".format(*OLDEST_PYTHON, *NEWEST_PYTHON)
+    if not OLDEST_PYTHON <= version[:2] <= NEWEST_PYTHON:
+        found = f"Python {version[0]}.{version[1]}"
+    elif platform in ("win32", "win-arm64", "linux-i686"):
+        found = f"a Python for {platform}"
+    elif free_threaded:
+        found = "a free-threaded Python"
+    else:
+        return ""
+    return f"labapp's libraries have no wheels for {found}. Use the ordinary 64-bit Python, {wanted}."
+
+
+def install(testing: bool) -> bool:
+    """Returns whether it had to: it does nothing if this very set of requirements is already there."""
     requirements = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(requirements + os.fsencode(ROOT)).hexdigest()
     stamps = [ENVIRONMENT / name for name in ("installed-tests", "installed")[: 1 if testing else 2]]
     if any(stamp.exists() and stamp.read_text() == digest for stamp in stamps):
-        return
+        return False
     print(f"Installing into {ENVIRONMENT}. The first time takes a few minutes.", file=sys.stderr)
     wanted = ".[test]" if testing else "."
     for command in (
         [sys.executable, "-m", "venv", str(ENVIRONMENT)],
         [str(PYTHON), "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", wanted],
     ):
-        if subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=False).returncode:
-            sys.exit(f"Setting up failed at: {' '.join(command)}")
+        if not succeeds(command):
+            sys.exit(f"Setting up failed at: {typed(command)}")
     stamps[-1].write_text(digest)
+    return True
+
+
+def succeeds(command: list[str]) -> bool:
+    return subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=False).returncode == 0
+
+
+def typed(command: list[str]) -> str:
+    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+
+
+def cuda_build() -> str | None:
+    """The build of torch that suits this computer's NVIDIA card and its driver, if it has one."""
+    query = ["nvidia-smi", "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout
+        driver, capability = answer.splitlines()[0].split(",")
+        return "cu130" if int(driver.split(".")[0]) >= 580 and float(capability) >= 7.5 else "cu126"
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        return None
+
+
+def use_graphics_card(may_install: bool) -> None:
+    """The usual wheel of torch for Windows has no CUDA, and that for Linux needs a recent driver."""
+    works = ENVIRONMENT / "cuda-works"
+    if (works.exists() and not may_install) or not (build := cuda_build()):
+        return
+    trial = [str(PYTHON), "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
+    torch = next(
+        line for line in (ROOT / "constraints.txt").read_text().split() if line.startswith("torch==")
+    )
+    index = f"https://download.pytorch.org/whl/{build}"
+    command = [str(PYTHON), "-m", "pip", "install", f"{torch}+{build}", "--index-url", index]
+    if succeeds(trial) or (may_install and succeeds(command) and succeeds(trial)):
+        works.touch()
+    else:
+        works.unlink(missing_ok=True)
+        print(
+            f"The NVIDIA card is not used. To use it, update its driver and run:\n\n    {typed(command)}\n",
+            file=sys.stderr,
+        )
 
 
 def main(arguments: list[str]) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("labapp needs Python 3.11 or newer.")
+    free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    if objection := objection_to_python(sys.version_info[:2], sysconfig.get_platform(), free_threaded):
+        sys.exit(objection)
     testing = arguments[:1] == ["test"]
     install_system_packages()
-    install(testing)
+    use_graphics_card(may_install=install(testing))
     command = ["pytest", *arguments[1:]] if testing else ["labapp", *arguments]
     with subprocess.Popen([PYTHON, "-m", *command], cwd=ROOT if testing else None) as process:
         signal.signal(

@@ -18,6 +18,7 @@ from labapp_recon.ptychography.generators.recipe import GeneratorRecipe as Gener
 
 if TYPE_CHECKING:
     from labapp.bench.terminal_operator import TerminalOperator as TerminalOperator
+    from labapp.benches import hold_bench as hold_bench
     from labapp.formats.led_table import LedGrid as LedGrid
     from labapp.storage.dataset import Dataset as Dataset
     from labapp.storage.result import Result as Result
@@ -47,6 +48,7 @@ compare = _function(_learning.Compare, "compare")
 
 _LOADED_ON_USE = {
     "TerminalOperator": "labapp.bench.terminal_operator",
+    "hold_bench": "labapp.benches",
     "LedGrid": "labapp.formats.led_table",
     "Dataset": "labapp.storage.dataset",
     "Result": "labapp.storage.result",

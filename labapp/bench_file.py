@@ -161,6 +161,10 @@ class BenchConfig:
         """Wholly simulated and exactly as the file says, so that it needs no calibration."""
         return self.is_simulated and self.simulation.preset == "standard" and self.scan is None
 
+    def is_same_bench(self, other: "BenchConfig") -> bool:
+        """Whatever the files' names, comments and spelling."""
+        return replace(other, text=self.text, source=self.source) == self
+
     def with_simulated(self, names: str | Iterable[str]) -> "BenchConfig":
         """The same bench with stand-ins for these devices: names, or `camera,meter`, or `all`."""
         chosen = {

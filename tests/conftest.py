@@ -23,6 +23,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """The tests neither write to this account's log nor act on its notes of open benches."""
+    os.environ["LABAPP_STATE"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if "LABAPP_TEST_DATA" not in os.environ:

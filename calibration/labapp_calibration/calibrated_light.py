@@ -7,7 +7,7 @@ import numpy as np
 
 from labapp_calibration.geometry_check import check_geometry
 from labapp_calibration.planning import Planner, Settings
-from labapp_calibration.readiness import identify, no_light_error, require_cold
+from labapp_calibration.readiness import identify, no_light_error
 from labapp_calibration.record import Calibration, needed
 from labapp_calibration.references import KEPT_FRAMES, ReferenceReader, Stack, blank, take_references
 from labapp_calibration.values import Measurand
@@ -40,12 +40,12 @@ class CalibratedLight:
             calibration.bench.require_same(identify(bench, calibration.bench.wavelength_m))
         elif set(bench.layout.devices) - set(bench.simulated_roles):
             raise LabError("The standard bench's calibration does not describe real instruments.")
-        require_cold(bench)
         self.planner = Planner(calibration, bench.max_em_gain)
         self._reader = ReferenceReader(calibration)
         self._brightness = 1.0  # the light now, over the light at calibration
         self._held: tuple[float, float] | None = None  # the level and gain limit that the settings are for
         self._last_dark_counts = math.nan
+        self._rounding = 1.0  # the exposure taken over that asked for, where no filter makes up for it
         self._drift = 0.0 if self._standard else _LEAST_DRIFT
         self.interval_s = math.inf if self._standard else FIRST_INTERVAL_S
         slm = needed(calibration.slm, "slm")
@@ -100,12 +100,12 @@ class CalibratedLight:
                 level = replace(level, photons_uncertainty=self._uncertainty(measured))
             self._brightness *= measured.value / expected
             self._last_dark_counts = dark_counts
-            miss = abs(measured.value / photons - 1)
+            miss = abs(measured.value / (photons * self._rounding) - 1)
             if miss <= max(AIM, 3 * measured.relative) or (attempt == _ATTEMPTS - 1 and miss <= TOLERANCE):
                 self._held = (photons, max_gain)
                 return level
             if "filter" in bench.manual_devices and miss < 0.25:
-                bench.set_exposure(bench.exposure_s * photons / measured.value)
+                self._expose(bench.exposure_s * photons / measured.value)
             else:
                 self._apply(self.planner.settings(photons, self._brightness, max_gain))
         raise LabError(
@@ -123,14 +123,21 @@ class CalibratedLight:
     def _apply(self, settings: Settings) -> None:
         bench = self._bench
         bench.set_em_gain(1)
-        bench.move_filters(bench.filters.position_for(settings.density))
-        bench.set_exposure(settings.exposure_s)
-        if settings.em_gain > 1:
+        self._expose(settings.exposure_s)
+        density = settings.density
+        if self.planner.graded and not math.isclose(self._rounding, 1, rel_tol=1e-4):
+            density = self.planner.density_for(self.planner.photons_per_s(density) / self._rounding)
+            self._rounding = 1.0
+        bench.move_filters(bench.filters.position_for(density))
+        if settings.em_gain > 1 and settings.em_gain >= bench.lowest_em_gain:
             bench.unblock_beam()
             if bench.set_em_gain(settings.em_gain) != settings.em_gain:
                 raise LabError(
                     f"The camera took gain {bench.em_gain:g} for the calibrated {settings.em_gain:g}."
                 )
+
+    def _expose(self, exposure_s: float) -> None:
+        self._rounding = self._bench.set_exposure(exposure_s) / exposure_s
 
     def _noise(self) -> CameraNoise:
         return self._calibration.noise(self._bench.em_gain, self._bench.exposure_s)

@@ -38,6 +38,7 @@ class Planner:
         self._shortest_s = min(self._camera.shortest_exposure_s, self._preferred_s)
         self._densities = np.array([point.density for point in self._photons.curve])
         self._rates = np.array([point.photons_per_s for point in self._photons.curve])
+        self.graded = self._photons.graded and len(self._rates) > 1
 
     @property
     def reachable(self) -> tuple[float, float]:
@@ -71,11 +72,9 @@ class Planner:
 
     def settings(self, photons: float, brightness: float = 1.0, max_gain: float = math.inf) -> Settings:
         wanted = photons / brightness
-        if self._photons.graded and len(self._rates) > 1:
+        if self.graded:
             exposure_s = self._exposure_within(wanted / self._rates[-1], wanted / self._rates[0])
-            log_rates = np.log(self._rates)
-            log_rate = np.clip(math.log(wanted / exposure_s), log_rates[0], log_rates[-1])
-            density = float(PchipInterpolator(log_rates, self._densities)(log_rate))
+            density = self.density_for(wanted / exposure_s)
         else:  # the slot whose exposure is just long enough, or else the longest there is
             exposures_s = wanted / self._rates
             fitting = np.flatnonzero(exposures_s <= LONGEST_EXPOSURE_S)
@@ -83,6 +82,12 @@ class Planner:
             slot = max(fitting.min(initial=len(exposures_s) - 1), long_enough.max(initial=0))
             density, exposure_s = float(self._densities[slot]), float(exposures_s[slot])
         return Settings(density, exposure_s, self._gain(photons, exposure_s, max_gain))
+
+    def density_for(self, photons_per_s: float) -> float:
+        """Of a graded filter, at the brightness of the calibration."""
+        log_rates = np.log(self._rates)
+        log_rate = np.clip(math.log(photons_per_s), log_rates[0], log_rates[-1])
+        return float(PchipInterpolator(log_rates, self._densities)(log_rate))
 
     def _exposure_within(self, least_s: float, most_s: float) -> float:
         exposure_s = min(max(self._preferred_s, least_s * _FILTER_MARGIN), most_s / _FILTER_MARGIN)

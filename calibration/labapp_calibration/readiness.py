@@ -1,5 +1,6 @@
 """What a bench is, and the everyday mistakes that show in its frames."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -8,8 +9,12 @@ from labapp_drivers.bench import Bench
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.filters import FilterSeries
 from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress, silent
 
 TEMPERATURE_TOLERANCE_C = 1.0
+_POLL_S = 0.5
+_SETTLING_S = 15.0  # coolers overshoot
+_STALLED_S = 300.0
 
 _MODES = {
     "readout_mode": "read-out mode",
@@ -53,14 +58,35 @@ def _labels(filters: FilterSeries) -> str:
     return "; ".join([*stages, f"{filters.fixed_density:g} fixed"])
 
 
-def require_cold(bench: Bench) -> None:
+def wait_until_cold(bench: Bench, progress: Progress = silent) -> None:
+    """Until the sensor has settled at its set point, if the camera tells both. Progress counts degrees."""
     set_point_c = bench.describe()["camera"]["settings"].get("temperature_set_point_c")
     now_c = bench.temperature_c()
-    if set_point_c is not None and now_c is not None and abs(now_c - set_point_c) > TEMPERATURE_TOLERANCE_C:
-        raise LabError(
-            f"The camera is still {'cooling' if now_c > set_point_c else 'warming'}: it is at {now_c:.1f} "
-            f"°C and set to {set_point_c:g} °C. Wait until it has arrived, then try again."
-        )
+    if set_point_c is None or now_c is None or abs(now_c - set_point_c) <= TEMPERATURE_TOLERANCE_C:
+        return
+    stage = f"{'Cooling' if now_c > set_point_c else 'Warming'} the camera to {set_point_c:g} °C"
+    nearest_c = abs(now_c - set_point_c)
+    total_c = math.ceil(nearest_c)
+    gained_s = away_s = bench.clock.now()  # when it last came nearer, and when it last was out of tolerance
+    while bench.clock.now() - away_s < _SETTLING_S:
+        progress(stage, max(total_c - math.ceil(nearest_c), 0), total_c)
+        bench.require_running()
+        bench.clock.sleep(_POLL_S)
+        now_c = bench.temperature_c()
+        assert now_c is not None
+        distance_c = abs(now_c - set_point_c)
+        if distance_c <= nearest_c - TEMPERATURE_TOLERANCE_C:
+            nearest_c = distance_c
+            gained_s = bench.clock.now()
+        if distance_c > TEMPERATURE_TOLERANCE_C:
+            away_s = bench.clock.now()
+        if away_s - gained_s > _STALLED_S:
+            raise LabError(
+                f"The camera is at {now_c:.0f} °C and has come no nearer to {set_point_c:g} °C for "
+                f"{_STALLED_S / 60:.0f} minutes. Check its fan and coolant, or set a temperature_c that it "
+                "can reach in the bench file."
+            )
+    progress(stage, total_c, total_c)
 
 
 def no_light_error(bench: Bench) -> LabError:

@@ -21,6 +21,7 @@ from labapp_drivers.options import MAX_EXPOSURE_S
 from labapp_drivers.panel import as_greys, on_panel
 from labapp_drivers.protocols import Attenuator, Camera, Frame, Greys, PowerMeter, Shutter, Slm
 from labapp_drivers.registry import role_of
+from labapp_drivers.shutdown import cut_gain_and_beam
 from labapp_recon.errors import LabError
 
 ResultT = TypeVar("ResultT")
@@ -50,6 +51,10 @@ class Bench:
         self._frame_taken_at_gain: float | None = None  # None once anything else has changed
         self._interlock = Interlock(self._camera, layout, self._fresh_frame, self._close_shutter_now)
         self.saturation_counts, self.max_em_gain = self._interlock.saturation_counts, self._interlock.max_gain
+        self.lowest_em_gain = self._interlock.lowest_gain  # besides 1
+        self.require_running = self._interlock.require_running
+        self._made_safe = False  # outranks what a call that was cut short has noted since
+        self._retired = False
 
     def start(self) -> None:
         """Bring the bench into a known state without asking anyone: beam blocked, SLM blank."""
@@ -99,12 +104,14 @@ class Bench:
                 f"The exposure must be above 0 and at most {MAX_EXPOSURE_S:g} s, not {exposure_s:g} s."
             )
         with self._changing(exposure_s=exposure_s, disturbs=True):
-            self._note(exposure_s=self._camera.call(lambda camera: camera.set_exposure(exposure_s)))
+            self._note(
+                exposure_s=self._camera.call(lambda camera: camera.set_exposure(exposure_s), exposure_s)
+            )
         return self.exposure_s
 
     @property
     def em_gain(self) -> float:
-        return self._interlock.gain
+        return 1.0 if self._made_safe else self._interlock.gain
 
     def set_em_gain(self, gain: float) -> float:
         if gain != 1:
@@ -209,7 +216,12 @@ class Bench:
 
     @property
     def beam_blocked(self) -> bool:
-        return self._interlock.conditions.beam_open is False
+        return self.beam_open is False
+
+    @property
+    def beam_open(self) -> bool | None:
+        """None if that is not known."""
+        return False if self._made_safe and not self._shutter.manual else self._interlock.conditions.beam_open
 
     def block_beam(self) -> None:
         self._set_beam(False)
@@ -262,8 +274,14 @@ class Bench:
     def make_safe(self) -> None:
         """Cut the EM gain and close the shutter now. The bench then refuses work until `resume`."""
         self._interlock.stopped.set()
-        self._interlock.cut_gain()  # which closes the shutter itself if it fails
-        self._close_shutter_now()
+        if not self._retired:
+            self._interlock.forget()
+            cut_gain_and_beam(self._guards, self.exposure_s)
+            self._made_safe = self._interlock.stopped.is_set()
+
+    def retire(self) -> None:
+        """After `make_safe`: its devices may now serve another job, and it never acts on them again."""
+        self._retired = True
 
     def _close_shutter_now(self) -> None:
         if not self._shutter.manual:
@@ -271,9 +289,12 @@ class Bench:
 
     def resume(self) -> None:
         """Go on after `make_safe`, at gain 1 and with the shutter closed."""
-        self._interlock.stopped.clear()
-        self._interlock.set_gain(1.0)
+        if self._retired:
+            raise DeviceError("The bench is closed.")
+        self._interlock.cut_gain()
         self._note(beam_open=None)
+        self._made_safe = False
+        self._interlock.stopped.clear()
         if not self._shutter.manual:
             self.block_beam()
 

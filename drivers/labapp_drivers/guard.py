@@ -82,13 +82,26 @@ class Guard(Generic[DeviceT]):
     def call(self, action: Callable[[DeviceT], ResultT], takes_s: float = 0.0) -> ResultT:
         if self.manual:
             return self._named(lambda: action(self._device))
-        return self._on(self._lane, action, self._deadline_s + takes_s)
+        self._require_open()
+        acting = self._lane.submit(lambda: action(self._device))
+        return self._named(lambda: _result(acting, self._deadline_s + takes_s))
 
     def interrupt(self, action: Callable[[DeviceT], object], takes_s: float = 0.0) -> None:
-        """Act without queueing; and once more after a call in progress, which might undo it."""
+        self.start_interrupt(action, takes_s)()
+
+    def start_interrupt(
+        self, action: Callable[[DeviceT], object], takes_s: float = 0.0
+    ) -> Callable[[], object]:
+        """Act without queueing; and once more after a call in progress, which might undo it.
+
+        Returns the function that waits for it.
+        """
+        self._require_open()
         if self._lane.unfinished:
             self._lane.submit(lambda: action(self._device))
-        self._on(self._urgent_lane, action, min(self._deadline_s, SAFETY_DEADLINE_S) + takes_s)
+        acting = self._urgent_lane.submit(lambda: action(self._device))
+        deadline_s = min(self._deadline_s, SAFETY_DEADLINE_S) + takes_s
+        return lambda: self._named(lambda: _result(acting, deadline_s))
 
     def require_idle(self) -> None:
         if self._lane.unfinished:
@@ -108,10 +121,9 @@ class Guard(Generic[DeviceT]):
         for lane in (self._lane, self._urgent_lane):
             lane.thread.join(min(self._deadline_s, SAFETY_DEADLINE_S))
 
-    def _on(self, lane: _Lane, action: Callable[[DeviceT], ResultT], deadline_s: float) -> ResultT:
+    def _require_open(self) -> None:
         if self._closed:
             raise DeviceError(f"{self.label}: the bench is closed.")
-        return self._named(lambda: _result(lane.submit(lambda: action(self._device)), deadline_s))
 
     def _named(self, call: Callable[[], ResultT]) -> ResultT:
         try:

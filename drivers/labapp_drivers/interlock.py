@@ -52,7 +52,7 @@ class Interlock:
         self.saturation_counts = min(full_scale, options.saturation_counts or full_scale)
         self.stopped = threading.Event()
         self.gain = camera.call(lambda device: device.set_em_gain(1.0))
-        self._lowest_gain, highest_gain = camera.call(lambda device: device.em_gain_range())
+        self.lowest_gain, highest_gain = camera.call(lambda device: device.em_gain_range())
         self.max_gain = min(options.max_em_gain, highest_gain)
         self.conditions = LightState(camera.call(lambda device: device.exposure_s()))
         self._light: KnownLight | None = None
@@ -82,13 +82,11 @@ class Interlock:
             gain = (safe + unsafe) // 2
             fits = peak_photons * light.counts_per_photon(gain) <= room_counts
             safe, unsafe = (gain, unsafe) if fits else (safe, gain)
-        return float(safe)
+        return float(safe) if safe >= self.lowest_gain else 1.0
 
     def set_gain(self, gain: float) -> float:
-        if not (gain == 1 or self._lowest_gain <= gain <= self.max_gain):
-            allowed = (
-                f"1, or {max(self._lowest_gain, 2):g} to {self.max_gain:g}" if self.max_gain > 1 else "1"
-            )
+        if not (gain == 1 or self.lowest_gain <= gain <= self.max_gain):
+            allowed = f"1, or {max(self.lowest_gain, 2):g} to {self.max_gain:g}" if self.max_gain > 1 else "1"
             raise InterlockError(f"EM gain {gain:g} is not available: this bench allows {allowed}.")
         self._refuse_if_predicted_to_saturate(self.conditions, gain)
         with self.gain_off_on_error():
@@ -203,7 +201,7 @@ class Interlock:
             if step >= gain:
                 return gain
             if math.floor(step) >= max(
-                min(1.1 * self.gain, self.gain + self._largest_step), self._lowest_gain
+                min(1.1 * self.gain, self.gain + self._largest_step), self.lowest_gain
             ):
                 return math.floor(step)
         raise InterlockError(

@@ -1,29 +1,81 @@
-"""Leaves every open bench safe when the process ends without closing it."""
+"""Leaves every open bench safe, and only then closes it, however the process is asked to end."""
 
+import _thread
 import atexit
+import ctypes
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from types import FrameType
+from typing import Any, Protocol
 
 from labapp_drivers.errors import DeviceError
+from labapp_drivers.guard import Guard
 from labapp_recon.errors import LabError
 
-_TERMINATING_SIGNALS = [
+TERMINATING_SIGNALS = [
     getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
 ]
-_open_benches: list[Callable[[], None]] = []
+_CTRL_CLOSE_EVENT = 2  # those above it are logging off and shutting down
+_CONSOLE_GRACE_S = 5.0  # what Windows allows a process whose console closes
 
 
-@atexit.register
+class Connected(Protocol):
+    def make_safe(self) -> None: ...
+
+    def disconnect(self) -> None: ...
+
+
+_connected: list[Connected] = []
+
+
+def cut_gain_and_beam(guards: Mapping[str, Guard[Any]], exposure_s: float) -> None:
+    """Both at once, and each whatever becomes of the other: a camera may first finish its exposure."""
+    with ExitStack() as waits:
+        if camera := guards.get("camera"):
+            waits.callback(camera.start_interrupt(lambda device: device.set_em_gain(1.0), exposure_s))
+        if (shutter := guards.get("shutter")) and not shutter.manual:
+            waits.callback(shutter.start_interrupt(lambda device: device.set_open(False)))
+
+
+def not_safe_message(error: Exception) -> str:
+    return f"The bench could not be made safe: {error} Block the beam by hand."
+
+
+def watch(bench: Connected) -> None:
+    """Call it again after connecting: exit handlers run last first, and Micro-Manager's unloads cameras."""
+    watch_for_termination()
+    if bench not in _connected:
+        _connected.append(bench)
+    atexit.unregister(_disconnect_all)
+    atexit.register(_disconnect_all)
+
+
+def unwatch(bench: Connected) -> None:
+    if bench in _connected:
+        _connected.remove(bench)
+
+
 def make_all_safe() -> None:
-    for make_safe in list(_open_benches):
-        try:
-            _insist(make_safe)
-        except DeviceError as error:
-            print(_not_safe(error), file=sys.stderr)
+    for bench in list(_connected):
+        _reporting(bench.make_safe)
+
+
+def _disconnect_all() -> None:
+    make_all_safe()
+    for bench in list(_connected):
+        _reporting(bench.disconnect)
+
+
+def _reporting(action: Callable[[], None]) -> None:
+    try:
+        insist(action)
+    except DeviceError as error:
+        print(not_safe_message(error), file=sys.stderr)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
@@ -34,16 +86,34 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 def watch_for_termination() -> None:
     """Make benches safe before a signal ends the process. Only the main thread can arrange that, so a
     program that opens its bench on another thread calls this first."""
+    _watch_console()
     if threading.current_thread() is threading.main_thread():
-        for number in _TERMINATING_SIGNALS:
+        for number in TERMINATING_SIGNALS:
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, _terminate)
 
 
+def on_console_event(event: int) -> bool:
+    """Windows calls this on a thread of its own, and ends the process as soon as it returns."""
+    if event < _CTRL_CLOSE_EVENT:
+        return False  # Ctrl-C and Ctrl-Break arrive as signals
+    make_all_safe()
+    _thread.interrupt_main(signal.SIGTERM)
+    time.sleep(_CONSOLE_GRACE_S)
+    return True
+
+
+@cache  # which also keeps the callback alive
+def _watch_console() -> object:
+    handler = None
+    if sys.platform == "win32":
+        handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_ulong)(on_console_event)
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    return handler
+
+
 @contextmanager
-def safe_at_exit(make_safe: Callable[[], None]) -> Iterator[None]:
-    watch_for_termination()
-    _open_benches.append(make_safe)
+def leaving_safe(make_safe: Callable[[], None]) -> Iterator[None]:
     earlier = ""
     try:
         yield
@@ -52,21 +122,15 @@ def safe_at_exit(make_safe: Callable[[], None]) -> Iterator[None]:
         raise
     finally:
         try:
-            _insist(make_safe)
+            insist(make_safe)
         except DeviceError as error:
-            raise DeviceError(earlier + _not_safe(error)) from error
-        finally:
-            _open_benches.remove(make_safe)
+            raise DeviceError(earlier + not_safe_message(error)) from error
 
 
-def _insist(make_safe: Callable[[], None]) -> None:
+def insist(action: Callable[[], None]) -> None:
     """People press Ctrl-C more than once."""
     try:
-        make_safe()
+        action()
     except KeyboardInterrupt:
-        _insist(make_safe)
+        insist(action)
         raise
-
-
-def _not_safe(error: DeviceError) -> str:
-    return f"The bench could not be made safe: {error} Block the beam by hand."

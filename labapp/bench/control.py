@@ -12,6 +12,7 @@ from labapp.benches import open_bench
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposer, Exposure, Greys
 from labapp.storage.nexus import Origin
+from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import DeviceError
@@ -38,7 +39,7 @@ class View:
 class BenchState:
     devices: dict[str, dict[str, Any]]
     saturation_counts: int
-    interlock: str
+    gain_limit: str
     exposure_s: float
     em_gain: float
     density: float | None  # None for a filter that only a person can read
@@ -71,11 +72,16 @@ class BenchControl:
             exposer = bench_modality(config).exposer(bench, config, calibration)
             read_s = -math.inf
             last_view = None
+            is_cold = False  # aligning by hand need not wait for that
             while True:
                 view = self.view
                 started_s = time.monotonic()
                 progress("Connected", 0, 0)
                 try:
+                    if view is not None and view.photons is not None and not is_cold:
+                        bench.set_em_gain(1)
+                        wait_until_cold(bench, progress)
+                        is_cold = True
                     if view is not None:
                         self._on_shot(self._shot(exposer, config, view, opening=last_view is None))
                     elif last_view is not None:
@@ -133,18 +139,15 @@ class BenchControl:
         return BenchState(
             bench.describe(),
             bench.saturation_counts,
-            self._interlock(bench),
+            self._gain_limit(bench),
             bench.exposure_s,
             bench.em_gain,
             None if by_hand else bench.filters.density(bench.filter_position),
             bench.beam_blocked,
         )
 
-    def _interlock(self, bench: Bench) -> str:
-        gain = f"EM gain {bench.em_gain:g}" if bench.em_gain > 1 else "EM gain off"
-        if bench.beam_blocked:
-            return f"{gain}; the beam is blocked."
+    def _gain_limit(self, bench: Bench) -> str:
         highest = bench.highest_safe_gain(self._shown[1]) if self._shown else None
         if highest is None:
-            return f"{gain}; the light is not known, so gain is raised only in steps that are each checked."
-        return f"{gain}; this pattern's brightest point allows {highest:g} at most."
+            return "The light is not known, so gain is raised only in steps that are each checked."
+        return f"This pattern's brightest point allows an EM gain of {highest:g} at most."

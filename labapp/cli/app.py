@@ -1,24 +1,48 @@
 """The `labapp` command. A job is imported only when it runs, so that `--help` is quick."""
 
+import io
+import logging
+import shlex
 import sys
 
 import typer
 
+from labapp.bench.log_file import logging_to_file
 from labapp.cli import bench, data, learning  # noqa: F401  (they register their commands)
 from labapp.cli.commands import app
+from labapp_drivers.state import notes_folder
 from labapp_recon.errors import CancelledError, LabError, message_of
+
+log = logging.getLogger("labapp")
 
 
 @app.callback(invoke_without_command=True)
-def _no_command(context: typer.Context) -> None:
+def _before_each_command(context: typer.Context) -> None:
     if context.invoked_subcommand is None:
         bench.gui({})
+    elif context.invoked_subcommand != "gui" and any(
+        notes_folder().glob("*.json")
+    ):  # the window tells itself
+        from labapp_drivers.watchdog import recover
+
+        for message in recover():
+            log.warning("%s", message)
+            print(f"Warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
-    try:
-        app(prog_name="labapp")
-    except (LabError, OSError, MemoryError) as error:
-        stopped = isinstance(error, CancelledError)
-        print(message_of(error) if stopped else f"Error: {message_of(error)}", file=sys.stderr)
-        sys.exit(130 if stopped else 1)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows would give a pipe a code page that lacks π
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with logging_to_file():
+        log.info("labapp %s", shlex.join(sys.argv[1:]))
+        try:
+            app(prog_name="labapp")
+        except (LabError, OSError, MemoryError) as error:
+            stopped = isinstance(error, CancelledError)
+            log.error("%s", message_of(error))
+            print(message_of(error) if stopped else f"Error: {message_of(error)}", file=sys.stderr)
+            sys.exit(130 if stopped else 1)
+        except Exception:
+            log.exception("An unexpected fault.")
+            raise

@@ -66,6 +66,7 @@ def check(typed: Typed, as_json: AsJson = False) -> None:
     if as_json:
         print_facts({"ok": not report.failures, **asdict(report)}, as_json=True)
     else:
+        typer.echo(f"Compute device: {report.compute_device}")
         if not from_options(CheckBench, typed).config().is_simulated:
             print_facts({"Serial ports": report.ports or "none"}, as_json=False)
         for name, facts in report.devices.items():
@@ -75,6 +76,8 @@ def check(typed: Typed, as_json: AsJson = False) -> None:
             print_facts(known, as_json=False, indent="  ")
         for warning in report.warnings:
             typer.echo(f"Warning: {warning}")
+    if "report" in typed:
+        typer.echo(f"Wrote {typed['report']}. It names your files: read it before you pass it on.", err=True)
     if report.failures:
         raise ConnectError(report.failures)
 

@@ -171,11 +171,6 @@ class AcquireTab(QWidget):
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
         report_picture(self.status, picture)
         self.level_curve.setData(self.photons_seen, connect="finite")
-        if self.job.running:
-            gain = picture.frame.conditions.em_gain_setting
-            self._workspace.interlock_changed.emit(
-                f"EM gain {gain:g}; recording, with each pattern checked first."
-            )
 
     def _ended(self, outcome: object) -> None:
         assert self.dataset is not None

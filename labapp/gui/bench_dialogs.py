@@ -9,6 +9,7 @@ from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QMessageBox, Q
 from labapp.bench.answers import parse_answer
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
+from labapp.gui.jobs import log
 from labapp_drivers.errors import ConnectError
 from labapp_drivers.operator import Prompt
 from labapp_recon.errors import CancelledError, LabError
@@ -101,6 +102,14 @@ class DialogOperator(QObject):
         if answer in self._waiting:
             self._waiting.remove(answer)
             answer.set_result(number)
+
+
+def warn(parent: QWidget | None, title: str, text: str) -> QMessageBox:
+    """Logs the text, and returns a box to show."""
+    log.warning("%s", text)
+    box = QMessageBox(QMessageBox.Icon.Warning, title, text, parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    return box
 
 
 def offer_stand_ins(parent: QWidget | None, config: BenchConfig, error: ConnectError) -> BenchConfig | None:

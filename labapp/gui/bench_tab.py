@@ -5,29 +5,33 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QGridLayout, QTreeWidget, QTreeWidgetItem, QWidget
 
 from labapp.bench.control import BenchState
+from labapp.bench.status import BenchStatus
 from labapp.bench_file import parse_bench, preset_text
 from labapp.gui.bench_editor import BenchEditor
-from labapp.gui.fields import Form, PathField, button, plain_label, say
+from labapp.gui.fields import Form, PathField, button, choose_output, plain_label, row, say
 from labapp.gui.job_bar import JobBar, command_line
-from labapp.gui.jobs import Job
+from labapp.gui.jobs import Latest
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.wizard import CalibrationWizard
 from labapp.gui.workspace import Workspace
 from labapp.jobs.check import BenchReport, check_bench
 from labapp_calibration.summary import reach_facts
 from labapp_recon.errors import LabError
+from labapp_recon.progress import Progress
 
 _STALE_DAYS = 30
+_TEMPERATURE_PERIOD_MS = 2000
 
 
 class BenchTab(QWidget):
     def __init__(self, workspace: Workspace, show_manual_controls: Callable[[], None]) -> None:
         super().__init__()
         self._workspace = workspace
-        self.job = Job(self)
+        self.job = workspace.checking
         self.editor: BenchEditor | None = None
         self.wizard: CalibrationWizard | None = None
         self.bench = PathField("", "Benches (*.toml);;All (*)", words={"": "The simulated standard bench"})
@@ -40,6 +44,10 @@ class BenchTab(QWidget):
             "Calibrate…", "Measure camera, photon scale, geometry and SLM, step by step", self._calibrate
         )
         self.age = plain_label()
+        self.temperature = plain_label()
+        self.release = button(
+            "Disconnect", "Free the devices for another program. The camera may warm up", self._disconnect
+        )
         self.devices = QTreeWidget()
         self.devices.setHeaderLabels(["Device", "State and read-back values"])
         self.devices.setColumnWidth(0, 220)
@@ -57,6 +65,11 @@ class BenchTab(QWidget):
                 show_manual_controls,
             ),
         )
+        self.report = button(
+            "Save a report…", "Check all devices, and write one file for a bug report", self._save_report
+        )
+        form.add("", row(self.release, self.report))
+        form.add("", self.temperature)
         self.controls = JobBar(
             self.job, "Check all devices", "Connect to each, and read it back", self._check
         )
@@ -68,6 +81,12 @@ class BenchTab(QWidget):
         self.bench.changed.connect(self._typed)
         self.calibration.changed.connect(self._typed)
         workspace.watching.ended.connect(lambda: self._list({}, {}))
+        workspace.status_changed.connect(self._status_changed)
+        self._listed = workspace.status
+        self._thermometer = Latest(self._show_temperature, self)
+        timer = QTimer(self)
+        timer.timeout.connect(self._read_temperature)
+        timer.start(_TEMPERATURE_PERIOD_MS)
         self.job.ended.connect(self._checked)
         workspace.bench_changed.connect(self._bench_changed)
         self._bench_changed()
@@ -84,7 +103,24 @@ class BenchTab(QWidget):
         return True
 
     def show_state(self, state: BenchState) -> None:
-        self._list(state.devices, {})
+        if self._workspace.watching.going_on:
+            self._list(state.devices, {})
+
+    def _status_changed(self, status: BenchStatus) -> None:
+        """Values that were read back before another job or Make safe may no longer be true."""
+        if not self._workspace.watching.going_on and not status.stopping and status != self._listed:
+            self._list({}, {})
+
+    def _read_temperature(self) -> None:
+        if self.isVisible() and not self._thermometer.busy:
+            self._thermometer.ask(self._workspace.holder.temperature_c)
+
+    def _show_temperature(self, outcome: float | Exception | None) -> None:
+        is_known = isinstance(outcome, int | float)
+        self.temperature.setText(f"The camera's sensor is at {outcome:.0f} °C." if is_known else "")
+
+    def _disconnect(self) -> None:
+        self._when_free(self._workspace.holder.disconnect)
 
     def _typed(self) -> None:
         bench, calibration = (
@@ -122,11 +158,12 @@ class BenchTab(QWidget):
         assert bar is not None
         scrolled = bar.value()
         self.devices.clear()
+        self._listed = self._workspace.status
+        self.release.setEnabled(bool(self._listed.devices))
         for name, options in self._workspace.config.devices.items():
             facts = working.get(name)
-            state = failed.get(name) or (
-                f"answers: {facts['model']} {facts['serial']}" if facts else "not connected"
-            )
+            link = "connected" if name in self._listed.devices else "not connected"
+            state = failed.get(name) or (f"answers: {facts['model']} {facts['serial']}" if facts else link)
             mark = "SIMULATED, " * (name in self._workspace.config.simulated_roles)
             item = QTreeWidgetItem(self.devices, [f"{name} ({options.driver})", mark + state])
             for key, value in facts["settings"].items() if facts else ():
@@ -141,9 +178,23 @@ class BenchTab(QWidget):
         except LabError as error:
             self.controls.fail(error)
 
-    def _check(self) -> None:
+    def _check(self, bug_report: Path | None = None) -> None:
         config = self._workspace.config
-        self._when_free(lambda: self.job.start(lambda progress: check_bench(config)))
+
+        def work(progress: Progress) -> BenchReport:
+            report = check_bench(config, bug_report=bug_report, overwrite=True)
+            if bug_report:
+                report.warnings.append(
+                    f"Wrote {bug_report}. It names your files: read it before you pass it on."
+                )
+            return report
+
+        self._when_free(lambda: self.job.start(work))
+
+    def _save_report(self) -> None:
+        suggestion = self._workspace.folder / "labapp-report.txt"
+        if path := choose_output(self, "Save a report", suggestion, "Reports (*.txt *.zip)"):
+            self._check(path)
 
     def _checked(self, report: BenchReport | Exception) -> None:
         if isinstance(report, BenchReport):
@@ -178,6 +229,7 @@ class BenchTab(QWidget):
             mark = "simulated-" if workspace.config.simulated_roles else ""
             output = workspace.folder / f"{mark}calibration-{datetime.now():%Y%m%d}.json"
             wizard = self.wizard = CalibrationWizard(workspace.config, output, self)
+            workspace.stopping.connect(wizard.halt)
             wizard.finished.connect(
                 lambda: wizard.saved_path and self.use(workspace.config.source, wizard.saved_path)
             )

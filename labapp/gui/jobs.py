@@ -83,6 +83,10 @@ class Job(QObject):
         self._cancelled.set()
         self._going.set()
 
+    @property
+    def going_on(self) -> bool:
+        return self.running and not self._cancelled.is_set()
+
     def rest(self, duration_s: float) -> None:
         """For the job itself: a wait that cancelling cuts short."""
         self._cancelled.wait(duration_s)

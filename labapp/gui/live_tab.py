@@ -45,6 +45,7 @@ class LiveTab(QWidget):
         self.camera = CameraView()
         self.status = plain_label()
         self.rate = plain_label()
+        self.limit = plain_label()
         self.grid = PanelGrid(1, "The reconstruction appears here.")
         form = Form()
         form.add("SLM shows", self.pattern, "Generated objects in turn, or a pattern to align by")
@@ -53,6 +54,7 @@ class LiveTab(QWidget):
         form.add("", self.by_hand, "Raw counts and no reconstruction. The interlock still guards the camera")
         form.add("", self.manual)
         form.add("", self.rate)
+        form.add("", self.limit)
         self.controls = JobBar(
             self.job, "Start", "Connect and show the camera; nothing is recorded", self._start
         )
@@ -84,6 +86,7 @@ class LiveTab(QWidget):
         self.controls.stop.clicked.connect(workspace.operator.cancel)
         self.job.ended.connect(self._ended)
         workspace.bench_changed.connect(self._bench_changed)
+        workspace.status_changed.connect(self._show_rest)
         self._bench_changed()
 
     def _bench_changed(self) -> None:
@@ -109,6 +112,12 @@ class LiveTab(QWidget):
             self._live.choice = self.method.choice
 
     def _start(self) -> None:
+        try:
+            self._workspace.when_bench_is_free(self._begin)
+        except LabError as error:
+            self.controls.fail(error)
+
+    def _begin(self) -> None:
         workspace = self._workspace
         options = self.method.choice
         config, calibration = workspace.config, workspace.calibration
@@ -126,17 +135,14 @@ class LiveTab(QWidget):
             with LiveReconstruction(options, self._pictures.post, self._problems.post) as self._live:
                 control.run(config, calibration, workspace.operator, progress)
 
-        try:
-            workspace.require_not_recording()
-        except LabError as error:
-            self.controls.fail(error)
-            return
         control = self._control = BenchControl(on_shot, self.state_read.emit, self._refused.emit)
         self.job.start(work)
         self._changed()
 
     def _show_shot(self, shot: Exposure) -> None:
         self.camera.show_shot(shot)
+        if not self.job.going_on:
+            return
         times_s = list(self._shot_times_s)
         conditions = shot.conditions
         rate = (len(times_s) - 1) / max(times_s[-1] - times_s[0], 1e-3)
@@ -155,8 +161,15 @@ class LiveTab(QWidget):
 
     def _show_state(self, state: BenchState) -> None:
         self.camera.saturation_counts = state.saturation_counts
-        self.manual.read_back(state)
-        self._workspace.interlock_changed.emit(state.interlock)
+        if self.job.going_on:
+            self.manual.read_back(state)
+            self.limit.setText(state.gain_limit)
+
+    def _show_rest(self) -> None:
+        if not self.job.going_on:
+            self.manual.show_status(self._workspace.status)
+            self.rate.setText("The view has stopped: this is its last frame." if self._shot_times_s else "")
+            self.limit.clear()
 
     def _show_refusal(self, reason: str) -> None:
         waiting = self._control is not None and self._control.view is None
@@ -166,6 +179,7 @@ class LiveTab(QWidget):
 
     def _ended(self, outcome: object) -> None:
         self._live = self._control = None
+        self._show_rest()
         self._changed()
         if isinstance(outcome, CancelledError):
             self.controls.tell("")

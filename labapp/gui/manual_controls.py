@@ -4,6 +4,7 @@ from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox
 
 from labapp.bench.control import BenchState
+from labapp.bench.status import BenchStatus
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import Form, button, number, plain_label, row
 from labapp_drivers.bench import Bench
@@ -56,6 +57,12 @@ class ManualControls(Form):
                     box.setValue(value)
         with QSignalBlocker(self.beam):
             self.beam.setChecked(not state.beam_blocked)
+
+    def show_status(self, status: BenchStatus) -> None:
+        """While no live view reads the bench back."""
+        with QSignalBlocker(self.gain), QSignalBlocker(self.beam):
+            self.gain.setValue(status.em_gain or 1)
+            self.beam.setChecked(bool(status.devices) and status.beam_open is not False)
 
     def _read_meter(self) -> None:
         self.commanded.emit(lambda bench: self._meter_read.emit(f"{bench.read_meter_w():.4g} W"))

@@ -1,11 +1,14 @@
 """The main window: the tabs, and what stays in sight whichever is open."""
 
 import logging
+import time
 from pathlib import Path
 
-from PyQt6.QtCore import QSettings, Qt, pyqtSignal
+from PyQt6.QtCore import QSettings, Qt, QTimer, pyqtSignal
 from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from PyQt6.QtWidgets import (
+    QApplication,
+    QDialog,
     QDockWidget,
     QHBoxLayout,
     QMainWindow,
@@ -20,16 +23,17 @@ from PyQt6.QtWidgets import (
 
 from labapp.gui.acquire_tab import AcquireTab
 from labapp.gui.bench_tab import BenchTab
-from labapp.gui.fields import button, plain_label
-from labapp.gui.jobs import log
+from labapp.gui.fields import plain_label
+from labapp.gui.jobs import Job, log
 from labapp.gui.live_tab import LiveTab
 from labapp.gui.review_tab import ReviewTab
+from labapp.gui.safety import SafetyEverywhere, SafetyStrip
 from labapp.gui.theme import AMBER
 from labapp.gui.train_tab import TrainTab
 from labapp.gui.workspace import Workspace
-from labapp_drivers.errors import DeviceError
+from labapp_recon.precision import device_name
 
-_IDLE = "No bench is open. Each job ends with the EM gain off and the shutter closed."
+_PATIENCE_S = 30.0  # for jobs to stop when the window must end
 
 
 class _ToWindow(logging.Handler):
@@ -63,30 +67,23 @@ class MainWindow(QMainWindow):
             "Review": self.review,
         }
         self.tabs = QTabWidget()
-        self._jobs = [page.job for page in (self.bench, self.live, self.acquire, self.train, self.review)]
         for number, (name, page) in enumerate(pages.items(), start=1):
             self.tabs.setTabToolTip(self.tabs.addTab(page, name), f"Ctrl+{number}")
             QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(
                 lambda page=page: self.tabs.setCurrentWidget(page)
             )
-        self.banner, self.interlock = plain_label(), plain_label()
-        self.make_safe = button(
-            "Make safe", "Cut the EM gain, close the shutter and stop the bench", workspace.make_safe, "Esc"
-        )
-        self.make_safe.setStyleSheet(
-            "background: #b3261e; color: white; font-weight: bold; padding: 5px 18px"
-        )
+        self.banner = plain_label()
+        self._strip = SafetyStrip(workspace)
+        self.interlock = self._strip.state
+        self.make_safe = self._strip.button
+        self._safety = SafetyEverywhere(workspace)
         self._lay_out()
-        self._closing = False
+        self._give_up_s: float | None = None  # once the window is ending
+        self._ending = QTimer(self)
+        self._ending.timeout.connect(self._go_on_ending)
         self.live.state_read.connect(self.bench.show_state)
         workspace.bench_changed.connect(self._bench_changed)
-        workspace.interlock_changed.connect(self._show_interlock)
-        for job in self._jobs:
-            job.ended.connect(self._job_ended)
-        for job in (workspace.watching, workspace.recording):
-            job.started.connect(lambda: self._show_interlock("Opening the bench, with the EM gain off."))
         self._bench_changed()
-        self._show_interlock(_IDLE)
         self.tabs.setCurrentIndex(settings.value("tab", self.tabs.indexOf(self.acquire), int))
         if settings.contains("geometry"):
             self.restoreGeometry(settings.value("geometry"))
@@ -97,8 +94,7 @@ class MainWindow(QMainWindow):
         top = QHBoxLayout()
         self.banner.setWordWrap(False)
         top.addWidget(self.banner)
-        top.addWidget(self.interlock, 1)
-        top.addWidget(self.make_safe)
+        top.addWidget(self._strip, 1)
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(6, 4, 6, 4)
         layout.addLayout(top)
@@ -127,6 +123,9 @@ class MainWindow(QMainWindow):
         self.recent.aboutToShow.connect(self._list_recent)
         bar.addMenu(file_menu)
         bar.addMenu(view_menu)
+        self.compute = plain_label(f"Computing on: {device_name()}  ")
+        self.compute.setWordWrap(False)
+        bar.setCornerWidget(self.compute)
         self.setMenuBar(bar)
 
     def open(self, path: Path) -> None:
@@ -158,18 +157,6 @@ class MainWindow(QMainWindow):
         )
         self.setWindowTitle("labapp" + " (SIMULATED)" * bool(simulated))
 
-    def _show_interlock(self, text: str) -> None:
-        self.interlock.setText(f"Interlock: {text}")
-
-    def _job_ended(self, outcome: object) -> None:
-        if not (self.workspace.watching.running or self.workspace.recording.running):
-            failed = isinstance(outcome, DeviceError) and self.sender() in (self.live.job, self.acquire.job)
-            self._show_interlock(
-                "A device failed. Read the message below, and look at the bench." if failed else _IDLE
-            )
-        if self._closing:
-            self.close()
-
     def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
         if event and (data := event.mimeData()) and any(url.isLocalFile() for url in data.urls()):
             event.acceptProposedAction()
@@ -178,10 +165,33 @@ class MainWindow(QMainWindow):
         if event and (data := event.mimeData()):
             self.open(next(Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()))
 
+    @property
+    def running_jobs(self) -> list[Job]:
+        return [job for job in self.findChildren(Job) if job.running]
+
+    def shut_down(self) -> None:
+        """End without asking: make the bench safe, and let each job leave its file whole."""
+        if self._give_up_s is None:
+            self._give_up_s = time.monotonic() + _PATIENCE_S
+            self.workspace.make_safe()
+            self._ending.start(50)
+
+    def _go_on_ending(self) -> None:
+        assert self._give_up_s is not None
+        for job in self.running_jobs:
+            job.cancel()
+        dialogs = [dialog for dialog in self.findChildren(QDialog) if dialog.isVisible()]
+        for dialog in dialogs:
+            dialog.reject()
+        if not (dialogs or self.running_jobs):
+            self.close()
+        elif time.monotonic() > self._give_up_s:
+            log.error("A job did not stop within %g s. The window ends without it.", _PATIENCE_S)
+            QApplication.exit()
+
     def closeEvent(self, event: QCloseEvent | None) -> None:
         assert event is not None
-        running = [job for job in self._jobs if job.running]
-        if not self._closing and any(job is not self.live.job for job in running):
+        if self._give_up_s is None and any(job is not self.live.job for job in self.running_jobs):
             question = (
                 "A job is running. Stop it and close? What it has finished is kept, and it can be resumed."
             )
@@ -192,13 +202,13 @@ class MainWindow(QMainWindow):
             ):
                 event.ignore()
                 return
-        if running:  # the window goes once the last of them has left its bench safe and its file whole
-            self._closing = True
-            self.workspace.operator.cancel()
-            for job in running:
-                job.cancel()
+        if self.running_jobs:
+            self.shut_down()
             event.ignore()
             return
+        self._ending.stop()
+        self._safety.remove()
+        self.workspace.close()
         for name, value in (
             ("geometry", self.saveGeometry()),
             ("layout", self.saveState()),

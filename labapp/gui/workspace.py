@@ -5,27 +5,31 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from PyQt6.QtCore import QObject, QSettings, pyqtSignal
+from PyQt6.QtCore import QObject, QSettings, QTimer, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
 from labapp.bench.calibrations import calibration_for
+from labapp.bench.holder import BenchHolder
 from labapp.bench_file import BenchConfig, load_bench
+from labapp.benches import true_bench
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
 from labapp.gui.jobs import Job, log
 from labapp.jobs.selftest import default_folder
 from labapp_calibration.record import Calibration
-from labapp_drivers.errors import ConnectError
-from labapp_drivers.shutdown import make_all_safe
+from labapp_drivers.errors import ConnectError, DeviceError
+from labapp_drivers.shutdown import not_safe_message
 from labapp_recon.errors import LabError
 
 _REMEMBERED = 10
+_STATUS_PERIOD_MS = 100
 
 
 class Workspace(QObject):
     bench_changed = pyqtSignal()
     models_changed = pyqtSignal()
     recorded = pyqtSignal(object)  # a dataset's path
-    interlock_changed = pyqtSignal(str)
+    status_changed = pyqtSignal(object)
+    stopping = pyqtSignal()  # Make safe was pressed
 
     def __init__(self, window: QWidget, settings: QSettings) -> None:
         super().__init__(window)
@@ -35,9 +39,19 @@ class Workspace(QObject):
         self.config: BenchConfig = load_bench()
         self.calibration: Calibration | None = calibration_for(self.config)
         self.calibration_path: Path | None = None
-        self.watching, self.recording = Job(self), Job(self)  # the two that open the bench
+        self.holder = BenchHolder(self.config, true_bench)
+        self.holder.hold()
+        self.status = self.holder.status()
+        self.watching = Job(self)
+        self.recording = Job(self)
+        self.checking = Job(self)
+        self._bench_jobs = (self.watching, self.recording, self.checking)
         self._next: Callable[[], None] | None = None
-        self.watching.ended.connect(self._released)
+        for job in self._bench_jobs:
+            job.ended.connect(self._released)
+        self._status_timer = QTimer(self)
+        self._status_timer.timeout.connect(self.read_status)
+        self._status_timer.start(_STATUS_PERIOD_MS)
 
     @property
     def folder(self) -> Path:
@@ -62,7 +76,7 @@ class Workspace(QObject):
         self.config, self.calibration_path = config, calibration
         self.settings.setValue("bench", str(config.source or ""))
         self.settings.setValue("calibration", str(calibration.resolve()) if calibration else "")
-        self.stop_bench(self.watching)
+        self.when_bench_is_free(lambda: self.holder.change_to(config))
         self.bench_changed.emit()
 
     def bench_options(self) -> dict[str, object]:
@@ -78,6 +92,7 @@ class Workspace(QObject):
         )
         if config is not None:
             self.config = config
+            self.holder.change_to(config)
             if self.calibration is None:
                 with suppress(LabError):
                     self.calibration = calibration_for(config)
@@ -89,9 +104,9 @@ class Workspace(QObject):
             raise LabError("A run is being recorded. Let it finish, or stop it on the Acquire tab.")
 
     def when_bench_is_free(self, action: Callable[[], None]) -> None:
-        """Ends a live view first. A recording is never ended."""
+        """Ends a live view first, and waits for a check. A recording is never ended."""
         self.require_not_recording()
-        if self.watching.running:
+        if self.watching.running or self.checking.running:
             self._next = action
             self.stop_bench(self.watching)
         else:
@@ -104,14 +119,34 @@ class Workspace(QObject):
 
     def make_safe(self) -> None:
         """Does not wait for the jobs, nor make the window wait for a slow device."""
-        self._next = None
-        threading.Thread(target=make_all_safe, name="make safe").start()
-        for job in (self.watching, self.recording):
-            self.stop_bench(job)
         log.warning("Make safe: cutting the EM gain and closing the shutter.")
+        self._next = None
+        for job in self._bench_jobs:
+            job.cancel()
+        threading.Thread(target=_logging_failure, args=(self.holder.make_safe,), name="make safe").start()
+        self.stopping.emit()
+        self.operator.cancel()
+
+    def read_status(self) -> None:
+        status = self.holder.status()
+        if status != self.status:
+            self.status = status
+            self.status_changed.emit(status)
+
+    def close(self) -> None:
+        self._status_timer.stop()
+        _logging_failure(self.holder.close)
 
     def _released(self) -> None:
+        self.read_status()
         action = self._next
         self._next = None
         if action:
             action()
+
+
+def _logging_failure(action: Callable[[], None]) -> None:
+    try:
+        action()
+    except DeviceError as error:
+        log.error("%s", not_safe_message(error))

@@ -20,6 +20,7 @@ from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, DatasetPlan, Recorder, create_dataset
 from labapp.storage.split import check_shares
 from labapp.units import checked_levels
+from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
 
 SPECIMEN = "specimen"
@@ -37,13 +38,14 @@ def run(request: Acquire) -> Path:
         request.progress("Connecting", 0, 1)
         with open_bench(config, request.seed, request.operator) as bench:
             exposer = bench_modality(config).exposer(bench, config, calibration)
+            request.progress("Connecting", 1, 1)
+            wait_until_cold(bench, request.progress)
             facts = {
                 "geometry_check": exposer.check(plan.levels),
                 "devices": bench.describe(),
                 "seed": request.seed,
                 "stand_ins": [name for name, options in config.devices.items() if options.simulated],
             }
-            request.progress("Connecting", 1, 1)
             texts = {name: json.dumps(value) for name, value in facts.items()}
             texts |= {"bench_file": config.text, "bench_path": str(config.source or "")}
             texts |= {"calibration": calibration.to_json()} if calibration else {}

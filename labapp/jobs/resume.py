@@ -20,6 +20,7 @@ from labapp.storage.dataset import Dataset
 from labapp.storage.migrations import make_recordable
 from labapp.storage.split import split_objects
 from labapp.units import checked_levels
+from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
 
@@ -49,6 +50,7 @@ def run(request: Resume) -> Path:
         with open_bench(config, seed, request.operator) as bench:
             _check_identities(json.loads(texts["devices"]), bench.describe(), output)
             exposer = bench_modality(config).exposer(bench, config, calibration)
+            wait_until_cold(bench, request.progress)
             exposer.check(())
             make_recordable(output)
             record(request, exposer, seed, dataset.modality.exposure_count)

@@ -16,7 +16,7 @@ from labapp.modalities.base import Exposure, Greys
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, Slot
 from labapp_calibration.planning import LONGEST_EXPOSURE_S, Planner
-from labapp_calibration.readiness import identify, require_cold
+from labapp_calibration.readiness import identify
 from labapp_calibration.record import needed
 from labapp_calibration.references import electron_variance, frame_mean
 from labapp_drivers.bench import Bench
@@ -59,7 +59,6 @@ class ScanExposer:
         self.reader = modality.reader
         calibration = self._calibration = self.reader.calibration
         calibration.bench.require_same(identify(bench, calibration.bench.wavelength_m))
-        require_cold(bench)
         self._planner = Planner(calibration, bench.max_em_gain)
         self._placed: int | None = None
         camera = needed(calibration.camera, "camera")

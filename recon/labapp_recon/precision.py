@@ -9,6 +9,11 @@ def compute_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def device_name() -> str:
+    """What reconstructions and training run on."""
+    return f"CUDA ({torch.cuda.get_device_name()})" if torch.cuda.is_available() else "CPU"
+
+
 @cache
 def _has_fast_bfloat16(device_type: str) -> bool:
     if device_type == "cuda":

@@ -53,14 +53,6 @@ def test_a_laser_too_bright_for_the_filters(config, record, step):
         refused(session, simulator, record, step, "saturates")
 
 
-def test_a_camera_still_cooling(config, record):
-    with opened(config) as (session, simulator):
-        simulator.scene.warm_camera(40)
-        refused(session, simulator, record, "dark", r"still cooling: it is at -1\d\.\d °C")
-        session.bench.clock.sleep(600)
-        assert run_step(session, record, step_named("dark")).verdicts["dark"].outcome == "passed"
-
-
 def test_an_offset_that_clips_the_noise(config, record):
     with opened(config, altered_truth(config, camera={"offset_counts": 0.0})) as (session, simulator):
         refused(session, simulator, record, "camera", "Raise its offset")

@@ -55,10 +55,8 @@ def test_a_whole_calibration_with_mistakes(hands, config, tmp_path):
     hands.click("Next")
     assert not wizard.next_button.isEnabled()
     scene.warm_camera(30)
-    assert "still cooling" in hands.click("Measure")
-    assert not wizard.next_button.isEnabled()
-    scene.warm_camera(0)
-    assert hands.click("Redo").startswith("Passed. Photon transfer")
+    assert hands.click("Measure").startswith("Passed. Photon transfer")
+    assert scene.temperature_c() < scene.set_point_c + 1
     assert len(live) > 10 and wizard.page.plots.plots[0].title == "Photon transfer"
     assert "Electrons per count" in wizard.page.facts.toPlainText()
 

@@ -1,13 +1,17 @@
 """The camera driver on Micro-Manager's C++ DemoCamera, and on imitations of the EM-CCD adapters."""
 
+import re
 import time
 from contextlib import closing
 from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
 
 import mm_test_adapters
 import numpy as np
 import pytest
 
+from labapp_drivers.cameras.loading import find_installation
 from labapp_drivers.cameras.micro_manager import DRIVER, MicroManagerCamera, MicroManagerOptions
 from labapp_drivers.conformance import assert_conforms
 from labapp_drivers.errors import DeviceError
@@ -71,6 +75,7 @@ def test_a_name_can_be_overridden():
         ({"properties": SENSOR | {"PixelType": "32bitRGB"}}, "grey frames"),
         ({"binning": 3}, "Binning cannot be '3'"),
         ({"profile": "qcam"}, r"adapter 'QCam' is not in .*Device API version \d+"),
+        ({"profile": "qcam", "folder": None}, r"no Micro-Manager with the adapter QCam .* interface \d+"),
         ({"cfg": "absent.cfg"}, "absent.cfg does not exist"),
     ],
 )
@@ -214,3 +219,29 @@ def test_an_exposure_that_did_not_take_is_an_error():
     device.set_exposure = lambda exposure: None
     with pytest.raises(DeviceError, match="set to 2 ms but reads 10 ms"):
         imitated(device, profile="pvcam")
+
+
+def test_an_adapter_that_hides_its_rounding_is_asked_for_whole_milliseconds():
+    device = Imitation(ADAPTERS["pvcam"])
+    with closing(imitated(device, profile="pvcam")) as camera:
+        assert camera.set_exposure(1 / 60) == 0.017 == device.exposure_ms / 1e3
+
+
+def test_read_out_settings_that_the_camera_lacks_are_named():
+    with closing(imitated(Imitation(ADAPTERS["andor"]), profile="andor")) as camera:
+        assert (
+            "VerticalSpeed (microseconds), VerticalClockVoltage" in camera.settings()["readout_not_offered"]
+        )
+
+
+def test_an_installation_with_the_adapter_outranks_the_test_adapters(tmp_path, monkeypatch):
+    discovery = import_module("pymmcore_plus._discovery")
+    (tmp_path / "mmgr_dal_Andor.dll").touch()
+    tests = discovery.DiscoveredMM(Path(mm_test_adapters.device_adapter_path()), div_compatible=True)
+    installed = discovery.DiscoveredMM(tmp_path, device_interface=71, div_compatible=True)
+    monkeypatch.setattr(discovery, "discover_mm", lambda: [tests, installed])
+    assert find_installation({"Andor"}) == installed.path
+    assert find_installation({"DemoCamera"}) == tests.path
+    installed.div_compatible = False
+    with pytest.raises(DeviceError, match=re.escape(f"in {installed.path} has device interface 71")):
+        find_installation({"Andor"})

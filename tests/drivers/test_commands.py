@@ -1,7 +1,9 @@
 """`labapp init`, `check` and `acquire` on benches that are not wholly simulated."""
 
 import json
+import os
 import sys
+import zipfile
 
 import h5py
 import numpy as np
@@ -15,6 +17,7 @@ from labapp_drivers.clock import SystemClock
 from labapp_drivers.simulated.protocol_labsim import Cable
 from tests.drivers.small_bench import small_bench_text
 from tests.drivers.support import DEMO_CAMERA, ROTATOR, SLIDER, bench_text, bench_with, cable_to
+from tests.support import run_labapp
 
 
 @pytest.fixture
@@ -117,3 +120,34 @@ def test_check_finds_the_ports(labapp, tmp_path, monkeypatch):
     message, _ = labapp("check --bench b.toml --search")
     assert f'Thorlabs ELL6 00000000 answers: set port = "{cables[1].url}"' in message
     assert f'PM101 SIMULATED answers: set port = "{cables[0].url}"' in message
+
+
+@pytest.mark.parametrize("name", ["report.txt", "report.zip"])
+def test_a_bug_report_holds_all_that_a_maintainer_asks_for(cli, tmp_path, name):
+    text = bench_text(meter=f"driver = 'pm101'\nport = '{tmp_path / 'no-port'}'  # Jürgen's", real=["meter"])
+    (tmp_path / "bench.toml").write_text(text.replace("[camera]\n", '[camera]\nprofile = "andor"\n'), "utf-8")
+    cli("acquire", "--bench", "mistyped.toml", "-o", "run.h5")
+    checked = cli("check", "--bench", "bench.toml", "--report", name)
+    assert checked.status == 1 and "Compute device: " in checked.out
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(name) as archive:
+            report = "".join(archive.read(part).decode() for part in archive.namelist())
+    else:
+        report = (tmp_path / name).read_text("utf-8")
+    expected = (
+        "\npymmcore-plus 0.",
+        "# Jürgen's",
+        '"CoolerMode": "Fan on at shutdown"',
+        "cannot open the port",
+        "sent b'0in'",
+        "received b'0IN0E",
+        "There is no bench file mistyped.toml",
+    )
+    assert [fact for fact in expected if fact not in report] == []
+    assert "exists" in cli("check", "--bench", "bench.toml", "--report", name).err
+
+
+def test_output_is_utf_8_whatever_the_pipe_s_code_page(tmp_path):
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = run_labapp("init", tmp_path / "π e⁻.toml", env=environment, encoding="utf-8")
+    assert printed.returncode == 0 and "π e⁻.toml" in printed.stderr

@@ -1,7 +1,5 @@
 """However a program ends, the gain is off and the shutter closed."""
 
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -44,32 +42,43 @@ def test_ctrl_c_while_the_bench_is_being_made_safe():
     assert (scene.em_gain_setting, scene.beam_open) == (1, False)
 
 
-def test_a_long_exposure_is_waited_for():
+def test_a_long_exposure_is_waited_for_but_not_by_the_shutter():
     camera = DEMO_CAMERA + "names = { em_gain = 'Gain' }\ndeadline_s = 1\n"
     text = small_bench_text().replace("[camera]\nsimulated = true\n", camera)
-    with open_bench(parse_bench(text)) as bench, ThreadPoolExecutor(1) as worker:
+    with open_bench(parse_bench(text)) as bench, ThreadPoolExecutor(2) as worker:
         bench.set_exposure(2.0)
+        bench.unblock_beam()
         frame = worker.submit(bench.snap)
         time.sleep(0.2)
-        bench.make_safe()
+        stopping = worker.submit(bench.make_safe)
+        time.sleep(0.8)
+        assert not simulator_of(bench).scene.beam_open
+        stopping.result()
         assert isinstance(frame.exception(), CancelledError)
         assert bench.describe()["camera"]["settings"]["em_gain"] == 1
 
 
 PROGRAM = """
-import atexit, sys, threading
-atexit.register(lambda: print(scene.em_gain_setting, scene.beam_open))  # first, so it runs last
+import os, signal, sys, threading
+from labapp_drivers.shutdown import on_console_event
+from labapp_drivers.simulated.camera import SimulatedEmccd
 from tests.drivers.test_shutdown import lit, open_bench, small_bench
+
+def tell(event):
+    print(event, scene.em_gain_setting, scene.beam_open, flush=True)
 
 def work():
     global scene
     with open_bench(small_bench()) as bench:
         scene = lit(bench)
-        print(scene.em_gain_setting, scene.beam_open, flush=True)
+        tell("lit")
         working.set()
+        threading.Thread(target=exec, args=(sys.argv[2], globals()), daemon=True).start()
         while True:
-            bench.snap() if sys.argv[1] == "main" else threading.Event().wait()
+            threading.Event().wait(0.05)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+SimulatedEmccd.shutdown = lambda camera: tell("unloaded")
 working = threading.Event()
 if sys.argv[1] == "main":
     work()
@@ -77,25 +86,21 @@ else:
     threading.Thread(target=work, daemon=True).start()
     working.wait()
 """
+ENDINGS = {
+    "Ctrl-C": "signal.raise_signal(signal.SIGINT)",
+    "SIGTERM": "signal.raise_signal(signal.SIGTERM)",
+    "console closed": "on_console_event(2); os._exit(1)",  # as Windows does
+}
 
 
-@pytest.mark.parametrize(("thread", "ending"), [("main", "SIGINT"), ("main", "SIGTERM"), ("other", None)])
+@pytest.mark.parametrize(("thread", "ending"), [*(("main", name) for name in ENDINGS), ("other", None)])
 def test_a_process_that_ends(thread, ending):
-    if ending and os.name != "posix":
-        pytest.skip("sending signals needs POSIX")
-    # A shell starts background jobs with Ctrl-C ignored.
-    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + PROGRAM
-    with subprocess.Popen(
-        [sys.executable, "-c", program, thread],
-        stdout=subprocess.PIPE,
+    ended = subprocess.run(
+        [sys.executable, "-c", PROGRAM, thread, ENDINGS.get(ending, "")],
+        capture_output=True,
         text=True,
+        timeout=120,
         cwd=Path(__file__).parents[2],
-    ) as process:
-        try:
-            assert process.stdout.readline() == "54.0 True\n"
-            if ending:
-                process.send_signal(getattr(signal, ending))
-            process.wait(60)
-            assert process.stdout.read() == "1.0 False\n"
-        finally:
-            process.kill()
+    )
+    assert ended.stdout.splitlines() == ["lit 54.0 True", "unloaded 1.0 False"], ended.stderr
+    assert "could not be made safe" not in ended.stderr

@@ -20,13 +20,25 @@ WHEEL_START = [
     (b"sensors?\r", b"sensors?\r0\r> "),
 ]
 NO_ERROR = (b"SYST:ERR?\n", b'0,"No error"\r\n')
+PM101_SETTINGS = (
+    b"SENS:CORR:WAV 633",
+    b"SENS:POW:UNIT W",
+    b"SENS:CORR 0",
+    b"SENS:POW:REF:STAT 0",
+    b"SENS:POW:RANG:AUTO 1",
+)
+
+
+def accepted(*commands):
+    return [exchange for command in commands for exchange in ((command + b"\n", b""), NO_ERROR)]
+
+
 PM101_START = [
     (b"*IDN?\n", b"Thorlabs,PM101R,M00123456,1.4.0\r\n"),
     (b"SYST:ERR?\n", b'-113,"Undefined header"\n'),
     NO_ERROR,
-    (b"SENS:CORR:WAV 633\nSENS:POW:UNIT W\nSENS:CORR 0\nSENS:POW:REF:STAT 0\n", b""),
-    (b"SENS:POW:RANG:AUTO 1\nINP:FILT 0\nSENS:AVER 100\n", b""),
-    NO_ERROR,
+    (b"SYST:SENS:IDN?\n", b'"S120C","16060232","2-JUN-2021",1,18,33\n'),
+    *accepted(*PM101_SETTINGS, b"INP:FILT 0", b"SENS:AVER 100"),
     (b"SENS:CORR:WAV?\n", b"633\n"),
 ]
 NEWPORT_START = [
@@ -188,6 +200,27 @@ def test_pm101_zero_waits_and_notices_failure(talk):
         meter.zero()
         with pytest.raises(DeviceError, match=r"zeroing failed.*Execution error"):
             meter.zero()
+
+
+def test_pm101_with_a_thermopile_is_asked_neither_to_average_nor_to_zero(talk, monkeypatch):
+    monkeypatch.setattr("labapp_drivers.serial_devices.pm101._THERMAL_SETTLING_S", 0)
+    sensor = (b"SYST:SENS:IDN?\n", b'"S401C","1","2-JUN-2021",2,18,289\n')
+    start = [*PM101_START[:3], sensor, *accepted(*PM101_SETTINGS), PM101_START[-1]]
+    dark, lit = (
+        [(b"MEAS:POW?\n", power + b"\n"), (b"STAT:QUES:COND?\n", b"0\n")] * 8 for power in (b"2e-6", b"5e-5")
+    )
+    with talk("pm101", *dark, *lit, start=start) as meter:
+        meter.zero()
+        assert meter.read_w() == pytest.approx(4.8e-5)
+
+
+def test_pm101_names_the_setting_that_it_refused(talk):
+    refusal = [(b"SENS:POW:UNIT W\n", b""), (b"SYST:ERR?\n", b'-221,"Settings conflict"\n'), NO_ERROR]
+    with (
+        pytest.raises(DeviceError, match=r"S120C it refused SENS:POW:UNIT W: -221"),
+        talk("pm101", start=[*PM101_START[:6], *refusal]),
+    ):
+        pass
 
 
 def newport_reading(text, status=b"128"):

@@ -181,7 +181,7 @@ def test_a_device_lost_in_mid_run_and_the_run_resumed(small_user, small, monkeyp
         patch.setattr(Scene, "expose", failing)
         message = small_user.run(tab)
     assert "camera" in message and "Resume" in message and 0 < labapp.info(tab.dataset)["frames"] < 12
-    assert "A device failed" in small_user.window.interlock.text() and tab.resume.text() == "Resume this run"
+    assert "EM gain off" in small_user.window.interlock.text() and tab.resume.text() == "Resume this run"
     assert "Saved in" in small_user.run(tab, tab.resume)
     assert labapp.info(tab.dataset)["complete"] and not labapp.verify(tab.dataset).damaged
 
@@ -217,7 +217,10 @@ def test_live_view_by_level_and_by_hand(small_user):
     user.wait(lambda: "saturated" in camera.saturation_text.text())
     assert len(camera.marks.data) and camera.picture.panel.units == "counts"
     user.run(tab, window.make_safe)
-    assert "No bench is open" in window.interlock.text() and "Make safe" in window.log_panel.toPlainText()
+    assert (
+        "EM gain off; beam blocked" in window.interlock.text()
+        and "Make safe" in window.log_panel.toPlainText()
+    )
 
 
 def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from labapp_calibration.readiness import identify, require_cold
+from labapp_calibration.readiness import identify, wait_until_cold
 from labapp_calibration.record import Calibration, StepName, Verdict
 from labapp_calibration.steps.aperture_scan import measure_extinction, measure_relay
 from labapp_calibration.steps.camera import measure_camera
@@ -152,7 +152,7 @@ def run_step(session: Session, record: Calibration, step: Step) -> Calibration:
     """The record with this step measured, and without the steps whose results it has made stale."""
     bench = session.bench
     if step.uses_camera:
-        require_cold(bench)
+        wait_until_cold(bench, session.progress)
     try:
         finding = step.measure(session, record)
     finally:

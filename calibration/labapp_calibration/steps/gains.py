@@ -33,7 +33,7 @@ def gain_settings(bench: Bench) -> list[float]:
     top = math.floor(bench.max_em_gain)
     if bench.layout.camera.em_gain_step:
         return sorted({float(round(top * rung / _EVEN_RUNGS)) for rung in range(1, _EVEN_RUNGS + 1)} - {0, 1})
-    rungs = [float(rung) for rung in _RUNGS if rung <= top]
+    rungs = sorted({float(max(rung, math.ceil(bench.lowest_em_gain))) for rung in _RUNGS if rung <= top})
     return [*rungs, float(top)] if 1.5 * max(rungs, default=1) < top < _RUNGS[-1] else rungs
 
 
@@ -86,7 +86,7 @@ class GainLadder:
         return last_gain * (last_gain / found[-2][1] if len(found) > 1 else 3)
 
     def _read_with_gain(self, setting: float, exposure_s: float) -> _Reading | None:
-        for shortening in (1, 4):
+        for shortening in (1, 4, 16, 64):  # where the setting is a voltage, the gain was only guessed
             with suppress(InterlockError):
                 return self._read(setting, exposure_s / shortening, _GAIN_FRAMES)
         return None

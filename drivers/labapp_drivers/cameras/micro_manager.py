@@ -4,55 +4,22 @@ import math
 import time
 from collections.abc import Generator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
-from labapp_drivers.cameras.loading import load_core
+from labapp_drivers.cameras.exposure import Exposure
+from labapp_drivers.cameras.loading import INSTALL_COMMAND, load_core
+from labapp_drivers.cameras.options import MicroManagerOptions
 from labapp_drivers.cameras.profiles import PROFILES, PropertyNames
 from labapp_drivers.cameras.properties import Properties
 from labapp_drivers.errors import DeviceError
-from labapp_drivers.options import AnyCase, CameraOptions, FilePath
 from labapp_drivers.protocols import Frame, Identity, Setting
 from labapp_drivers.registry import Context, Driver
 
 if TYPE_CHECKING:
     from pymmcore_plus import CMMCorePlus
-
-
-class MicroManagerOptions(CameraOptions):
-    profile: Annotated[Literal["generic", "qcam", "pvcam", "andor", "demo"], AnyCase] = "generic"
-    adapter: str = ""
-    device: str = ""
-    cfg: FilePath | None = None
-    """An existing Micro-Manager configuration, in place of adapter and device."""
-    folder: FilePath | None = None
-    """The Micro-Manager installation, if it is not found."""
-    port: str = ""
-    """The read-out port. The EM register's if empty."""
-    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
-    names: PropertyNames = PropertyNames()
-    properties: dict[str, str | float] = Field(default_factory=dict)
-
-    @property
-    def makes_up_data(self) -> bool:
-        return self.simulated or self.profile == "demo"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _profile_defaults(cls, table: dict[str, Any]) -> dict[str, Any]:
-        profile = PROFILES.get(str(table.get("profile")).strip().lower())
-        return {"em_gain_step": profile and profile.em_gain_step} | table
-
-    @model_validator(mode="after")
-    def _names_a_camera(self) -> Self:
-        if not (
-            self.simulated or self.cfg or PROFILES[self.profile].adapter or (self.adapter and self.device)
-        ):
-            raise ValueError("give a profile, a cfg file, or an adapter and a device")
-        return self
 
 
 class MicroManagerCamera:
@@ -65,6 +32,7 @@ class MicroManagerCamera:
             self._properties = Properties(core, self._label)
             self._require_own_profile()
             self._names = {key: self._find(key) for key in PropertyNames.model_fields}
+            self._exposure = Exposure(core, self._properties, self._profile, lambda: list(self.sequence(1)))
             self._set_up()
         except BaseException:
             self.close()
@@ -157,13 +125,19 @@ class MicroManagerCamera:
                 raise DeviceError(f"the nearest region that it takes is {[top, left, rows, columns]}.")
 
     def _set_cooling(self) -> None:
-        if self._options.temperature_c is None:
-            return
-        if self._names["temperature_set_point"] is None:
-            raise DeviceError("it has no temperature set point; give its name under [camera.names].")
-        if self._names["cooler"]:
-            self._properties.switch(self._names["cooler"], on=True)
-        self._properties.set(self._names["temperature_set_point"], self._options.temperature_c)
+        cooler = self._names["cooler"]
+        set_point = self._names["temperature_set_point"]
+        if cooler and cooler not in self._options.properties:
+            self._properties.switch(cooler, on=True)
+        if set_point and self._properties.is_read_only(set_point):  # a fixed cooler's, which means nothing
+            self._names["temperature_set_point"] = None
+        elif self._options.temperature_c is not None:
+            if set_point is None:
+                raise DeviceError("it has no temperature set point; give its name under [camera.names].")
+            self._properties.set(set_point, self._options.temperature_c)
+
+    def all_properties(self) -> Mapping[str, str]:
+        return self._properties.read_all()
 
     def identity(self) -> Identity:
         name = self._properties.first(("CameraName", "ChipName"))
@@ -175,6 +149,7 @@ class MicroManagerCamera:
         (left, top, columns, rows) = self._core.getROI()
         set_point = self._read("temperature_set_point")
         readout = [self._names["port"], self._names["pixel_type"], "Binning", *self._profile.readout]
+        absent = [name for name in self._profile.readout if name not in properties.names]
         return {
             "exposure_s": self.exposure_s(),
             "em_gain": self.em_gain(),
@@ -186,6 +161,9 @@ class MicroManagerCamera:
             "readout_mode": ", ".join(
                 f"{name}={properties.get(name)}" for name in readout if name and name in properties.names
             ),
+            "readout_not_offered": ", ".join(absent)
+            if absent and self._options.profile != "generic"
+            else None,
             **{f"property {name}": properties.get(name) for name in self._options.properties},
         }
 
@@ -193,20 +171,10 @@ class MicroManagerCamera:
         return (1 << (self._options.bit_depth or self._core.getImageBitDepth())) - 1
 
     def exposure_s(self) -> float:
-        return self._core.getExposure() / 1e3
+        return self._exposure.read_s()
 
     def set_exposure(self, exposure_s: float) -> float:
-        self._core.setExposure(exposure_s * 1e3)
-        found_s = self.exposure_s()
-        readings_s = [found_s]
-        if "Exposure" in self._properties.names:  # some adapters' getExposure only repeats the request
-            readings_s.append(float(self._properties.get("Exposure")) / 1e3)
-        for reading_s in readings_s:
-            if not math.isclose(reading_s, exposure_s, rel_tol=0.05, abs_tol=20e-6):
-                raise DeviceError(
-                    f"the exposure was set to {exposure_s * 1e3:g} ms but reads {reading_s * 1e3:g} ms."
-                )
-        return readings_s[-1]
+        return self._exposure.set(exposure_s)
 
     def em_gain_range(self) -> tuple[float, float]:
         if self._names["em_gain"] is None:
@@ -295,5 +263,5 @@ DRIVER = Driver(
     MicroManagerOptions,
     connect,
     "Check that the camera is on, that it works in Micro-Manager, and that Micro-Manager is closed. "
-    "`mmcore install` fetches matching adapters; folder in the bench file points to your own.",
+    f"{INSTALL_COMMAND} fetches matching adapters; folder in the bench file points to your own.",
 )

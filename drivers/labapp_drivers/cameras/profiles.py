@@ -38,6 +38,8 @@ class Profile:
     readout: Names = ()  # further properties that a calibration depends on
     fixed: tuple[tuple[str, str], ...] = ()  # set if the camera has them
     em_gain_step: float | None = None
+    true_exposure_ns: Names = ()
+    sequence_reveals_exposure: bool = False
 
 
 PROFILES = {
@@ -68,7 +70,8 @@ PROFILES = {
         temperature=("CCDTemperature",),
         temperature_set_point=("CCDTemperatureSetPoint",),
         serial=("SerialNumber", "CameraID"),
-        readout=("ReadoutRate", "Gain", "Offset", "PMode"),
+        readout=("ReadoutRate", "Gain", "Offset", "PMode", "ClearMode"),
+        true_exposure_ns=("Timing-ExposureTimeNs",),
     ),
     "andor": Profile(
         adapter="Andor",
@@ -80,8 +83,23 @@ PROFILES = {
         temperature=("CCDTemperature",),
         temperature_set_point=("CCDTemperatureSetPoint",),
         serial=("Camera", "CameraID"),
-        readout=("ReadoutMode", "Pre-Amp-Gain", "BaselineClamp", "CountConvert", "VerticalSpeed"),
-        fixed=(("CountConvert", "Counts"), ("SpuriousNoiseFilter", "None"), ("Shutter (Internal)", "Open")),
+        readout=(
+            "ReadoutMode",
+            "Pre-Amp-Gain",
+            "BaselineClamp",
+            "CountConvert",
+            "VerticalSpeed (microseconds)",
+            "VerticalClockVoltage",
+            "AD_Converter",
+            "FrameTransfer",
+        ),
+        fixed=(
+            ("CountConvert", "Counts"),
+            ("SpuriousNoiseFilter", "None"),
+            ("Shutter (Internal)", "Open"),
+            ("CoolerMode", "Fan on at shutdown"),  # the most it allows: unloading switches the cooler off
+        ),
+        sequence_reveals_exposure=True,
     ),
     "demo": Profile(
         adapter="DemoCamera",

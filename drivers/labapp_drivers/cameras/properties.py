@@ -33,6 +33,19 @@ class Properties:
     def get(self, name: str) -> str:
         return str(self._core.getProperty(self._label, name))
 
+    def is_read_only(self, name: str) -> bool:
+        return bool(self._core.isPropertyReadOnly(self._label, name))
+
+    def read_all(self) -> dict[str, str]:
+        """With the adapter's error in place of a value that it will not give."""
+        values = {}
+        for name in self.names:
+            try:
+                values[name] = self.get(name)
+            except RuntimeError as error:
+                values[name] = f"unreadable: {error}"
+        return values
+
     def choices(self, name: str) -> tuple[str, ...]:
         return tuple(map(str, self._core.getAllowedPropertyValues(self._label, name) or ()))
 

@@ -1,8 +1,11 @@
 """A serial port that retries, reconnects, and can be shared by the devices on it."""
 
+import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, TypeVar
 
 import serial
@@ -20,6 +23,10 @@ RECONNECT_PAUSE_S = 1.0
 MAX_REPLY_BYTES = 4096
 _POLL_S = 0.05
 _USB_PREFIX = "usb:"
+_KEPT_MESSAGES = 2000
+_LOGGED_MESSAGES = 12
+
+log = logging.getLogger("labapp.serial")
 
 
 class SerialOptions(DeviceOptions):
@@ -53,8 +60,9 @@ def resolve_port(port: str) -> str:
 
 
 class SerialLine:
-    def __init__(self, name: str, baud: int, clock: Clock) -> None:
+    def __init__(self, name: str, baud: int, clock: Clock, traffic: deque[str]) -> None:
         self.name, self.baud, self.clock = name, baud, clock
+        self._traffic = traffic
         self.connections = 0  # rises when the port is opened again: the device may have been restarted
         self.last_move_s = -1e9
         self.users = 0
@@ -91,12 +99,14 @@ class SerialLine:
                     self._drop_port()
                     if attempt < ATTEMPTS - 1:
                         self.clock.sleep(RECONNECT_PAUSE_S)
+            log.info("The traffic before a failure:\n%s", "\n".join(list(self._traffic)[-_LOGGED_MESSAGES:]))
             raise DeviceError(f"{problem}, on {self.name}, after {ATTEMPTS} attempts.")
 
     def send(self, request: str) -> None:
         """Whatever arrived unasked is dropped first, so that it is not taken for the reply."""
         port = self._open_port()
-        port.read(port.in_waiting)
+        self._note("dropped", port.read(port.in_waiting))
+        self._note("sent", request.encode("ascii"))
         port.write(request.encode("ascii"))
 
     def receive(self, terminator: str, timeout_s: float) -> str:
@@ -106,17 +116,24 @@ class SerialLine:
         reply = b""
         while not reply.endswith(end):
             if self.clock.now() > deadline_s or len(reply) > MAX_REPLY_BYTES:
+                self._note("unfinished", reply)
                 raise BadReply(
                     f"unfinished reply {reply[:60]!r}" if reply else f"no reply within {timeout_s:.3g} s"
                 )
             reply += port.read(1)
+        self._note("received", reply)
         return reply[: -len(end)].decode("ascii", "replace")
+
+    def _note(self, fate: str, data: bytes) -> None:
+        if data:
+            self._traffic.append(f"{datetime.now():%H:%M:%S.%f} {self.name} {fate} {data!r}")
 
     def _drain(self) -> None:
         """Let the rest of a bad reply arrive."""
         for _ in range(20):
-            if not self._open_port().read(MAX_REPLY_BYTES):
+            if not (rest := self._open_port().read(MAX_REPLY_BYTES)):
                 return
+            self._note("dropped", rest)
 
     def _open_port(self) -> serial.Serial:
         if self._port is None:
@@ -139,6 +156,7 @@ class SerialLines:
 
     def __init__(self) -> None:
         self._lines: dict[str, SerialLine] = {}
+        self.traffic: deque[str] = deque(maxlen=_KEPT_MESSAGES)  # the latest, of all lines
 
     def acquire(self, options: SerialOptions, clock: Clock) -> SerialLine:
         name = options.port.strip()
@@ -147,7 +165,7 @@ class SerialLines:
         key = name.upper() if name.upper().startswith(("COM", "USB:")) else name
         line = self._lines.get(key)
         if line is None or line.users == 0:
-            line = self._lines[key] = SerialLine(name, options.baud, clock)
+            line = self._lines[key] = SerialLine(name, options.baud, clock, self.traffic)
         if line.baud != options.baud:
             raise DeviceError(f"another device uses the port {name} at {line.baud} baud.")
         line.acquire()

@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Annotated
 
 from pydantic import Field
@@ -17,6 +18,10 @@ from labapp_drivers.serial_devices.line import BadReply, SerialOptions
 ZERO_TIMEOUT_S = 30.0
 _OUT_OF_RANGE_BIT, _CALIBRATION_DUE_BIT = 1 << 3, 1 << 8
 _MAX_QUEUED_ERRORS = 32
+_NO_SENSOR = 0
+_PHOTODIODE = 1
+_THERMAL_SETTLING_S = 5.0  # a thermopile follows the light within seconds
+_THERMAL_READINGS = 8
 
 
 class Pm101Options(SerialOptions, MeterOptions):
@@ -25,7 +30,11 @@ class Pm101Options(SerialOptions, MeterOptions):
 
 
 class Pm101(SerialDevice[Pm101Options]):
+    """It averages and zeroes only for a photodiode; for a thermopile the driver does both."""
+
     _zeroed_on_connection: int | None = None
+    _is_photodiode = True
+    _dark_w = 0.0
 
     def _identify(self) -> Identity:
         reply = self._query("*IDN?")
@@ -40,26 +49,29 @@ class Pm101(SerialDevice[Pm101Options]):
         """Another user's settings survive a restart, and *RST would reset the baud rate too."""
         wavelength_nm = round(self._context.wavelength_m * 1e9)
         self._errors()
-        for command in (
+        sensor, _serial, _calibrated, kind, *_ = self._sensor()
+        if int(kind) == _NO_SENSOR:
+            raise DeviceError("no sensor is plugged into it.")
+        self._is_photodiode = int(kind) == _PHOTODIODE
+        commands = [
             f"SENS:CORR:WAV {wavelength_nm}",
             "SENS:POW:UNIT W",
             "SENS:CORR 0",
             "SENS:POW:REF:STAT 0",
             "SENS:POW:RANG:AUTO 1",
-            "INP:FILT 0",
-            f"SENS:AVER {self._options.averaging_ms}",
-        ):
+        ]
+        if self._is_photodiode:
+            commands += ["INP:FILT 0", f"SENS:AVER {self._options.averaging_ms}"]
+        for command in commands:
             self._line.send(f"{command}\n")
-        if errors := self._errors():
-            raise DeviceError(
-                f"it refused its settings: {errors}. Is a sensor for {wavelength_nm} nm attached?"
-            )
+            if errors := self._errors():
+                raise DeviceError(f"with the sensor {sensor} it refused {command}: {errors}.")
         if abs((found_nm := float(self._query("SENS:CORR:WAV?"))) - wavelength_nm) > 1:
             raise BadReply(f"it is set to {found_nm:g} nm instead of {wavelength_nm}")
 
     def settings(self) -> Mapping[str, Setting]:
         def read() -> Mapping[str, Setting]:
-            sensor, serial, calibrated, *_ = next(csv.reader([self._query("SYST:SENS:IDN?")]))
+            sensor, serial, calibrated, *_ = self._sensor()
             return {
                 "sensor": sensor,
                 "sensor_serial": serial,
@@ -82,9 +94,19 @@ class Pm101(SerialDevice[Pm101Options]):
                 raise DeviceError(f"zeroing failed: {errors}. Is the sensor dark?")
             self._zeroed_on_connection = self._line.connections
 
-        self._exchange(zero)
+        if self._is_photodiode:
+            self._exchange(zero)
+        else:
+            self._dark_w = self._settled_w()
 
     def read_w(self) -> float:
+        return self._reading_w() if self._is_photodiode else self._settled_w() - self._dark_w
+
+    def _settled_w(self) -> float:
+        self._clock.sleep(_THERMAL_SETTLING_S)
+        return fmean(self._reading_w() for _ in range(_THERMAL_READINGS))
+
+    def _reading_w(self) -> float:
         def read() -> float:
             if self._zeroed_on_connection not in (None, self._line.connections):
                 raise DeviceError("it was reconnected and may have lost its zero; zero it again.")
@@ -95,6 +117,10 @@ class Pm101(SerialDevice[Pm101Options]):
             return power_w
 
         return self._exchange(read)
+
+    def _sensor(self) -> list[str]:
+        """Name, serial number, date of calibration, type, subtype and flags."""
+        return next(csv.reader([self._query("SYST:SENS:IDN?")]))
 
     def _query(self, command: str, takes_s: float = 0.0) -> str:
         self._line.send(f"{command}\n")

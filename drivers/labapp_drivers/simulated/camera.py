@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from labapp_drivers.cameras.loading import LABEL
-from labapp_drivers.cameras.micro_manager import MicroManagerCamera, MicroManagerOptions
+from labapp_drivers.cameras.micro_manager import MicroManagerCamera
+from labapp_drivers.cameras.options import MicroManagerOptions
 from labapp_drivers.imports import import_pymmcore_plus
 from labapp_drivers.options import CameraOptions
 from labapp_drivers.protocols import Frame
@@ -19,6 +20,8 @@ from labapp_drivers.simulated.scene import Scene
 import_pymmcore_plus()
 
 from pymmcore_plus.experimental.unicore import CameraDevice, UniMMCore  # noqa: E402
+
+GetBuffer = Callable[[Sequence[int], DTypeLike], NDArray[Any]]
 
 
 class SimulatedEmccd(CameraDevice):
@@ -30,7 +33,32 @@ class SimulatedEmccd(CameraDevice):
         self._binning = 1
         self._region: tuple[int, int, int, int] | None = None
         self._held: deque[tuple[Frame, float]] = deque()
-        self.set_property_limits("EMGain", (1, 1000))
+        self._add_properties()
+
+    def _add_properties(self) -> None:
+        scene = self._scene
+        self.register_property(
+            "EMGain",
+            getter=lambda _device: scene.em_gain_setting,
+            setter=lambda _device, value: scene.set_em_gain(float(value)),
+            limits=(1, 1000),
+            property_type=float,
+        )
+        self.register_property(
+            "CCDTemperature", getter=lambda _device: scene.temperature_c(), property_type=float
+        )
+        self._add_set_point()
+
+    def _add_set_point(self) -> None:
+        self.register_property(
+            "CCDTemperatureSetPoint",
+            getter=lambda _device: self._scene.set_point_c,
+            setter=lambda _device, value: self._scene.cool_to(float(value)),
+            property_type=float,
+        )
+
+    def announce_sequence(self) -> None:
+        """A Python device takes single snaps as sequences too, and cannot tell them apart by itself."""
 
     def get_camera_name(self) -> str:
         return "Simulated EM-CCD"
@@ -43,21 +71,6 @@ class SimulatedEmccd(CameraDevice):
 
     def set_exposure(self, exposure: float) -> None:
         self._scene.set_exposure(float(exposure) / 1e3)
-
-    def get_em_gain(self) -> float:
-        return self._scene.em_gain_setting
-
-    def set_em_gain(self, value: float) -> None:
-        self._scene.set_em_gain(float(value))
-
-    def get_ccd_temperature(self) -> float:
-        return self._scene.temperature_c()
-
-    def get_ccd_temperature_set_point(self) -> float:
-        return self._scene.set_point_c
-
-    def set_ccd_temperature_set_point(self, value: float) -> None:
-        self._scene.set_point_c = float(value)
 
     def get_binning(self) -> int:
         return self._binning
@@ -81,9 +94,7 @@ class SimulatedEmccd(CameraDevice):
     def dtype(self) -> DTypeLike:
         return np.uint16
 
-    def start_sequence(
-        self, n: int | None, get_buffer: Callable[[Sequence[int], DTypeLike], NDArray[Any]]
-    ) -> Iterator[Mapping[str, Any]]:
+    def start_sequence(self, n: int | None, get_buffer: GetBuffer) -> Iterator[Mapping[str, Any]]:
         for _ in count() if n is None else range(n):
             if self._scene.faults.take("camera", *Fault):
                 raise RuntimeError("the frame did not arrive.")
@@ -94,11 +105,13 @@ class SimulatedEmccd(CameraDevice):
             yield {}
 
 
-def simulated_camera(scene: Scene) -> MicroManagerCamera:
+def simulated_camera(scene: Scene, kind: type[SimulatedEmccd], profile: str) -> MicroManagerCamera:
     core = UniMMCore(mm_path=".")  # it loads no adapter, so it need not look for Micro-Manager
-    core.loadPyDevice(LABEL, SimulatedEmccd(scene))
+    device = kind(scene)
+    core.loadPyDevice(LABEL, device)
+    core.events.sequenceAcquisitionStarting.connect(device.announce_sequence)
     core.initializeDevice(LABEL)
     core.setCameraDevice(LABEL)
     common = scene.layout.camera.model_dump(include=set(CameraOptions.model_fields))
-    own = {"simulated": True, "bit_depth": scene.truth.camera.bit_depth}
+    own = {"simulated": True, "profile": profile, "bit_depth": scene.truth.camera.bit_depth}
     return MicroManagerCamera(core, MicroManagerOptions.model_validate(common | own))

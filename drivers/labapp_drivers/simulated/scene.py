@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp_drivers.clock import Clock
+from labapp_drivers.clock import Clock, SimulatedClock
 from labapp_drivers.layout import Layout
 from labapp_drivers.protocols import Frame, Greys
 from labapp_drivers.simulated.faults import Faults
@@ -18,6 +18,7 @@ from labapp_recon.noise.camera import simulate_counts
 
 PLANCK_TIMES_C_J_M = 1.98644586e-25
 COOLING_TIME_CONSTANT_S = 60.0
+ROOM_TEMPERATURE_C = 20.0
 _STARTING_DENSITY = 2.0
 
 
@@ -31,7 +32,7 @@ class Scene:
         self.room_photons_per_s = 0.0  # detected per pixel, whatever the shutter does
         self.em_gain_setting = 1.0
         self.exposure_s = layout.camera.exposure_ms / 1e3
-        self.set_point_c = -50.0
+        self.set_point_c = -50.0 if layout.camera.temperature_c is None else layout.camera.temperature_c
         self.filter_drives = list(layout.filters.position_for(_STARTING_DENSITY))  # what encoders read
         self.true_photons = math.nan  # of the last frame read out: bare beam, mean over the sensor
         self.worst_overexposure = 0.0  # the largest peak ever met with EM gain on, over the camera's range
@@ -45,6 +46,8 @@ class Scene:
         self._camera_rng, self._meter_rng, rng = np.random.default_rng(seed).spawn(3)
         self._laser_phase_rad, self._offset_phase_rad = rng.uniform(0, 2 * math.pi, 2)
         self._warmth = (0.0, 0.0)  # kelvin above the set point, and when
+        # Beside real devices the clock is real, and nobody should wait minutes for a stand-in.
+        self._cooling_s = COOLING_TIME_CONSTANT_S if isinstance(clock, SimulatedClock) else 1.0
 
     # What the instruments and the operator do
 
@@ -93,6 +96,10 @@ class Scene:
             self._watch()
         self.filter_drives[index] = drive
 
+    def cool_to(self, set_point_c: float) -> None:
+        self.warm_camera(self.temperature_c() - set_point_c)
+        self.set_point_c = set_point_c
+
     def warm_camera(self, above_set_point_c: float) -> None:
         self._warmth = (above_set_point_c, self.clock.now())
 
@@ -104,7 +111,7 @@ class Scene:
 
     def temperature_c(self) -> float:
         excess_c, since_s = self._warmth
-        return self.set_point_c + excess_c * math.exp((since_s - self.clock.now()) / COOLING_TIME_CONSTANT_S)
+        return self.set_point_c + excess_c * math.exp((since_s - self.clock.now()) / self._cooling_s)
 
     def beam_photons_per_s(self) -> float:
         """Detected per pixel, mean over the sensor, with a blank SLM and nothing before the camera."""
@@ -128,7 +135,7 @@ class Scene:
             self._camera_photons_per_s() * exposure_s * (1 + self.truth.laser_noise * rng.standard_normal())
         )
         warm_e_per_s = camera.dark_current_e_per_s * (
-            2 ** ((self.temperature_c() - self.set_point_c) / 6) - 1
+            2 ** (max(self.temperature_c() - self.set_point_c, 0) / 6) - 1
         )
         photons = np.full(
             self.truth.geometry.camera_shape,

@@ -25,9 +25,12 @@ class Simulator:
             device: Device = mirrored(driver.connect(options, context), context.name, self.scene)
             return device
         if role == "camera":
-            from labapp_drivers.simulated.camera import simulated_camera
+            from labapp_drivers.simulated.adapters import ADAPTERS
+            from labapp_drivers.simulated.camera import SimulatedEmccd, simulated_camera
 
-            return simulated_camera(self.scene)
+            if options.driver == "micro-manager" and options.profile in ADAPTERS:
+                return simulated_camera(self.scene, ADAPTERS[options.profile], options.profile)
+            return simulated_camera(self.scene, SimulatedEmccd, "generic")
         if role == "slm":
             from labapp_drivers.simulated.slm import simulated_slm
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QKeyEvent
 from PyQt6.QtWidgets import (
     QDialog,
     QFileDialog,
     QHBoxLayout,
     QListWidget,
     QListWidgetItem,
-    QMessageBox,
     QProgressBar,
     QPushButton,
     QStackedWidget,
@@ -22,7 +22,7 @@ from labapp.bench.calibration_files import CalibrationFiles, report_beside
 from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import BenchConfig
 from labapp.files import unused_path
-from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins
+from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins, warn
 from labapp.gui.fields import plain_label
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
 from labapp.gui.wizard.widgets import Banner
@@ -33,6 +33,7 @@ from labapp_calibration.record import Calibration
 from labapp_calibration.steps.catalogue import steps_for
 from labapp_drivers.errors import ConnectError, DeviceError
 from labapp_drivers.protocols import Frame
+from labapp_drivers.shutdown import not_safe_message
 from labapp_recon.errors import CancelledError, LabError, message_of
 
 _OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
@@ -40,7 +41,7 @@ _MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
 
 
 class CalibrationWizard(QDialog):
-    """Opens the bench itself, and has closed it again when it finishes.
+    """Has the bench to itself until it finishes.
 
     It overwrites nothing: if `output` exists, `saved_path` is that name with a number added.
     """
@@ -170,11 +171,22 @@ class CalibrationWizard(QDialog):
         try:
             self.worker.stop()
         except DeviceError as error:
-            self._warn(f"The bench could not be made safe: {error} Block the beam by hand.")
+            warn(self, "Not safe", not_safe_message(error)).exec()
+        self.halt()
+
+    def halt(self) -> None:
+        """End the step that is being measured."""
+        self.worker.cancel()
         self.operator.cancel()
 
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        if event and event.key() == Qt.Key.Key_Escape:  # it means Make safe, and costs no more than a step
+            self.halt()
+        else:
+            super().keyPressEvent(event)
+
     def done(self, result: int) -> None:
-        """Cancel, Escape and the title bar all come here. The window stays until the bench is closed."""
+        """Cancel and the title bar come here. The window stays until the bench is closed."""
         if not self._closing:
             self._closing = True
             self._stop()
@@ -240,13 +252,8 @@ class CalibrationWizard(QDialog):
 
     def _bench_closed(self, error: object) -> None:
         if isinstance(error, Exception):
-            self._warn(message_of(error))
+            warn(self, "Not safe", message_of(error)).exec()
         super().done(QDialog.DialogCode.Accepted if self.saved_path else QDialog.DialogCode.Rejected)
-
-    def _warn(self, text: str) -> None:
-        box = QMessageBox(QMessageBox.Icon.Critical, "Not safe", text, parent=self)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.exec()
 
     # Showing it
 

@@ -77,6 +77,13 @@ class CheckBench(BenchRequest["BenchReport"]):
     search: Annotated[
         bool, Option("Look for missing devices by sending a query to every free serial port.")
     ] = False
+    report: Annotated[
+        StrPath | None,
+        Option(
+            "Also write a file for a bug report: versions, bench file, properties, serial traffic and log."
+        ),
+    ] = None
+    overwrite: Overwrite = False
 
 
 @dataclass(frozen=True, kw_only=True)
