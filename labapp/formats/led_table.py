@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted, realsorted
 from numpy.typing import NDArray
 
 from labapp.units import parse_quantity
@@ -16,11 +17,24 @@ from labapp_recon.ptychography.microscope.geometry import MAX_LEDS, Pairs, direc
 ORDERS = ("raster", "snake", "spiral")
 
 _AXES = ("y|rows?", "x|col(?:umn)?s?")
-_UNIT = r"(?:\s*(?:[(\[]\s*\w{1,3}\s*[)\]]|[_/]\s*\w?m| in \w?m))?"
+_UNIT = r"(?:\s*(?:[(\[]\s*\w{1,3}\s*[)\]]|[_/]\s*\w?m| (?:in )?\w?m))?"
 _SINES = [re.compile(rf"na[ _-]?(?:{axis})", re.IGNORECASE) for axis in _AXES]
 _POSITIONS = [re.compile(rf"(?:led[ _]?)?{axis}{_UNIT}", re.IGNORECASE) for axis in "yx"]
-_FRAME = re.compile("frame|index|image", re.IGNORECASE)
-_EXPOSURE = re.compile(rf"exposure(?:[ _]time)?(?:_\w?s|{_UNIT})", re.IGNORECASE)
+_NUMBER_OF = r"[ _-]?(?:number|num|no\.?|nr\.?|index|idx|id|#)"
+_FRAME = re.compile(rf"(?:frame|image|img)(?:{_NUMBER_OF})?|index", re.IGNORECASE)
+_TIME_UNIT = r"[ _/-]*(?:in )?[(\[]?\s*(?:[mμun]|milli|micro)?s(?:ecs?|econds?)?\s*[)\]]?"
+_EXPOSURE = re.compile(
+    rf"(?:(?:exposure|exp|integration)(?:[ _.-]*time)?|t[ _]?exp)(?:{_TIME_UNIT}|{_UNIT})", re.IGNORECASE
+)
+# Names of what would change the result if it were understood, and of what does not while it only counts up.
+_COUNTS_UP = "frame|image|order|sequence|file|time"
+_LOOKS_MEANT = re.compile(
+    rf"{_COUNTS_UP}|expos|integrat|shutter|dwell|duration|gain|power|bright|intensit|current|weight|scale"
+    r"|wavelength|lambda|colou?r|height|(?<![a-z])(?:exp|z|ms)(?![a-z])",
+    re.IGNORECASE,
+)
+_BEFORE_UNIT = re.compile(r"(?:led[ _]?)?[xy] ?", re.IGNORECASE)  # as in "X mm"
+_HEIGHT = re.compile(rf"(?:led[ _]?)?(?:z|height){_UNIT}", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +46,10 @@ class Leds:
 
 @dataclass(frozen=True)
 class LedGrid:
-    """A board whose middle lies `centre_m` off the axis. A spiral starts there, along +column, then +row."""
+    """A board whose middle lies `centre_m` off the axis.
+
+    A spiral runs from there along +column, then +row. On an even grid it starts half a pitch back on each.
+    """
 
     shape: tuple[int, int]
     pitch_m: float
@@ -44,8 +61,8 @@ class LedGrid:
             raise LabError(f"Unknown order of LEDs {self.order!r}; choose {', '.join(ORDERS)}.")
         if min(self.shape) < 1 or math.prod(self.shape) > MAX_LEDS or not 0 < self.pitch_m < math.inf:
             raise LabError(f"A grid has 1 to {MAX_LEDS} LEDs and a positive pitch.")
-        if self.order == "spiral" and (self.shape[0] != self.shape[1] or self.shape[0] % 2 == 0):
-            raise LabError("A spiral needs a square grid with an LED in its middle, such as 15x15.")
+        if self.order == "spiral" and (self.shape[0] != self.shape[1]):
+            raise LabError("A spiral needs a square grid, such as 15x15.")
 
     def leds(self, height_m: float | None) -> Leds:
         if height_m is None:
@@ -60,7 +77,8 @@ class LedGrid:
 def _spiral(side: int) -> Pairs:
     turns = ((0, 1), (1, 0), (0, -1), (-1, 0))
     steps = [turns[leg % 4] for leg in range(2 * side) for _ in range(leg // 2 + 1)]
-    return np.cumsum([(0, 0), *steps], axis=0, dtype=np.float64)[: side**2]
+    places = np.cumsum([(0, 0), *steps], axis=0, dtype=np.float64)[: side**2]
+    return np.asarray(places - places.mean(0))
 
 
 def read_led_table(path: Path, height_m: float | None) -> Leds:
@@ -88,6 +106,8 @@ def read_led_table(path: Path, height_m: float | None) -> Leds:
             raise LabError(f"The column {frame.name!r} of {path} skips or repeats a number.")
         rows = [rows[index] for index in np.argsort(numbers)]
     exposure = _column(table, _EXPOSURE)
+    heights = table.columns_named(_HEIGHT) if used is sines else []  # the sines say all that they would
+    _refuse_unread(table, rows, [*used, *heights, *filter(None, (frame, exposure))])
     exposures = None if exposure is None else _values(table, rows, exposure)
     if exposures is not None and exposures.min() <= 0:
         raise LabError(f"The exposures in {path} must be positive.")
@@ -103,6 +123,22 @@ def read_led_table(path: Path, height_m: float | None) -> Leds:
             np.linalg.norm(_positions_m(table, rows, positions)) / np.linalg.norm(tangents_of(found))
         )
     return Leds(found, height_m, exposures)
+
+
+def _refuse_unread(table: Table, rows: list[Row], read: list[Column]) -> None:
+    """A column that is the same for every LED, or only counts the rows, changes nothing."""
+    for index, name in enumerate(read[0].header.cells):
+        if not _LOOKS_MEANT.search(name) or any(column.index == index for column in read):
+            continue
+        cells = [row.cell(index) for row in rows]
+        rising = cells in (natsorted(set(cells)), realsorted(set(cells)))
+        counts_rows = rising and re.search(_COUNTS_UP, name, re.IGNORECASE)
+        if len(set(cells)) > 1 and not counts_rows:
+            raise LabError(
+                f"The column {name!r} of {table.path} differs from LED to LED, and is not understood. "
+                "Name it 'exposure' if the frames' brightness is proportional to it, or 'frame' if it "
+                "numbers them; else remove it."
+            )
 
 
 def _column(table: Table, name: re.Pattern[str]) -> Column | None:
@@ -130,7 +166,9 @@ def _values(table: Table, rows: list[Row], column: Column) -> NDArray[np.float64
 
 def _positions_m(table: Table, rows: list[Row], columns: list[Column]) -> Pairs:
     def metres_per_unit(column: Column) -> float:
-        if not (unit := _number(table, rows[0], column)[1] or column.unit):
+        if not (
+            unit := _number(table, rows[0], column)[1] or column.unit or _BEFORE_UNIT.sub("", column.name)
+        ):
             raise LabError(
                 f"The column {column.name!r} of {table.path} has no unit. Name it {column.name}_mm."
             )

@@ -71,6 +71,7 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._bar = pg.ColorBarItem(interactive=False, width=10, colorMapMenu=False)
         self.addItem(self._bar, row=1, col=1)
         self._bar.setImageItem(self.picture.image)
+        self.curve: Any = None  # made when first needed
 
     def show_panel(self, panel: Panel, simulated: bool) -> None:
         before = self.picture.panel
@@ -79,6 +80,18 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._bar.setLabel("left", panel.units)
         self.picture.show(panel, simulated)
         self._bar.setLevels(panel.levels)
+        self.picture.view.setVisible(not panel.abscissa)
+        self._bar.setVisible(not panel.abscissa)
+        if panel.abscissa:
+            self.curve = self.curve or self.addPlot(row=2, col=0, colspan=2, enableMenu=False)
+            self.curve.plot(
+                range(1, panel.image.size + 1), panel.image[0], symbol="o", symbolSize=4, clear=True
+            )
+            self.curve.setLogMode(y=True)
+            self.curve.setLabels(bottom=panel.abscissa, left=panel.units)
+            self.curve.getAxis("left").enableAutoSIPrefix(False)
+        if self.curve:
+            self.curve.setVisible(bool(panel.abscissa))
 
     def mouseDoubleClickEvent(self, event: Any) -> None:
         self.picture.view.autoRange(items=[self.picture.image])

@@ -21,14 +21,14 @@ from labapp.modalities.base import Imported, Modality
 from labapp.modalities.importing import ImportedFrames, selection_of
 from labapp.storage.dataset import Dataset
 from labapp.storage.recorder import Capture
+from labapp.storage.result import Result
 from labapp.storage.stored import StoredFile
-from labapp.views.panels import Panel, mosaic_panel
+from labapp.views.panels import Panel, curve_panel, mosaic_panel, pupil_panel
 from labapp_recon.errors import LabError
 from labapp_recon.measurement import Measurement
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.progress import Progress
-from labapp_recon.ptychography.microscope.geometry import Microscope, as_illumination
-from labapp_recon.ptychography.microscope.leds import seen_from
+from labapp_recon.ptychography.microscope.geometry import Microscope, as_illumination, seen_from
 from labapp_recon.ptychography.microscope.measurement import LedMeasurement
 
 AMPLITUDES, INTENSITIES = "amplitudes", "intensities"
@@ -102,6 +102,15 @@ class LedArray(Modality):
         half_px = _MOSAIC_PX // math.isqrt(4 * self.microscope.count)
         rows, columns = (slice(max(side // 2 - half_px, 0), side // 2 + half_px) for side in self.frame_shape)
         return mosaic_panel(_amplitudes(dataset, index, (rows, columns)))
+
+    def result_panels(self, result: Result, index: int) -> list[Panel]:
+        panels = []
+        if result.has("reconstruction/pupil"):
+            panels.append(pupil_panel(result.read("reconstruction/pupil")))
+        if result.has("reconstruction/convergence"):
+            residuals = result.read("reconstruction/convergence")
+            panels.append(curve_panel("Convergence", residuals, "a typical frame's residual", "sweep"))
+        return panels
 
     def export(self, dataset: Dataset, index: int, path: Path, progress: Progress) -> None:
         frames = (

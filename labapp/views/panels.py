@@ -27,6 +27,7 @@ class Panel:
     pitch_m: float
     colour_map: str = "gray"
     spatial: bool = True  # False for a picture that has no length scale
+    abscissa: str = ""  # given, the image's one row is a curve over 1, 2, 3 and so on, on a logarithmic scale
 
     @property
     def size_mm(self) -> tuple[float, float]:
@@ -91,6 +92,20 @@ def mosaic_panel(amplitudes: NDArray[Any]) -> Panel:
     )
 
 
+def pupil_panel(pupil: NDArray[Any]) -> Panel:
+    """Its wrapped phase about the mean, and blank where it passes nothing."""
+    passing = pupil[np.ix_(pupil.any(1), pupil.any(0))]
+    phase_rad = np.where(passing, np.angle(passing * passing.sum().conj()), np.nan)
+    limit_rad = max(float(np.nanpercentile(np.abs(phase_rad), 99)), 0.5)
+    return Panel("Pupil", phase_rad, "phase (rad)", (-limit_rad, limit_rad), _NO_SIZE_M, "berlin", False)
+
+
+def curve_panel(title: str, values: NDArray[Any], units: str, abscissa: str) -> Panel:
+    return Panel(
+        title, values[None], units, robust_levels(values[None]), _NO_SIZE_M, spatial=False, abscissa=abscissa
+    )
+
+
 def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> None:
     from matplotlib.figure import Figure
 
@@ -100,11 +115,16 @@ def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> No
     for row, panels in enumerate(rows):
         for column, panel in enumerate(panels):
             axes = figure.add_subplot(len(rows), columns, row * columns + column + 1)
+            axes.set_title(panel.title, parse_math=False)
+            if panel.abscissa:
+                axes.semilogy(range(1, panel.image.size + 1), panel.image[0], ".-")
+                axes.set(xlabel=panel.abscissa, ylabel=panel.units)
+                axes.locator_params("x", integer=True)
+                continue
             width_mm, height_mm = panel.size_mm
             shown = axes.imshow(
                 panel.image, panel.colour_map, extent=(0, width_mm, height_mm, 0), clim=panel.levels
             )
-            axes.set_title(panel.title, parse_math=False)
             axes.set_xlabel("mm")
             if not panel.spatial:
                 axes.set_axis_off()

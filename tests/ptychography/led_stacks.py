@@ -53,6 +53,65 @@ def stack_of(field, shape, sines, defocus_m=0.0):
     return np.stack(list(frames_of(field, shape, sines, defocus_m)))
 
 
+def recorded(
+    kind="tissue",
+    seed=0,
+    side=80,
+    offsets_m=None,
+    na=NA,
+    defocus_m=0.0,
+    astigmatism_rad=0.0,
+    coma_rad=0.0,
+    exposures=1.0,
+    photons=20_000,
+    background=0.0,
+):
+    """Noisy amplitudes of part of a larger specimen in spreading light, and that part sampled 4 times."""
+    margin = 20
+    whole = side + 2 * margin
+    truth = specimen((4 * whole,) * 2, seed, grain_px=5)
+    if kind == "weak":
+        truth = np.exp(0.2 * np.log(truth))
+    if kind == "phase":
+        truth = np.exp(1j * np.angle(truth))
+    if kind == "thick":
+        truth = truth * np.exp(6j * ndimage.gaussian_filter(np.angle(specimen(truth.shape, seed + 1, 14)), 6))
+    places_m = (np.arange(4 * whole) / 4 - whole / 2) * PIXEL_M
+    wave = np.exp(1j * np.pi * places_m**2 / (WAVELENGTH_M * HEIGHT_M))
+    spectrum = fft.fft2(truth * np.outer(wave, wave), norm="forward")
+    steps = np.rint(fft.fftfreq(whole) * whole).astype(int)
+    step_sine = WAVELENGTH_M / (whole * PIXEL_M)
+    frames = []
+    for sine in sines_of(led_offsets_m(7) if offsets_m is None else offsets_m):
+        centre = np.rint(sine / step_sine).astype(int)
+        down, across = np.ix_(*(((steps + centre[axis]) * step_sine - sine[axis]) / na for axis in (0, 1)))
+        squared = down**2 + across**2
+        phase_rad = -2 * np.pi * defocus_m / WAVELENGTH_M * (1 - np.sqrt(1 - na**2 * squared))
+        phase_rad += (
+            astigmatism_rad * 6**0.5 * (down**2 - across**2) + coma_rad * 8**0.5 * (3 * squared - 2) * across
+        )
+        passed = (
+            spectrum[np.ix_(steps + centre[0], steps + centre[1])] * (squared <= 1) * np.exp(1j * phase_rad)
+        )
+        frames.append(abs(fft.ifft2(passed, norm="forward")[margin:-margin, margin:-margin]) ** 2)
+    counts = np.random.default_rng(seed).poisson(
+        photons * np.reshape(exposures, (-1, 1, 1)) * frames + background
+    )
+    return np.sqrt(counts, dtype=np.float32), truth[4 * margin : -4 * margin, 4 * margin : -4 * margin]
+
+
+def field_pcc(found, truth):
+    """Of the complex fields, away from the edges, without the slow part of the phase or a small shift."""
+    step = len(truth) // len(found)
+    fields = []
+    for field in (found, truth[::step, ::step]):
+        field = field * np.exp(-1j * np.angle(ndimage.gaussian_filter(field, len(field) / 12)))
+        edge = len(field) // 10
+        fields.append(field[edge:-edge, edge:-edge] - field[edge:-edge, edge:-edge].mean())
+    overlaps = fft.ifft2(fft.fft2(fields[0]) * fft.fft2(fields[1]).conj()).real
+    return overlaps[np.ix_(*[range(-1, 2)] * 2)].max() / np.prod([np.linalg.norm(field) for field in fields])
+
+
 def field_error(found, truth):
     """Relative squared error after the one complex factor that no measurement fixes."""
     found, truth = found.astype(complex), truth.astype(complex)

@@ -63,7 +63,7 @@ def test_a_turned_and_shifted_board_is_found():
 
 @pytest.mark.parametrize(
     ("mistake", "words"),
-    [("flip-columns", "is flipped"), ("swap", "are swapped:"), ("swap-flip-rows", "swapped, and one")],
+    [("flip-columns", "is flipped"), ("swap", "are swapped."), ("swap-flip-rows", "swapped, and one")],
 )
 def test_a_wrong_table_is_named_and_corrected(mistake, words):
     amplitudes = stack_of(TRUTH, SHAPE, SCOPE.sines @ np.transpose(LED_AXES[mistake]))
@@ -85,7 +85,8 @@ def test_tiles_follow_the_spreading_light_and_leave_no_seams(sign):
     assert solver.curvature == 1 / height_m
     assert solver.led_axes == ("as-given" if sign == 1 else "flip-both")
     inner = np.s_[24:-24, 24:-24]
-    assert field_error(image[inner], truth[inner]) < 0.03
+    assert field_error(image[inner], truth[inner]) < 0.04  # nearly all of it slow phase
+    assert field_error(abs(image[inner]), abs(truth[inner])) < 0.001
     errors = abs(abs(image) - abs(truth))[inner].mean(0)
     assert errors.max() < 2 * np.median(errors)
 

@@ -1,13 +1,16 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
-from scipy.io import savemat
+from scipy import ndimage
+from scipy.io import loadmat, savemat
 
 import labapp
 from labapp.formats.led_table import read_led_table
+from labapp.views.review import review
 from tests.ptychography.led_stacks import (
     HEIGHT_M,
     NA,
@@ -153,25 +156,81 @@ def test_mistakes_are_named_and_leave_nothing(cli, tmp_path, changes, options, c
     assert [path.name for path in tmp_path.iterdir()] == ["theirs.hdf5"]
 
 
+def test_a_known_pupil_or_defocus_by_every_door(cli):
+    def notes_with(*options):
+        ran = cli("reconstruct", "run.h5", "-o", "again.h5", "--overwrite", "--fixed-leds", *options)
+        assert ran.status == 0, ran.err
+        with labapp.Result("again.h5") as result:
+            assert field_error(result.amplitude[0] * np.exp(1j * result.phase[0]), TRUTH) < 0.01
+            return " ".join(result.notes(0))
+
+    write_ptylab("theirs.hdf5", stack_of(TRUTH, (32, 32), sines_of(OFFSETS_M), defocus_m=60e-6) ** 2)
+    assert error_after(cli, "theirs.hdf5") < 0.01
+    squared = np.fft.fftshift(np.fft.fftfreq(100, PIXEL_M)) ** 2
+    pupil = np.exp(-1j * np.pi * WAVELENGTH_M * 60e-6 * (squared[:, None] + squared))
+    savemat("pupil.mat", {"aberration": pupil, "picture": np.ones((9, 9))})
+    np.save("wrong.npy", pupil.conj())
+    for known in (("--defocus", "60um"), ("--pupil", "pupil.mat"), ("--pupil", "result.h5")):
+        assert not notes_with(*known)
+    assert "another pupil" in notes_with("--pupil", "wrong.npy")
+    with labapp.Result(labapp.reconstruct("run.h5", "python.h5", pupil=pupil)) as result:
+        assert result.process.settings["pupil"] == "array" and not result.flagged[0]
+    for options, cause in [
+        ({"pupil": np.angle(pupil)}, "complex numbers"),
+        ({"pupil": pupil * 0}, "zero there"),
+        ({"pupil": pupil, "defocus_m": 1e-5}, "not both"),
+        ({"pupil": "run.h5"}, "dataset"),
+    ]:
+        with pytest.raises(labapp.LabError, match=cause):
+            labapp.reconstruct("run.h5", "no.h5", **options)
+    pupil_panel, convergence = review(Path("result.h5"), 0).others
+    assert np.nanmax(pupil_panel.image) - np.nanmin(pupil_panel.image) == pytest.approx(3.5, abs=0.7)
+    assert convergence.abscissa == "sweep" and convergence.image[0, -1] < convergence.image[0, 0]
+
+
+def test_frames_in_no_order_are_flagged_with_the_cause(cli):
+    write_ptylab("theirs.hdf5", np.random.default_rng(0).permutation(AMPLITUDES**2))
+    assert cli("import", "theirs.hdf5", "-o", "run.h5").status == 0
+    ran = cli("reconstruct", "run.h5", "-o", "result.h5")
+    assert "FLAGGED" in ran.out + ran.err and "Check the LED table" in ran.out + ran.err
+
+
+def measured(folder, frames, table, wavelength_m, pixel_m, units, **options):
+    optics = {"wavelength_m": wavelength_m, "pixel_m": pixel_m, "numerical_aperture": 0.1}
+    labapp.import_led_stack(folder / frames, "run.h5", leds=folder / table, units=units, **optics, **options)
+    return labapp.Result(labapp.reconstruct("run.h5", "result.h5"))
+
+
 def test_the_blood_smear(cli, test_data):
-    folder = test_data / "measured" / "fpm-blood"
-    stack = [
-        folder / "bloodsmear_green.mat",
-        "--leds",
-        folder / "bloodsmear_green_leds.csv",
-        "--units",
-        "amplitudes",
-    ]
-    assert (
-        cli(
-            "import", *stack, "--wavelength", "532nm", "--pixel", "1.845um", "--na", 0.1, "-o", "run.h5"
-        ).status
-        == 0
-    )
-    with labapp.Result(labapp.reconstruct("run.h5", "result.h5")) as result:
+    files = test_data / "measured" / "fpm-blood", "bloodsmear_green.mat", "bloodsmear_green_leds.csv"
+    with measured(*files, 532e-9, 1.845e-6, "amplitudes") as result:
         amplitude, phase_rad = result.amplitude[0], result.phase[0]
-        assert result.residual[0] <= 0.016 and not result.notes(0)
+        assert result.residual[0] <= 0.008 and not result.flagged[0]
+        assert result.process.settings["led_axes"] == "as-given"
     assert amplitude.shape == (512, 512)
     cells = (amplitude > np.quantile(amplitude, 0.15)) & (amplitude < np.quantile(amplitude, 0.5))
     gaps = amplitude > np.quantile(amplitude, 0.85)
     assert phase_rad[cells].mean() > phase_rad[gaps].mean() + 0.15  # cells delay the light
+
+
+def test_the_aberrated_smears_pupil(cli, test_data):
+    folder = test_data / "measured" / "fpm-blood"
+    files = folder, "blood_aberration.mat", "blood_aberration_leds.csv"
+    with measured(*files, 630e-9, 1.845e-6, "amplitudes", dataset="imlow_HDR") as result:
+        assert result.residual[0] <= 0.018 and not result.flagged[0]
+        pupil = result.read("reconstruction/pupil")
+    ratios = (pupil * loadmat(folder / "blood_aberration.mat")["aberration"].conj())[pupil != 0]
+    errors_rad = np.angle(ratios / ratios.mean())
+    plane = np.column_stack([*np.nonzero(pupil), np.ones(len(ratios))])  # a tilt only shifts the image
+    assert (errors_rad - plane @ np.linalg.lstsq(plane, errors_rad)[0]).std() < 0.2
+
+
+def test_the_usaf_target_keeps_its_table(cli, test_data):
+    files = test_data / "measured" / "fpm-usaf", "lowSeqData260.mat", "leds.csv"
+    with measured(*files, 532e-9, 1.15e-6, "intensities") as result:
+        assert result.process.settings["led_axes"] == "as-given" and not result.flagged[0]
+        assert abs(result.read("reconstruction/illumination") - result.modality.microscope.sines).max() < 0.01
+        numerals = ndimage.gaussian_filter(result.amplitude[0], 2)[120:490:2, 10:80:2]
+    # They are large enough for the middle LEDs' frames to show them blurred.
+    frames = loadmat(files[0] / files[1])["lowSeq"][60:245, 5:40, :4]
+    assert np.corrcoef(numerals.ravel(), np.sqrt(frames).mean(2).ravel())[0, 1] > 0.9

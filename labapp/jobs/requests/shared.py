@@ -9,9 +9,12 @@ from annotated_types import Ge, Interval, Lt
 
 from labapp.files import StrPath
 from labapp.jobs.requests.base import Built, Option, Validated
+from labapp.units import parse_length_m
 from labapp_recon.methods import METHODS, Method
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from labapp.bench_file import BenchConfig
     from labapp_recon.measurement import Measurement
     from labapp_recon.ptychography.scan.apertures import ApertureScan
@@ -57,10 +60,19 @@ class MethodChoice(Validated):
     fixed_leds: Annotated[bool, Option("epry: do not refine the LEDs' positions.")] = False
     upsampling: Annotated[int | None, Option("epry: image pixels across a frame's pixel.")] = None
     tile_px: Annotated[int, Option("epry: a tile's side, in the frames' pixels.", "tile")] = 256
+    pupil: Annotated[
+        "StrPath | ArrayLike | None", Option("epry: a known pupil, from a result, .npy or .mat.")
+    ] = None
+    defocus_m: Annotated[
+        float | None, Option("epry: a known defocus, such as -60um.", "defocus", parse_length_m)
+    ] = None
 
     def settings(self) -> dict[str, Any]:
         own = {field.name for field in fields(MethodChoice)} - {"method"}
-        return {name: getattr(self, name) for name in sorted(own)}
+        settings = {name: getattr(self, name) for name in sorted(own)}
+        if self.pupil is not None:
+            settings["pupil"] = Path(self.pupil).name if isinstance(self.pupil, str | Path) else "array"
+        return settings
 
     def solver(self, samples: Sequence["Measurement"]) -> "Solver":
         from labapp_recon.solver import choose_solver
@@ -68,6 +80,10 @@ class MethodChoice(Validated):
         options = {
             name: value for name, value in self.settings().items() if value != getattr(MethodChoice, name)
         }
+        if self.pupil is not None:
+            from labapp.formats.pupil import read_pupil
+
+            options["pupil"] = read_pupil(self.pupil)
         return choose_solver(
             self.method, options | ({"model": Path(self.model).resolve()} if self.model else {}), samples
         )

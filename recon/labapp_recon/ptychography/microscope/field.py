@@ -1,86 +1,186 @@
-"""Reconstructs a microscope's whole field: first the LED table is checked, then tile after tile is solved."""
+"""Reconstructs a microscope's whole field: first the setup is checked, then tile after tile is solved."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product, starmap
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
-from labapp_recon.ptychography.microscope.epry import Edges, Tile
+from labapp_recon.ptychography.microscope.bright_field import LEAST_FRAMES, BrightField
+from labapp_recon.ptychography.microscope.epry import Tile
+from labapp_recon.ptychography.microscope.fit import NO_DETAIL, Fit
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs
-from labapp_recon.ptychography.microscope.leds import (
-    Trials,
-    best_axes,
-    best_curvature,
-    refined_board,
-    seen_from,
-)
+from labapp_recon.ptychography.microscope.memory import require_memory
 from labapp_recon.ptychography.microscope.options import LED_AXES, EpryOptions
+from labapp_recon.ptychography.microscope.pupils import Pupil, SampledPupil, ZernikePupil
+from labapp_recon.ptychography.microscope.setups import Setup
+from labapp_recon.ptychography.microscope.survey import Survey
 from labapp_recon.ptychography.microscope.tiles import Region, spans, stitched
+from labapp_recon.ptychography.microscope.trials import Read, position_m
 from labapp_recon.ptychography.scan.forward import Fields, Floats
 
-_PROBE_PX = 128
-_WELL_EXPLAINED = 0.02  # of `Tile.unexplained_detail`
-_MAX_TILE_SAMPLES = 2**28
+# Of `Fit.shares`, in the worst tenth of the frames.
+_PROMISING = 0.05
+_WELL_EXPLAINED = 0.01
+_OWN_PUPIL = 0.85  # of `BrightField.misfit` with the middle's pupil
+_WIDEST_SPACING = 1.0  # in pupil radii, at which neighbouring pupils overlap by 39 %
+_BETTER_PLACES = 0.01  # in `Tile.score`
 
-Outcome = tuple[Fields, float, float]  # image, misfit, energy
-InOrder = Callable[[Callable[..., Outcome], Iterable[tuple[Tile]]], Iterable[Outcome]]
+Outcome = tuple[Fields, Fit]
+InOrder = Callable[[Callable[..., Outcome], Iterable[tuple[Floats, Setup]]], Iterable[Outcome]]
 
 
-def _outcome(tile: Tile, upsampling: int) -> Outcome:
-    return tile.image(upsampling), tile.misfit(), tile.energy
+def _with_own_pupil(
+    amplitudes: Floats, microscope: Microscope, setup: Setup, bright: NDArray[np.intp]
+) -> Setup:
+    """Aberrations change across the field, and a slide is seldom level."""
+    if len(bright) < LEAST_FRAMES:
+        return setup
+    linear = BrightField(amplitudes, microscope, bright)
+    pupil = linear.aberrations(setup)
+    better = linear.misfit(setup, pupil.modes_rad) < _OWN_PUPIL * linear.misfit(setup, setup.modes_rad)
+    return replace(setup, pupil=pupil) if better else setup
 
 
-def _finished(tile: Tile, sweeps: int | None, upsampling: int) -> Outcome:
-    return _outcome(tile.solve(sweeps), upsampling)
+def _solved(
+    amplitudes: Floats,
+    setup: Setup,
+    microscope: Microscope,
+    bright: NDArray[np.intp],
+    sweeps: int | None,
+    upsampling: int,
+) -> Outcome:
+    tile = Tile(amplitudes, microscope, _with_own_pupil(amplitudes, microscope, setup, bright)).solve(sweeps)
+    return tile.image(upsampling), tile.fit()
+
+
+def _stated_pupil(microscope: Microscope, pupil: NDArray[Any] | None, defocus_m: float | None) -> Pupil:
+    if pupil is None:
+        if not math.isfinite(defocus_m or 0):
+            raise LabError(f"The defocus must be a length, not {defocus_m}.")
+        return ZernikePupil.defocused(microscope, defocus_m or 0)
+    if defocus_m is not None:
+        raise LabError("A known pupil holds its defocus already. Give the pupil or the defocus, not both.")
+    return SampledPupil.spanning(pupil, microscope)
+
+
+def _part_of(amplitudes: Floats, region: Region) -> Floats:
+    return amplitudes[:, *region]
+
+
+def _explained(tile: Tile, most: float) -> bool:
+    return bool(np.quantile(np.nan_to_num(tile.fit().shares), 0.9) < most)
 
 
 class FieldSolver:
-    """`read` gives a region's amplitudes as (LEDs, rows, columns). Checks the LEDs at once."""
+    """`read` gives a region's amplitudes as (LEDs, rows, columns). Checks the setup at once.
+
+    A known `pupil`, laid out like the recovered one, or a `defocus_m`, is where the pupil's recovery starts.
+    """
 
     def __init__(
         self,
-        read: Callable[[Region], Floats],
+        read: Read,
         microscope: Microscope,
         options: EpryOptions,
         progress: Progress = silent,
+        *,
+        pupil: NDArray[Any] | None = None,
+        defocus_m: float | None = None,
     ) -> None:
-        self._read, self._microscope, self._options, self._progress = read, microscope, options, progress
+        self._read = read
+        self._microscope = microscope
+        self._options = options
+        self._progress = progress
         self.upsampling = options.upsampling or microscope.least_upsampling
         if self.upsampling < microscope.least_upsampling:
             raise LabError(f"These LEDs need an upsampling of {microscope.least_upsampling} or more.")
+        require_memory(microscope, options.tile_px, self.upsampling)
         self._rows, self._columns = (spans(side, options.tile_px) for side in microscope.frame_shape)
-        if microscope.count * self._rows[0].stop * self._columns[0].stop > _MAX_TILE_SAMPLES:
-            raise LabError(
-                f"A tile of {microscope.count} frames would not fit in memory; use a smaller --tile."
-            )
+        self._middle = self._rows[len(self._rows) // 2], self._columns[len(self._columns) // 2]
         self.tiled = len(self._rows) * len(self._columns) > 1
+        if not self.tiled:
+            self._read = partial(_part_of, read(self._middle))
         self.led_axes = options.led_axes or "as-given"
         self.notes = list[str]()
-        self.sines: Pairs = microscope.sines @ np.transpose(LED_AXES[self.led_axes])
-        self.curvature, self.phase_sign_known = 0.0, True
-        self._misfit = self._energy = 0.0
+        self.phase_sign_known = True
+        self._known_pupil = pupil is not None or defocus_m is not None
+        self._bright = np.zeros(0, np.intp)  # the frames from which each tile finds its own pupil
+        self.setup = Setup(
+            microscope.sines @ np.transpose(LED_AXES[self.led_axes]),
+            microscope.numerical_aperture,
+            _stated_pupil(microscope, pupil, defocus_m),
+            np.ones(microscope.count),
+            1 / microscope.led_height_m if microscope.led_height_m else 0.0,
+        )
+        self._first = self._as_stated() or self._surveyed()
+        self.fit = self._first.fit()
 
-        middle = self._rows[len(self._rows) // 2], self._columns[len(self._columns) // 2]
-        progress("Checking the LEDs", 0, 1)
-        first = None if self.tiled else self._solved(middle)
-        if first is None or first.unexplained_detail() > _WELL_EXPLAINED:
-            self._correct_leds()
-            first = self._solved(middle)
-            if not options.fixed_leds and first.move_stray_leds():
-                self.sines += first.sines - self._sines_at(middle, self.sines)
-                first = self._solved(middle)
-        progress("Checking the LEDs", 1, 1)
-        self._middle = middle
-        self._first = first
-        self.pupil = first.pupil
+    @property
+    def sines(self) -> Pairs:
+        return self.setup.sines
+
+    @property
+    def curvature(self) -> float:
+        return self.setup.curvature
+
+    @property
+    def pupil(self) -> Fields:
+        """Over the middle tile's whole spectrum, with the axis at index side // 2."""
+        shape = tuple(span.stop - span.start for span in self._middle)
+        places_px = np.moveaxis(np.indices(shape), 0, -1) - np.array(shape) // 2
+        sines = places_px * self._microscope.step_sines(shape)
+        return np.asarray(
+            self._first.pupil(sines) * (np.linalg.norm(sines, axis=-1) <= self.setup.numerical_aperture)
+        )
+
+    @property
+    def convergence(self) -> list[float]:
+        """A typical frame's residual in each sweep of the middle tile: the geometric mean over the frames."""
+        return self._first.convergence
 
     @property
     def residual(self) -> float:
-        """Sum (measured - modelled amplitude)^2 / sum measured^2, over the tiles so far."""
-        return self._misfit / self._energy
+        """`Fit.residual` of the tiles so far."""
+        return self.fit.residual
+
+    @property
+    def misfit(self) -> float:
+        """Over 1, the tiles so far are not to be trusted."""
+        unexplained = self.fit.misfit(self.setup.radii)
+        sparseness = self._spacing / _WIDEST_SPACING
+        return max(unexplained, sparseness) if sparseness > 1 else unexplained
+
+    @property
+    def faults(self) -> list[str]:
+        """Why the `misfit` is over 1."""
+        faults = []
+        if (unexplained := self.fit.misfit(self.setup.radii)) == NO_DETAIL:
+            faults.append("The frames hold no detail above their noise.")
+        elif unexplained > 1:
+            faults.append(
+                "The reconstruction does not explain the frames. Check the LED table and its order, the "
+                "pixel, the wavelength and the units, and that the specimen is thin and stood still."
+            )
+        if self._spacing > _WIDEST_SPACING:
+            faults.append(
+                f"Neighbouring LEDs lie {self._spacing:.2g} times the NA apart, so their frames overlap "
+                "too little to settle the phase. Move the board further away."
+            )
+        return faults
+
+    @property
+    def _spacing(self) -> float:
+        """From each of the innermost LEDs to its nearest neighbour, in pupil radii."""
+        inner = self.sines[np.argsort(self.setup.radii)[:9]]
+        distances = np.linalg.norm(inner[:, None] - self.sines, axis=-1) / self.setup.numerical_aperture
+        return float(np.median(distances.min(1, initial=2, where=distances > 0.01)))
 
     def strips(self, in_order: InOrder = starmap) -> Iterator[tuple[int, Fields]]:
         """The complex image from the top, as the number of a row and the rows from there.
@@ -88,86 +188,74 @@ class FieldSolver:
         `in_order(work, pieces)` may share the tiles out among computers.
         """
         regions = list(product(self._rows, self._columns))
-        work = partial(_finished, sweeps=self._options.iterations, upsampling=self.upsampling)
-        others = iter(
-            in_order(work, ((self._tile(each, self.pupil),) for each in regions if each != self._middle))
+        work = partial(
+            _solved,
+            microscope=self._microscope,
+            bright=self._bright,
+            sweeps=self._options.iterations,
+            upsampling=self.upsampling,
         )
+        others = iter(in_order(work, (self._piece(each) for each in regions if each != self._middle)))
 
         def images() -> Iterator[Fields]:
             for done, region in enumerate(regions, start=1):
-                image, misfit, energy = (
-                    _outcome(self._first, self.upsampling) if region == self._middle else next(others)
-                )
-                self._misfit, self._energy = self._misfit + misfit, self._energy + energy
+                if region == self._middle:
+                    image = self._first.image(self.upsampling)
+                else:
+                    image, fit = next(others)
+                    self.fit += fit
                 self._progress("Reconstructing tiles", done, len(regions))
                 yield image
 
         return stitched(self._rows, self._columns, self.upsampling, images())
 
-    def _tile(self, region: Region, pupil: Fields | None = None) -> Tile:
-        sines = self._sines_at(region, self.sines)
-        cut_edges = self._cut_edges(region)
-        return Tile(self._read(region), self._microscope, sines, self.curvature, cut_edges, pupil)
+    def _piece(self, region: Region) -> tuple[Floats, Setup]:
+        return self._read(region), self.setup.at(position_m(region, self._microscope))
 
-    def _solved(self, region: Region) -> Tile:
-        return self._tile(region).solve(self._options.iterations)
+    def _middle_tile(self) -> Tile:
+        amplitudes, setup = self._piece(self._middle)
+        return Tile(
+            amplitudes, self._microscope, _with_own_pupil(amplitudes, self._microscope, setup, self._bright)
+        )
 
-    def _cut_edges(self, region: Region) -> Edges:
-        sides = self._microscope.frame_shape
-        return tuple((span.start > 0, span.stop < side) for span, side in zip(region, sides, strict=True))
+    def _as_stated(self) -> Tile | None:
+        """A small field's only tile, if what was stated explains its frames down to their noise."""
+        if self.tiled:
+            return None
+        stated = self.setup
+        self.setup = replace(stated, curvature=0.0)
+        tile = self._middle_tile().begin()
+        if _explained(tile, _PROMISING):
+            sweeps = self._options.iterations
+            tile = (tile if sweeps is None else self._middle_tile()).solve(sweeps)
+            if _explained(tile, _WELL_EXPLAINED):
+                return tile
+        self.setup = stated
+        return None
 
-    def _position_m(self, region: Region) -> Pairs:
-        middle_px = np.array([span.start + span.stop for span in region]) / 2
-        return np.asarray((middle_px - np.array(self._microscope.frame_shape) / 2) * self._microscope.pixel_m)
-
-    def _sines_at(self, region: Region, sines: Pairs) -> Pairs:
-        return seen_from(sines, self._position_m(region), self.curvature)
-
-    def _probe(self, reach_px: int) -> tuple[Region, Trials]:
-        """The small region with most detail, among four places so far from the centre, and the centre."""
-        sides = np.array(self._microscope.frame_shape)
-        size = np.minimum(sides, _PROBE_PX)
-        corners = {
-            tuple(np.clip((sides - size) // 2 + reach_px * np.array(signs), 0, sides - size).tolist())
-            for signs in (*product((-1, 1), repeat=2), *([(0, 0)] if reach_px <= _PROBE_PX else []))
-        }
-        regions = [(slice(top, top + size[0]), slice(left, left + size[1])) for top, left in sorted(corners)]
-        region = max(regions, key=lambda region: float(np.diff(self._read(region), axis=1).var()))
-        return region, Trials(self._read(region), self._microscope, self._cut_edges(region))
-
-    def _correct_leds(self) -> None:
+    def _surveyed(self) -> Tile:
         options = self._options
-        height_m = self._microscope.led_height_m
-        region, trials = self._probe(_PROBE_PX // 2)
-        if options.led_axes is None:
-            self.led_axes, fault = best_axes(trials, self.sines)
-            self.sines = self.sines @ np.transpose(LED_AXES[self.led_axes])
-            self.notes += [fault] if fault else []
-        if height_m:
-            far, far_trials = self._probe(max(self._microscope.frame_shape))
-            self.curvature = best_curvature(far_trials, self.sines, self._position_m(far), height_m)
-        elif self.tiled:
+        survey = Survey(self._read, self._microscope, self.setup, options, known_pupil=self._known_pupil)
+        survey.run(self._progress)
+        self.setup = survey.setup
+        self.notes = survey.notes
+        self.led_axes = options.led_axes or survey.led_axes
+        self.phase_sign_known = survey.phase_sign_known
+        if options.upsampling is None:
+            # A board that was a little off must not double the image's size for its last few LEDs.
+            needed = self._microscope.upsampling_for(0.9 * self.sines, self.setup.numerical_aperture)
+            self.upsampling = max(self.upsampling, needed)
+        if self.tiled and not (self._microscope.led_height_m or self.curvature):
             self.notes.append("The LEDs' height is not known, so their light is taken as collimated.")
-        if options.led_axes is None:
-            self._settle_sign()
-        if not options.fixed_leds:
-            seen = self._sines_at(region, self.sines)
-            refined = refined_board(trials, seen, self.curvature, self._progress)
-            self.sines = seen_from(refined, -self._position_m(region), self.curvature)
-
-    def _settle_sign(self) -> None:
-        """A table and its negative fit alike, unless the light is seen to spread from the LEDs."""
-        names = list(LED_AXES)
-        twin = names[names.index(self.led_axes) + 1]
-        if self.curvature < 0:
-            self.notes.append("The light seems to converge, so the LED table's signs are reversed.")
-            self.led_axes = twin
-            self.sines = -self.sines
-            self.curvature = -self.curvature
-        if self.led_axes != "as-given":
-            self.notes.append(f"The table was corrected as by --led-axes {self.led_axes}.")
-            self.phase_sign_known = self.curvature > 0
-        if not self.phase_sign_known:
-            self.notes.append(
-                f"The phase's SIGN IS UNKNOWN: --led-axes {twin} fits as well, and reverses it."
-            )
+        if self.tiled and not self._known_pupil:
+            self._bright = survey.bright
+        tile = self._middle_tile().solve(options.iterations)
+        if options.fixed_leds or not (moves := tile.better_places()).any():
+            return tile
+        surveyed = self.setup
+        self.setup = replace(surveyed, sines=surveyed.sines + moves)
+        moved = self._middle_tile().solve(options.iterations)
+        if moved.score < tile.score - _BETTER_PLACES:
+            return moved
+        self.setup = surveyed
+        return tile

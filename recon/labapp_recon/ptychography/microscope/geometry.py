@@ -25,6 +25,16 @@ def tangents_of(sines: Pairs) -> Pairs:
     return np.asarray(sines / np.sqrt(1 - (sines**2).sum(-1, keepdims=True)))
 
 
+def seen_from(sines: Pairs, position_m: Pairs, curvature: float) -> Pairs:
+    """The directions of LEDs at a height of 1 / `curvature`, from a point off the field's centre."""
+    return direction_sines(tangents_of(sines) - position_m * curvature, 1.0)
+
+
+def centred_grid(half: NDArray[np.int64]) -> Pairs:
+    """The whole numbers from -`half` to `half` along each axis, as (rows, columns, 2)."""
+    return np.asarray(np.moveaxis(np.indices(tuple(2 * half + 1)), 0, -1) - half, np.float64)
+
+
 @dataclass(frozen=True)
 class Microscope:
     """Frame i sees the specimen's spectrum centred on `illumination[i]` / wavelength.
@@ -86,8 +96,15 @@ class Microscope:
 
     @property
     def least_upsampling(self) -> int:
+        return self.upsampling_for(self.sines, self.numerical_aperture)
+
+    def step_sines(self, shape: tuple[int, ...]) -> Pairs:
+        """From one sample to the next, in the spectrum of a region of this shape."""
+        return np.asarray(self.wavelength_m / (np.array(shape) * self.pixel_m))
+
+    def upsampling_for(self, sines: Pairs, numerical_aperture: float) -> int:
         """The even factor at which the image holds all that the frames saw."""
-        reach = float(np.abs(self.sines).max()) + self.numerical_aperture
+        reach = float(np.abs(sines).max()) + numerical_aperture
         return 2 * math.ceil(reach * self.pixel_m / self.wavelength_m)
 
 

@@ -1,90 +1,75 @@
-"""Checks an LED table against the frames, by how well a few sweeps from a fresh start explain them."""
-
-import math
-from itertools import product
+"""What an LED table may have wrong, and what the frames' brightness says of it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from labapp_recon.progress import Progress
-from labapp_recon.ptychography.microscope.epry import Edges, Tile
-from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs, direction_sines, tangents_of
-from labapp_recon.ptychography.microscope.options import LED_AXES
+from labapp_recon.ptychography.microscope.geometry import Pairs, centred_grid, direction_sines, tangents_of
+from labapp_recon.ptychography.microscope.setups import Setup
 from labapp_recon.ptychography.scan.forward import Floats
 
-_TRIAL_LEDS, _TRIAL_SWEEPS, _CURVATURE_SWEEPS = 81, 3, 12
-_CLEARLY_BETTER, _BETTER = 0.1, 0.004  # in `Tile.score`
-_SIGN_EVIDENCE = 0.4  # to overrule the table's signs
-_STRIDES_PX = (2.0, 1.0, 0.5)
-_LONGEST_WALK = 6
+_RIM = 0.06  # of the NA: an LED so near the pupil's edge may be bright or dark
+_SPECKLE_CONTRAST = 0.75
+_CENTRE_STEPS = 25
 
 
-class Trials:
-    def __init__(self, amplitudes: Floats, microscope: Microscope, cut_edges: Edges) -> None:
-        self._microscope, self._cut_edges = microscope, cut_edges
-        self.inner = np.argsort(np.hypot(*microscope.sines.T).round(9), kind="stable")[:_TRIAL_LEDS]
-        self._amplitudes = amplitudes[self.inner]
-
-    def tile(self, sines: Pairs, curvature: float = 0.0, sweeps: int = _TRIAL_SWEEPS) -> Tile:
-        tile = Tile(self._amplitudes, self._microscope, sines[self.inner], curvature, self._cut_edges)
-        return tile.solve(sweeps)
+def thinned(leds: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    return leds.take(np.linspace(0, len(leds) - 1, min(most, len(leds))).round().astype(np.intp))
 
 
-def best_axes(trials: Trials, sines: Pairs) -> tuple[str, str]:
-    """A key of `LED_AXES`, and what to tell the user if it is not as given."""
-    tiles = {name: trials.tile(sines @ np.transpose(LED_AXES[name])) for name in list(LED_AXES)[::2]}
-    name = min(tiles, key=lambda name: tiles[name].score)
-    if tiles[name].score > tiles["as-given"].score - _CLEARLY_BETTER:
-        return "as-given", ""
-    fault = {
-        "flip-rows": "one axis of the LED table is flipped",
-        "swap": "the LED table's rows and columns are swapped",
-        "swap-flip-rows": "the LED table's rows and columns are swapped, and one of them is flipped",
-    }[name]
-    given, found = (math.exp(tiles[key].score) for key in ("as-given", name))
-    return (
-        name,
-        f"The frames show that {fault}: a frame's typical residual falls from {given:.3g} to {found:.3g}.",
+def moved_board(sines: Pairs, shift: Pairs, turn: float = 0.0, spread: float = 0.0) -> Pairs:
+    """`shift` is in units of the board's height, `turn` in radians, and `spread` a relative scale."""
+    return direction_sines(
+        tangents_of(sines) @ np.array([[1 + spread, turn], [-turn, 1 + spread]]) + shift, 1.0
     )
 
 
-def seen_from(sines: Pairs, position_m: Pairs, curvature: float) -> Pairs:
-    """The directions of LEDs at a height of 1 / `curvature`, from a point off the field's centre."""
-    return direction_sines(tangents_of(sines) - position_m * curvature, 1.0)
+def other_way_back(sines: Pairs) -> Pairs | None:
+    """A snake for a raster, and a raster for a snake. None for a table that does not run line by line."""
+    steps = np.diff(tangents_of(sines), axis=0)
+    if len(steps) < 3:
+        return None
+    # A line ends where the step has a part across the first line.
+    across = np.abs(steps @ (steps[0, ::-1] * (1, -1)))
+    lines = np.split(sines, np.flatnonzero(across > 0.5 * steps[0] @ steps[0]) + 1)
+    if len(lines) < 2 or min(map(len, lines)) < 2:
+        return None
+    return np.concatenate([line[::-1] if number % 2 else line for number, line in enumerate(lines)])
 
 
-def best_curvature(trials: Trials, sines: Pairs, position_m: Pairs, height_m: float) -> float:
-    """1 / height for bare LEDs, 0 for collimated ones, and -1 / height if the table's signs are wrong."""
-
-    def badness(curvature: float) -> float:
-        tile = trials.tile(seen_from(sines, position_m, curvature), curvature, _CURVATURE_SWEEPS)
-        image = tile.image(2)
-        # A small field fits either way, but the wrong choice leaves a bowl in the phase.
-        bowl = math.log(1.001 - abs(image.sum()) / (np.abs(image).sum() + 1e-30))
-        return tile.score + math.log(tile.misfit() + 1e-30) + bowl + (_SIGN_EVIDENCE if curvature < 0 else 0)
-
-    return min((1 / height_m, 0.0, -1 / height_m), key=badness)
+def brightness(amplitudes: Floats) -> NDArray[np.float64]:
+    """Each frame's mean intensity over a bright-field frame's; 0 for dark field exposed for longer."""
+    intensities = np.square(amplitudes[:, ::2, ::2], dtype=np.float64)
+    means = intensities.mean((1, 2)) + 1e-300
+    contrasts = intensities.std((1, 2)) / means
+    least = contrasts[means > means.max() / 10].min()
+    means[contrasts > max(_SPECKLE_CONTRAST, 1.4 * least)] = 0
+    return np.asarray(means / np.median(means[means > means.max() / 2]))
 
 
-def refined_board(trials: Trials, sines: Pairs, curvature: float, progress: Progress) -> Pairs:
-    """Searches the board's shift, turn and height, each in pixels of spectrum at a typical LED."""
-    tangents = tangents_of(sines)
-    first = trials.tile(sines, curvature)
-    pixel = 1 / float(first.px_per_sine.mean())
-    outward = tangents / max(float(np.hypot(*tangents[trials.inner].T).mean()), pixel)
-    moves = (outward[:, ::-1] * (1, -1), outward, np.array([1.0, 0.0]), np.array([0.0, 1.0]))
-    least = first.score
-    searches = list(product(_STRIDES_PX, range(2), moves))
-    for done, (stride_px, _, move) in enumerate(searches, start=1):
-        for sign in (1, -1):
-            walked = 0
-            while walked < _LONGEST_WALK:
-                trial = tangents + sign * stride_px * pixel * move
-                if (score := trials.tile(direction_sines(trial, 1.0), curvature).score) > least - _BETTER:
-                    break
-                tangents = trial
-                least = score
-                walked = walked + 1
-            if walked:
-                break
-        progress("Refining the LEDs' positions", done, len(searches))
-    return direction_sines(tangents, 1.0) if least < first.score - _CLEARLY_BETTER / 4 else sines
+def disagrees(setup: Setup, bright: NDArray[np.bool_]) -> int:
+    """How many frames are bright though their LEDs lie outside the pupil, or dark though inside."""
+    return int(np.where(bright, setup.radii > 1 + _RIM, setup.radii < 1 - _RIM).sum())
+
+
+def bright_disc(setup: Setup, bright: NDArray[np.bool_]) -> tuple[Pairs, float] | None:
+    """The shift of the board, and the NA, with which just the `bright` LEDs shine into the objective.
+
+    The stated NA stands if a shift is enough. None if the bright LEDs form no disc.
+    """
+    stated = setup.numerical_aperture
+    tangents = tangents_of(setup.sines)
+    middle = tangents[bright].mean(0)
+    reach = max(float(np.hypot(*(tangents[bright] - middle).T).max()), stated)
+    shifts = centred_grid(np.full(2, _CENTRE_STEPS)).reshape(-1, 2) * reach / (2 * _CENTRE_STEPS) - middle
+    near = np.hypot(*(tangents - middle).T) < 3 * reach
+    radii = np.linalg.norm(direction_sines(tangents[near] + shifts[:, None], 1.0), axis=-1)
+    last_bright = radii[:, bright[near]].max(1)
+    first_dark = radii[:, ~bright[near]].min(1, initial=3 * reach)
+    room = np.minimum(stated - last_bright, first_dark - stated)
+    if room.max() > -_RIM * stated / 2:
+        return shifts[room >= min(room.max(), 0)].mean(0), stated
+    room = first_dark - last_bright
+    best = room.argmax()
+    if room[best] < -2 * _RIM * last_bright[best] or bright[near].all():
+        return None
+    return shifts[best], float(last_bright[best] + first_dark[best]) / 2

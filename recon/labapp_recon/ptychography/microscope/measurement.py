@@ -8,12 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.progress import Progress, silent
 from labapp_recon.ptychography.microscope.field import FieldSolver
+from labapp_recon.ptychography.microscope.fit import Fit
 from labapp_recon.ptychography.microscope.geometry import Microscope
-from labapp_recon.ptychography.microscope.options import WORST_RESIDUAL, EpryOptions
+from labapp_recon.ptychography.microscope.options import EpryOptions
 from labapp_recon.ptychography.microscope.tiles import Region
 from labapp_recon.ptychography.scan.forward import Floats
 
@@ -50,7 +52,7 @@ class LedMeasurement(Measurement):
         spectrum = torch.fft.fft2(
             torch.exp(1j * phase) * (1 if amplitude is None else amplitude), norm="forward"
         )
-        px_per_sine = np.array(microscope.frame_shape) * microscope.pixel_m / microscope.wavelength_m
+        px_per_sine = 1 / microscope.step_sines(microscope.frame_shape)
         rows, columns = (np.rint(np.fft.fftfreq(side) * side).astype(int) for side in microscope.frame_shape)
         inside = (
             np.hypot(rows[:, None] / px_per_sine[0], columns / px_per_sine[1])
@@ -64,17 +66,17 @@ class LedMeasurement(Measurement):
         return moduli
 
     def evidence(self, estimate: Estimate) -> Evidence:
-        residual = estimate.residual
-        if math.isnan(residual):
-            import torch
+        """An estimate that brings no misfit of its own is judged by `forward`."""
+        if not math.isnan(estimate.misfit):
+            return {"residual": estimate.residual, "misfit": estimate.misfit}
+        import torch
 
-            amplitude = torch.tensor(estimate.amplitude)
-            phase = torch.zeros_like(amplitude) if estimate.phase is None else torch.tensor(estimate.phase)
-            frames = self.frames
-            residual = float(
-                np.square(self.forward(phase, amplitude).numpy() - frames).sum() / np.square(frames).sum()
-            )
-        return {"residual": residual, "misfit": residual / WORST_RESIDUAL}
+        amplitude = torch.tensor(estimate.amplitude)
+        phase = torch.zeros_like(amplitude) if estimate.phase is None else torch.tensor(estimate.phase)
+        frames = self.frames
+        fit = Fit.of(frames, frames - self.forward(phase, amplitude).numpy())
+        radii = np.hypot(*self.microscope.sines.T) / self.microscope.numerical_aperture
+        return {"residual": fit.residual, "misfit": fit.misfit(radii)}
 
 
 def epry(
@@ -84,12 +86,16 @@ def epry(
     fixed_leds: bool = False,
     upsampling: int | None = None,
     tile_px: int = EpryOptions.tile_px,
+    pupil: NDArray[Any] | None = None,
+    defocus_m: float | None = None,
     progress: Progress = silent,
     in_order: Callable[..., Any] | None = None,
 ) -> Estimate:
     """The images go to temporary files a strip at a time, so that a large field takes little memory."""
     options = EpryOptions(iterations, led_axes and led_axes.lower(), fixed_leds, upsampling, tile_px)
-    solver = FieldSolver(measurement.read, measurement.microscope, options, progress)
+    solver = FieldSolver(
+        measurement.read, measurement.microscope, options, progress, pupil=pupil, defocus_m=defocus_m
+    )
     shape = tuple(side * solver.upsampling for side in measurement.microscope.frame_shape)
     strips = solver.strips(partial(in_order, side_by_side=solver.tiled)) if in_order else solver.strips()
     with tempfile.TemporaryFile() as phase, tempfile.TemporaryFile() as amplitude:
@@ -99,9 +105,19 @@ def epry(
         return Estimate(
             np.memmap(phase, np.float32, "c", shape=shape),
             np.memmap(amplitude, np.float32, "c", shape=shape),
-            instrument={"pupil": solver.pupil, "illumination": solver.sines},
-            settings={"led_axes": solver.led_axes, "upsampling": solver.upsampling},
+            instrument={
+                "pupil": solver.pupil,
+                "illumination": solver.sines,
+                "relative_exposure": solver.setup.exposures,
+                "convergence": np.array(solver.convergence),
+            },
+            settings={
+                "led_axes": solver.led_axes,
+                "upsampling": solver.upsampling,
+                "numerical_aperture": solver.setup.numerical_aperture,
+            },
             phase_sign_known=solver.phase_sign_known,
-            notes=tuple(solver.notes),
+            notes=(*solver.faults, *solver.notes),
             residual=solver.residual,
+            misfit=solver.misfit,
         )

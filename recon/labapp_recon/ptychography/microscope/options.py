@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from labapp_recon.errors import LabError
 
 MIN_TILE_PX, MAX_TILE_PX = 64, 1024
-WORST_RESIDUAL = 0.05  # a result with more is flagged
 MAX_UPSAMPLING = 16
 
 # What each does to a (row, column) pair. Each couple differs only in the phase's sign.

@@ -14,14 +14,13 @@ Region = tuple[slice, slice]
 
 
 def spans(side_px: int, tile_px: int) -> list[slice]:
-    """Equally long, evenly spread, and overlapping by at least `OVERLAP_PX`."""
+    """Equally long, as short as can be, evenly spread, and overlapping by at least `OVERLAP_PX`."""
     if side_px <= tile_px:
         return [slice(0, side_px)]
     count = math.ceil((side_px - OVERLAP_PX) / (tile_px - OVERLAP_PX))
-    return [
-        slice(start, start + tile_px)
-        for start in np.linspace(0, side_px - tile_px, count).round().astype(int)
-    ]
+    length_px = math.ceil((side_px - OVERLAP_PX) / count) + OVERLAP_PX
+    starts = np.linspace(0, side_px - length_px, count).round().astype(int).tolist()
+    return [slice(start, start + length_px) for start in starts]
 
 
 def _feather(span: slice, side_px: int, upsampling: int) -> Floats:
