@@ -58,7 +58,7 @@ class Connections:
         """Try every device, whatever becomes of the others. One that is connected and works is kept."""
         self._operator.person = operator
         self.failures = []
-        if not self.config.is_simulated:
+        if not (self.config.is_simulated or self.guards):
             for message in recover():
                 log.warning("%s", message)
         # The camera comes first, so that its gain is off before anything moves.

@@ -102,7 +102,16 @@ class BenchHolder:
                 shutdown.watch(self)
             yield connections
         finally:
-            self._turn.release()
+            try:
+                self._close_other_bench()
+            finally:
+                self._turn.release()
+
+    def _close_other_bench(self) -> None:
+        """Or the status would tell of devices, perhaps stand-ins, that are not the held bench's."""
+        with self._safety:
+            if self.connections and not self.connections.config.is_same_bench(self.config):
+                self._close_devices(keep_camera=True)
 
     def _connections_for(self, config: BenchConfig, seed: int | None) -> Connections:
         with self._safety:
@@ -167,7 +176,7 @@ class BenchHolder:
         """At once: it asks no device."""
         connections = self.connections
         bench = self._bench
-        devices = tuple(connections.guards) if connections else ()
+        devices = tuple(connections.guards) if connections else ("camera",) if self._idle_camera else ()
         em_gain = 1.0 if "camera" in devices else None
         beam_open = False if self._is_dark else None
         if bench:
@@ -187,12 +196,8 @@ class BenchHolder:
         """Hold this bench instead, between jobs. A real camera that both have in common stays connected."""
         self.config = config
         with self._safety:
-            if (
-                self.connections
-                and not self.connections.config.is_same_bench(config)
-                and not self._turn.locked()
-            ):
-                self._close_devices(keep_camera=True)
+            if not self._turn.locked():
+                self._close_other_bench()
             if self._idle_camera and self._idle_camera[0] != config.devices["camera"]:
                 self._close_idle_camera()
 

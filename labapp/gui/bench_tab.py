@@ -230,6 +230,7 @@ class BenchTab(QWidget):
             output = workspace.folder / f"{mark}calibration-{datetime.now():%Y%m%d}.json"
             wizard = self.wizard = CalibrationWizard(workspace.config, output, self)
             workspace.stopping.connect(wizard.halt)
+            wizard.stand_ins_accepted.connect(workspace.use_stand_ins)
             wizard.finished.connect(
                 lambda: wizard.saved_path and self.use(workspace.config.source, wizard.saved_path)
             )

@@ -91,13 +91,16 @@ class Workspace(QObject):
             offer_stand_ins(self.window, self.config, outcome) if isinstance(outcome, ConnectError) else None
         )
         if config is not None:
-            self.config = config
-            self.holder.change_to(config)
-            if self.calibration is None:
-                with suppress(LabError):
-                    self.calibration = calibration_for(config)
-            self.bench_changed.emit()
+            self.use_stand_ins(config)
         return config is not None
+
+    def use_stand_ins(self, config: BenchConfig) -> None:
+        self.config = config
+        self.holder.change_to(config)
+        if self.calibration is None:
+            with suppress(LabError):
+                self.calibration = calibration_for(config)
+        self.bench_changed.emit()
 
     def require_not_recording(self) -> None:
         if self.recording.running:

@@ -86,8 +86,8 @@ def test_a_real_camera_stays_connected_while_other_devices_change(tmp_path, conn
     with hold_bench(with_demo_camera(bench_text())) as config:
         with pytest.raises(ConnectError, match="meter"), open_bench(unplugged):
             pass
-        assert str(holder_for(config).status()) == "EM gain off; beam blocked."
         assert labapp.check(unplugged.with_simulated("camera")).failures
+        assert str(holder_for(config).status()) == "EM gain off; the beam may be on."
         with open_bench(config) as bench:
             bench.snap()
     assert connected().count("camera") == 2  # the real one, and its stand-in

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from labapp.bench_file import load_bench
+from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench
 from labapp_drivers.state import notes_folder
 from labapp_drivers.watchdog import Watchdog, recover
-from tests.drivers.support import bench_text
+from tests.drivers.support import DEMO_CAMERA, bench_text
 
 PROGRAM = """
 import sys, time
@@ -79,6 +79,14 @@ def test_a_camera_that_cannot_be_reopened_is_said_to_be_in_danger(state, left_on
     (tmp_path / "gain.busy").touch()
     [message] = recover()
     assert "it is busy. THE EM GAIN MAY STILL BE ON" in message and state() == ("300", "closed")
+
+
+def test_a_micro_manager_camera_is_reopened_from_its_note(state):
+    text = bench_text().replace(
+        "[camera]\nsimulated = true\n", DEMO_CAMERA + "names = { em_gain = 'Gain' }\n"
+    )
+    Watchdog({"camera": parse_bench(text).devices["camera"]}).dismiss(is_safe=False)
+    assert "has now been cut" in recover()[0]
 
 
 def test_an_orderly_end_leaves_no_note(state, tmp_path):

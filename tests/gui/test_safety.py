@@ -109,6 +109,22 @@ def test_from_the_wizard_in_mid_step(small_user, how):
     hands.click("Cancel")
 
 
+def test_stand_ins_accepted_in_the_wizard_show_in_the_window(user, tmp_path, monkeypatch):
+    window = user.window
+    unplugged = ("floor_nw = 5\nsimulated = true", f"port = '{tmp_path / 'no-port'}'")
+    (tmp_path / "bench.toml").write_text(bench_text(unplugged), "utf-8")
+    user.type(user.go(window.bench).bench.entry, tmp_path / "bench.toml")
+    monkeypatch.setattr(
+        "labapp.gui.wizard.dialog.offer_stand_ins",
+        lambda _, config, error: config.with_simulated(error.devices),
+    )
+    user.click(window.bench.calibrate)
+    hands = Hands(user.qtbot, window.bench.wizard)
+    user.wait(lambda: window.workspace.status.in_use and "meter" in window.workspace.status.devices)
+    assert "every device" in window.banner.text()
+    hands.click("Cancel")
+
+
 def test_a_failure_to_make_safe_is_shown(small_user):
     user = small_user
     watch(user)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent
 from PyQt6.QtWidgets import (
     QDialog,
@@ -45,6 +45,8 @@ class CalibrationWizard(QDialog):
 
     It overwrites nothing: if `output` exists, `saved_path` is that name with a number added.
     """
+
+    stand_ins_accepted = pyqtSignal(object)
 
     def __init__(self, config: BenchConfig, output: Path, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -248,6 +250,7 @@ class CalibrationWizard(QDialog):
             config = offer_stand_ins(self, self.config, error)
             if config is not None:
                 self.config = config
+                self.stand_ins_accepted.emit(config)
                 self.start_from(None)
 
     def _bench_closed(self, error: object) -> None:
