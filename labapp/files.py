@@ -1,16 +1,22 @@
 """Writing an output without ever leaving less than there was."""
 
+import errno
 import os
+import re
 import shutil
+import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from labapp_recon.errors import CancelledError, LabError
+from labapp_recon.errors import LabError
 
 StrPath = str | os.PathLike[str]
 _SPARE_BYTES = 2**26
+_STRUCTURE_BYTES = 2**18  # of an HDF5 or TIFF file, besides its arrays
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 def as_path(value: object, name: str) -> Path:
@@ -25,11 +31,38 @@ def name_of(source: object) -> str:
 
 
 def require_space(path: Path, needed_bytes: int) -> None:
+    from rich.filesize import decimal
+
+    require_size_allowed(path, needed_bytes + _STRUCTURE_BYTES)
     free_bytes = shutil.disk_usage(path.resolve().parent).free
     if needed_bytes + _SPARE_BYTES > free_bytes:
         raise LabError(
-            f"{path} will need {needed_bytes / 1e9:.2f} GB, but its disk has {free_bytes / 1e9:.2f} GB free."
+            f"{_output_of(path)} will need {decimal(needed_bytes)}, and {decimal(_SPARE_BYTES)} to spare, "
+            f"but its disk has {decimal(free_bytes)} free."
         )
+
+
+def require_size_allowed(path: Path, size_bytes: int) -> None:
+    """HDF5 does not survive a write that `ulimit -f` refuses."""
+    if sys.platform != "win32":
+        import resource
+
+        from rich.filesize import decimal
+
+        if 0 <= (limit_bytes := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) < size_bytes:
+            raise LabError(
+                f"{_output_of(path)} will need {decimal(size_bytes)}, but this process may write no file "
+                f"larger than {decimal(limit_bytes)} (ulimit -f)."
+            )
+
+
+def content_crc32(path: Path) -> int:
+    """Jobs know their inputs by content, whatever their names and dates."""
+    crc32 = 0
+    with path.open("rb") as stream:
+        while block := stream.read(2**20):
+            crc32 = zlib.crc32(block, crc32)
+    return crc32
 
 
 def reserve_space(path: Path) -> None:
@@ -56,6 +89,15 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[object] = ()) -> 
         raise LabError(f"{path} is an input of this job; choose another output.")
     if not overwrite:
         raise LabError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    if sys.platform == "win32":
+        try:
+            path.rename(path)  # which Windows refuses while any program has it open
+        except PermissionError as error:
+            raise in_use(path) from error
+
+
+def in_use(path: Path) -> LabError:
+    return LabError(f"{path} is in use by another program or job. Wait for it to finish, or close it.")
 
 
 @contextmanager
@@ -82,28 +124,33 @@ def scratch_path(path: Path) -> Path:
     return path.with_name(f".{path.stem}.partial{path.suffix}")
 
 
+def _output_of(path: Path) -> Path:
+    """The name that the user knows, of a scratch path too."""
+    return path.with_name(re.sub(r"^\.(.*)\.partial", r"\1", path.name))
+
+
 @contextmanager
 def atomic_output(
     path: Path, overwrite: bool, inputs: Iterable[StrPath | None] = (), resumable: bool = False
 ) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place only if the block succeeds.
 
-    A `resumable` job finds there what it had written when it was last stopped or killed.
+    A `resumable` job finds there what it had written when it last ended early, however that was.
     """
     check_output(path, overwrite, inputs)
     with sole_writer(path):
         scratch = scratch_path(path)
-        stopped = False
         if not resumable:
             scratch.unlink(missing_ok=True)
         try:
             yield scratch
             _put_in_place(scratch, path, overwrite)
-        except (CancelledError, KeyboardInterrupt, SystemExit):
-            stopped = True
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise LabError(f"{path} could not be written: {error.strerror}.") from error
             raise
         finally:
-            if not (stopped and resumable):
+            if not resumable:
                 scratch.unlink(missing_ok=True)
 
 

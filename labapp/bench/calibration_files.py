@@ -32,7 +32,7 @@ class CalibrationFiles:
         start_from: StrPath | None = None,
         inputs: tuple[object, ...] = (),
     ) -> None:
-        check_output(output, overwrite, inputs)
+        check_output(output, overwrite, (*inputs, start_from))
         self.output, self._overwrite = output, overwrite
         self.report = report_beside(output) if report is None else Path(report)
         if self.report.resolve() == output.resolve():

@@ -40,6 +40,7 @@ def reconstruct(typed: Typed) -> None:
             typer.echo(note, err=True)
         counted = result.modality.counted(len(result))
         parts = [f"{result.path}: {counted} by {result.process.method}, {result.origin}"]
+        parts.append(f"computed on {result.process.settings['device']}")
         if not np.isnan(result.residual).all():
             parts.append(f"residual {np.nanmean(result.residual):.2g}")
         for verdict, chosen in (

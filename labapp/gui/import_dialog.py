@@ -27,6 +27,8 @@ class ImportDialog(QDialog):
         self.dark, self.background = PathField("", "All (*)"), PathField("", "All (*)")
         self.frame_axis = whole_number(-1, 9, -1, "", "automatic")
         self.channel = whole_number(-1, 99, -1, "", "the only one")
+        self.gamma = number(0, 10, 0, "", 2)
+        self.gamma.setSpecialValueText("as the file says")
         form, optics = Form(), Form()
         optics.add("Wavelength", self.wavelength, "In vacuum")
         optics.add("Pixel", self.pixel, "Its size at the specimen")
@@ -39,9 +41,10 @@ class ImportDialog(QDialog):
         optics.add("Background", self.background, "Optional: frames with no specimen")
         form.add("Dark frames", self.dark, "Optional: frames with no light")
         form.add("Units", self.units, "Photons means dark-corrected and scaled")
-        form.add("Array (--dataset)", self.array, "Needed only if a MATLAB or HDF5 file holds several")
+        form.add("Array (--dataset)", self.array, "If a file holds several; for a folder, a pattern: cell_*")
         form.add("Frame axis", self.frame_axis, "Counted from 0. Needed only if the shape leaves it open")
         form.add("Channel", self.channel, "Counted from 0")
+        form.add("Gamma", self.gamma, "Of the stored values; 1 takes them as they are")
         self.on_bench.toggled.connect(optics.setDisabled)
         self.go = button("Import", "Make a dataset of them, in the runs' folder", self.accept)
         layout = QVBoxLayout(self)
@@ -64,6 +67,7 @@ class ImportDialog(QDialog):
         options: dict[str, Any] = {
             "dark": self.dark.text,
             "units": self.units.currentText(),
+            "gamma": self.gamma.value() or None,
             "dataset": self.array.text().strip(),
         }
         for name, box in (("frame_axis", self.frame_axis), ("channel", self.channel)):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -114,7 +114,13 @@ def _new_dataset(request: Acquire, plan: DatasetPlan) -> Iterator[None]:
         replaced.unlink()
 
 
-def record(request: RecordingRequest, exposer: Exposer, seed: int | None, exposure_count: int) -> None:
+def record(
+    request: RecordingRequest,
+    exposer: Exposer,
+    seed: int | None,
+    exposure_count: int,
+    again: Sequence[int] = (),
+) -> None:
     """Fills the dataset from where it stands. A measurement that is cut off is taken again from its start."""
     simulator = simulator_of(exposer.bench)
 
@@ -123,12 +129,13 @@ def record(request: RecordingRequest, exposer: Exposer, seed: int | None, exposu
         if simulator and seed is not None:
             simulator.scene.restart_noise([seed, *key])
 
-    with closing(Recorder(Path(request.output))) as recorder:
+    with closing(Recorder(Path(request.output), again)) as recorder:
         total = recorder.frames_planned * exposure_count
-        request.progress("Recording", recorder.frames_done * exposure_count, total)
-        for index in range(recorder.frames_done, recorder.frames_planned):
+        request.progress("Recording", total - len(recorder.pending) * exposure_count, total)
+        while recorder.pending:
+            before = total - len(recorder.pending) * exposure_count
             exposures = exposer.measure(recorder.next_slot(), restart_noise)
-            for done, exposure in enumerate(exposures, start=index * exposure_count + 1):
+            for done, exposure in enumerate(exposures, start=before + 1):
                 if exposure.capture:
                     recorder.add(exposure.capture)
                 if request.on_frame:

@@ -33,7 +33,7 @@ def run(request: Calibrate) -> Path:
         request.report,
         request.overwrite,
         request.start_from,
-        inputs=(config.source, request.filter_table, *logs.values()),
+        inputs=(config.source, request.stacks, request.filter_table, *logs.values()),
     )
     earlier = None if request.start_from is None else load_calibration(request.start_from)
     table = None if request.filter_table is None else read_filter_table(request.filter_table)

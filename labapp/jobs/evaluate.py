@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp.jobs.requests.data import Evaluate
 from labapp.storage.checked import DamagedError
@@ -57,12 +58,7 @@ def run(request: Evaluate) -> Evaluation:
                 f"{stored.path} has no true objects to be scored against. `labapp export` shows it, "
                 "and `labapp info` how well it fits."
             )
-        split = (request.split or ("test" if stored.process.learned_from_dataset else "all")).lower()
-        if split != "all" and split.upper() not in Split.__members__:
-            raise LabError(f"Unknown split {split!r}; choose all, training, validation or test.")
-        chosen = np.flatnonzero((split == "all") | (stored.split == Split.__members__.get(split.upper())))
-        if not len(chosen):
-            raise LabError(f"{stored.path} has no frames in the {split} split.")
+        split, chosen = _chosen(stored, request.split)
         rows = []
         for done, index in enumerate(chosen.tolist(), start=1):
             rows.append(frame_scores(stored, index))
@@ -84,3 +80,21 @@ def run(request: Evaluate) -> Evaluation:
 
     by_level = tuple(summary(photons) for photons in np.unique(levels).tolist() if not math.isnan(photons))
     return Evaluation(stored.process.method, str(stored.origin), split, summary(None), by_level, left_out)
+
+
+def _chosen(result: Result, asked: str | None) -> tuple[str, NDArray[np.intp]]:
+    """The split's name, and its frames. A test object is one that the model has not seen."""
+    parts = {part.name.lower(): result.split == part for part in Split}
+    parts["test"] &= ~result.seen
+    parts |= {"all": np.ones(len(result), bool), "unseen": ~result.seen}
+    usual = next(name for name in ("all", "test", "unseen") if np.array_equal(parts[name], parts["unseen"]))
+    if (split := (asked or usual).lower()) not in parts:
+        raise LabError(f"Unknown split {split!r}; choose {', '.join(parts)}.")
+    if not parts[split].any():
+        if result.seen.any() and split in ("test", "unseen"):
+            raise LabError(
+                f"The model has learned from every object in {result.path} that could test it. "
+                "Record new ones, or pass --split all for scores that flatter it."
+            )
+        raise LabError(f"{result.path} has no frames in the {split} split.")
+    return split, np.flatnonzero(parts[split])

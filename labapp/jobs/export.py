@@ -91,7 +91,7 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
                 "residual": stored.residual[index],
                 "flagged": int(stored.flagged[index]),
             }
-            facts |= {"skipped": int(stored.skipped[index])}
+            facts |= {"skipped": int(stored.skipped[index]), "seen_by_model": int(stored.seen[index])}
             facts |= dict.fromkeys(SCORES if stored.objects is not None else (), "") | frame_scores(
                 stored, index
             )

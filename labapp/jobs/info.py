@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.jobs.requests.data import Info
+from labapp.storage.checked import reading
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import file_kind
 from labapp.storage.result import Result, open_stored
@@ -27,7 +28,7 @@ def run(request: Info) -> dict[str, Any]:
 
 def stored_kind(path: Path) -> str:
     if path.is_file():
-        with path.open("rb") as stream:
+        with reading(path), path.open("rb") as stream:
             start = stream.read(9)
         if start[8:] == b"{":  # safetensors: a length, then JSON
             from labapp_recon.tensor_file import kind_of
@@ -97,7 +98,7 @@ def _generator(path: Path) -> dict[str, Any]:
     generator = load_generator(path)
     parameters = sum(parameter.numel() for parameter in generator.network.parameters())
     facts = {"format_version": FORMAT_VERSION, "parameters": parameters}
-    return facts | generator.card.model_dump(mode="json")
+    return facts | generator.card.model_dump(mode="json", exclude={"seen_objects"})
 
 
 def _model(path: Path) -> dict[str, Any]:

@@ -8,11 +8,15 @@ from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from labapp.files import atomic_output, check_output
 from labapp.jobs.requests.data import Reconstruct
 from labapp.parallel import map_in_order
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Process, ResultWriter
+from labapp.storage.split import Split
 from labapp_recon.errors import LabError, message_of
 from labapp_recon.measurement import Measurement
 from labapp_recon.solver import Skipped, Solved, Solver, judged
@@ -30,11 +34,13 @@ def run(request: Reconstruct) -> Path:
         solver = request.solver(samples)
         stage = f"Reconstructing by {solver.method.name}"
         judge = samples[0].judge()
+        seen = _seen(dataset, solver)
+        process = _process(request, dataset, solver, learned=bool(seen.any()))
         # A user's function may have been edited since it was stopped, so only our own methods resume.
         ours = isinstance(solver.method.solve, str)
         with (
             atomic_output(output, request.overwrite, resumable=ours) as scratch,
-            closing(ResultWriter(scratch, dataset, _process(request, dataset, solver))) as writer,
+            closing(ResultWriter(scratch, dataset, process, seen)) as writer,
         ):
             # A batch that was cut off is done again whole, so that a resumed result equals an unbroken one.
             first = len(writer.evidence) - len(writer.evidence) % solver.method.batch_size
@@ -72,14 +78,23 @@ def _faintest_and_brightest(dataset: Dataset) -> list[Measurement]:
     return list(samples.values()) or [dataset.measurement(0)]  # which says why there is none
 
 
-def _process(request: Reconstruct, dataset: Dataset, solver: Solver) -> Process:
+def _seen(dataset: Dataset, solver: Solver) -> NDArray[np.bool_]:
+    """For each measurement, whether the model has learned from its object, in whatever recording."""
+    seen = np.zeros(len(dataset), bool)
+    if (model := solver.model()) and model.seen_objects:
+        seen |= np.isin(dataset.fingerprints, model.seen_objects)
+    if model and model.learned_from(dataset.identifier):  # all that a model of version 0.1 knows
+        seen |= dataset.split != Split.TEST
+    return seen
+
+
+def _process(request: Reconstruct, dataset: Dataset, solver: Solver, learned: bool) -> Process:
     model = request.model and Path(request.model).name
     settings = request.settings() | {
         "model": model,
         "model_crc32": solver.model_crc32,
         "labapp": version("labapp"),
     }
-    learned = solver.learned_from(dataset.identifier)
     return Process(
         solver.method.name,
         dataset.path.name,

@@ -1,24 +1,28 @@
-"""Finishes a run that was cut off, once it is sure that nothing has changed."""
+"""Finishes a run that was cut off, and mends a damaged one, once it is sure that nothing has changed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp.bench.calibrations import calibration_for
 from labapp.bench_file import BenchConfig, load_bench, parse_bench
 from labapp.benches import open_bench
-from labapp.files import name_of, sole_writer
+from labapp.files import name_of, require_size_allowed, sole_writer
 from labapp.formats.objects import open_objects
 from labapp.jobs.acquire import is_specimen, record
 from labapp.jobs.requests.bench import Resume
+from labapp.jobs.verify import damaged_parts
 from labapp.modalities import bench_modality
-from labapp.storage.checked import CheckedStack, checksum
+from labapp.storage.checked import CheckedStack, DamagedError, checksum, reading
 from labapp.storage.dataset import Dataset
 from labapp.storage.migrations import make_recordable
-from labapp.storage.split import split_objects
+from labapp.storage.split import split_by_content
 from labapp.units import checked_levels
 from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
@@ -45,15 +49,22 @@ def run(request: Resume) -> Path:
             given = calibration_for(config, request.calibration) if request.calibration else None
             if given and given.to_json() != texts.get("calibration"):
                 raise LabError(f"{output} was started with another calibration than {request.calibration}.")
-            if len(dataset) == dataset.frames_planned:
-                return output
+            again = _to_record_again(request, dataset)
+            restored = _restored_objects(request, dataset, seed)
+        if restored:
+            require_size_allowed(output, output.stat().st_size)
+            with reading(output), h5py.File(output, "r+") as file:
+                for index, image in restored.items():
+                    CheckedStack.of(file["entry/data"], "objects")[index] = image
+        if len(dataset) == dataset.frames_planned and not again:
+            return output
         with open_bench(config, seed, request.operator) as bench:
             _check_identities(json.loads(texts["devices"]), bench.describe(), output)
             exposer = bench_modality(config).exposer(bench, config, calibration)
             wait_until_cold(bench, request.progress)
             exposer.check(())
             make_recordable(output)
-            record(request, exposer, seed, dataset.modality.exposure_count)
+            record(request, exposer, seed, dataset.modality.exposure_count, again)
     return output
 
 
@@ -76,18 +87,72 @@ def _check_plan(request: Resume, dataset: Dataset, seed: int | None) -> None:
         ("the note", dataset.read("notes"), request.notes),
     ):
         _require_same(name, first, given, dataset.path)
-    if request.held_back and not np.array_equal(
-        split_objects(count, request.held_back), dataset.read("data/split")[object_starts]
+    stored = (
+        []
+        if dataset.objects is None
+        else np.take(_planned_objects(dataset).checksums(), object_starts).tolist()
+    )
+    # Version 1 did not keep the copies of an object together.
+    if request.held_back and not any(
+        np.array_equal(split_by_content(keys, request.held_back), dataset.read("data/split")[object_starts])
+        for keys in (stored or range(count), range(count))
     ):
         raise LabError(f"{dataset.path} was started with other shares held back.")
-    if request.objects is None:
-        return
-    planned = None if dataset.objects is None else CheckedStack.of(dataset.file["entry/data"], "objects")
-    stored = [] if planned is None else [checksum(planned[start]) for start in object_starts]
-    shape = (16, 16) if dataset.objects is None else dataset.objects.shape[1:]
-    objects = () if is_specimen(request.objects) else open_objects(request.objects, shape, count, seed or 0)
-    if [checksum(dataset.modality.stored_object(greys)) for greys in objects] != stored:
+    if request.objects is not None and list(map(checksum, _given_objects(request, dataset, seed))) != stored:
         raise LabError(f"{dataset.path} was started with other objects than {name_of(request.objects)}.")
+
+
+def _planned_objects(dataset: Dataset) -> CheckedStack:
+    """Also those that are still to be recorded."""
+    return CheckedStack.of(dataset.file["entry/data"], "objects")
+
+
+def _given_objects(request: Resume, dataset: Dataset, seed: int | None) -> Iterator[NDArray[Any]]:
+    """As they would be stored."""
+    if request.objects is None or is_specimen(request.objects):
+        return iter(())
+    shape = (16, 16) if dataset.objects is None else dataset.objects.shape[1:]
+    count = int(dataset.read("data/object_index").max()) + 1
+    return map(dataset.modality.stored_object, open_objects(request.objects, shape, count, seed or 0))
+
+
+def _restored_objects(request: Resume, dataset: Dataset, seed: int | None) -> dict[int, NDArray[Any]]:
+    """For each true object that is damaged, its copy at another level or among the objects given."""
+    if dataset.objects is None:
+        return {}
+    planned = _planned_objects(dataset)
+    checksums = planned.checksums()
+    lost = {index for index in range(len(planned)) if not _can_read(planned.__getitem__, index)}
+    if not lost:
+        return {}
+    wanted = {checksums[index] for index in lost}
+    copies = (planned[index] for index, each in enumerate(checksums) if each in wanted and index not in lost)
+    found = {
+        key: image
+        for image in chain(copies, _given_objects(request, dataset, seed))
+        if (key := checksum(image)) in wanted
+    }
+    if missing := sorted(index for index in lost if checksums[index] not in found):
+        raise LabError(
+            f"The true object of {dataset.modality.noun} {missing[0]} in {dataset.path} is damaged. "
+            "To restore it, name the run's --objects again."
+        )
+    return {index: found[checksums[index]] for index in lost}
+
+
+def _to_record_again(request: Resume, dataset: Dataset) -> list[int]:
+    damaged = damaged_parts(dataset, request.progress)
+    if dataset.objects is None:  # a specimen has changed since, so what can still be used is kept
+        return [index for index in damaged if not _can_read(dataset.measurement, index)]
+    return [index for index, parts in damaged.items() if parts != ["object"]]
+
+
+def _can_read(read: Callable[[int], object], index: int) -> bool:
+    try:
+        read(index)
+    except DamagedError:
+        return False
+    return True
 
 
 def _same_bench(request: Resume, texts: Mapping[str, str]) -> BenchConfig:

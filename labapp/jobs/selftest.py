@@ -12,6 +12,7 @@ from labapp.files import atomic_output, unused_path
 from labapp.jobs.requests.bench import Selftest
 from labapp.jobs.requests.shared import MethodChoice
 from labapp_recon.errors import LabError
+from labapp_recon.noise.camera import standard_noise
 from labapp_recon.progress import Progress, silent
 
 _SELFTEST_OBJECTS = 5
@@ -59,17 +60,33 @@ class Check:
         return self.least <= self.value <= self.most
 
 
+def photon_checks(dataset: "labapp.Dataset") -> list[Check]:
+    """The standard calibration copies the simulator, so raw frames are held against the specification too."""
+    stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
+    dark, beam = (
+        dataset.stack(f"references/{name}")[0].astype(float) for name in ("dark_frames", "beam_frames")
+    )
+    stored = float(dataset.photons[0])
+    specified = standard_noise(stored)
+    signal_counts = beam.mean() - dark.mean()
+    shot_variance = beam.var(0, ddof=1).mean() - dark.var(0, ddof=1).mean()
+    by_counts = signal_counts / specified.counts_per_photon
+    by_noise = specified.excess_noise_squared * signal_counts**2 / shot_variance
+    return [
+        Check("stored over true photon level", float(stored_over_true.mean()), 0.98, 1.02),
+        Check("stored photon level over that of the counts", stored / by_counts, 0.99, 1.01),
+        Check("stored photon level over that of the shot noise", stored / by_noise, 0.98, 1.02),
+    ]
+
+
 def run(request: Selftest) -> list[Check]:
     progress = request.progress
     with tempfile.TemporaryDirectory() as scratch:
         path = new_run_path(Path(request.folder or scratch), simulated=True)
         labapp.acquire(path, count=_SELFTEST_OBJECTS, seed=0, progress=progress)
         with labapp.Dataset(path) as dataset:
-            stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
-            checks = [
-                Check("frames recorded", len(dataset), _SELFTEST_OBJECTS, _SELFTEST_OBJECTS),
-                Check("stored over true photon level", float(stored_over_true.mean()), 0.98, 1.02),
-            ]
+            checks = [Check("frames recorded", len(dataset), _SELFTEST_OBJECTS, _SELFTEST_OBJECTS)]
+            checks += photon_checks(dataset)
         for method, least_pcc in _LEAST_PCC.items():
             scores = labapp.evaluate(
                 labapp.reconstruct(path, path.with_suffix(f".{method}.h5"), method=method, progress=progress)

@@ -12,7 +12,7 @@ from labapp.formats.objects import open_objects
 from labapp.jobs.requests.learning import SHIPPED, TrainGenerator
 from labapp.jobs.train import checkpoint_path
 from labapp.storage.dataset import Dataset
-from labapp.storage.split import Split, split_objects
+from labapp.storage.split import Split, fingerprint, split_by_content, split_objects
 from labapp_recon.errors import LabError
 from labapp_recon.methods import find_method
 from labapp_recon.polynomial import fit_polynomial
@@ -45,7 +45,7 @@ def run(request: TrainGenerator) -> Path:
         elif request.objects is not None:
             scan = as_scan(request.scan)
             objects = open_objects(request.objects, scan.image_shape, request.count, recipe.seed)
-            generator = _trained(request, recipe, scan, objects, split_objects(len(objects)))
+            generator = _trained(request, recipe, scan, objects, len(objects))
         with atomic_output(output, request.overwrite) as scratch:
             generator.save(scratch)
     if not request.start_from:
@@ -58,22 +58,35 @@ def _trained(
     recipe: GeneratorRecipe,
     scan: ApertureScan,
     objects: Iterable[NDArray[np.uint8]],
-    split: NDArray[np.uint8],
+    count: int,
+    split: NDArray[np.uint8] | None = None,
 ) -> Generator:
     recipe.blueprint(scan.side_px, scan.channels)
-    if not _FEWEST_IMAGES <= len(split) <= (most := MAX_IMAGE_BYTES // (scan.channels * scan.side_px**2)):
+    if not _FEWEST_IMAGES <= count <= (most := MAX_IMAGE_BYTES // (scan.channels * scan.side_px**2)):
         raise LabError(
-            f"A generator of this size learns from {_FEWEST_IMAGES} to {most:,} images, not {len(split):,}."
+            f"A generator of this size learns from {_FEWEST_IMAGES} to {most:,} images, not {count:,}."
         )
-    images = np.empty((len(split), scan.channels, scan.side_px, scan.side_px), np.uint8)
+    images = np.empty((count, scan.channels, scan.side_px, scan.side_px), np.uint8)
+    fingerprints = []
     for index, greys in enumerate(objects):
+        fingerprints.append(fingerprint(greys))
         images[index] = colours_first(greys, scan)
         request.progress("Reading images", index + 1, len(images))
+    split = split_by_content(fingerprints) if split is None else split
+    if Split.VALIDATION not in split:  # all are copies of one or two images, so only copies can be held back
+        split = split_objects(count)
     training, validation = images[split == Split.TRAINING], images[split == Split.VALIDATION]
-    description = f"{len(training):,} images of {name_of(request.dataset or request.objects)}"
-    return learn_generator(
+    source = request.objects if request.dataset is None else request.dataset
+    description = f"{len(training):,} images of {name_of(source)}"
+    generator = learn_generator(
         training, validation, recipe, description, checkpoint_path(Path(request.output)), request.progress
     )
+    return _having_seen(generator, np.array(fingerprints)[split != Split.TEST].tolist())
+
+
+def _having_seen(generator: Generator, fingerprints: list[int], **facts: object) -> Generator:
+    seen_objects = sorted({*generator.seen_objects, *fingerprints})
+    return replace(generator, card=generator.card.model_copy(update={"seen_objects": seen_objects, **facts}))
 
 
 def _from_dataset(request: TrainGenerator, recipe: GeneratorRecipe, dataset: Dataset) -> Generator:
@@ -91,7 +104,7 @@ def _from_dataset(request: TrainGenerator, recipe: GeneratorRecipe, dataset: Dat
         )
     else:
         greys = (np.rint(image * 255).astype(np.uint8) for image in dataset.objects)
-        generator = _trained(request, recipe, scan, greys, dataset.split)
+        generator = _trained(request, recipe, scan, greys, len(dataset), dataset.split)
     if refusal := generator.refusal(dataset.measurement(0)):
         raise LabError(f"The generator {request.start_from} is not valid here: {refusal}.")
     truth = np.stack([dataset.object(index) for index in held_back])
@@ -105,5 +118,5 @@ def _from_dataset(request: TrainGenerator, recipe: GeneratorRecipe, dataset: Dat
                 "Fitting polynomials", done * len(truth) + len(raw), len(DEEP_METHODS) * len(truth)
             )
         polynomials[name] = fit_polynomial(np.stack(raw), truth, recipe.polynomial_degree)
-    facts = {"polynomials": polynomials, "datasets": [*generator.card.datasets, dataset.identifier]}
-    return replace(generator, card=generator.card.model_copy(update=facts))
+    datasets = [*generator.card.datasets, dataset.identifier]
+    return _having_seen(generator, list(map(fingerprint, truth)), polynomials=polynomials, datasets=datasets)

@@ -24,6 +24,10 @@ from labapp_recon.noise.pixel_noise import mean_signal, pixel_noise_variance, sh
 
 Map = NDArray[np.float32]
 _VARIANCE_TOLERANCE = 0.15
+_STATED_GAIN_TOLERANCE = 1.25
+_LARGEST_PIXEL_PATTERN = (
+    0.02  # of the signal: a sensor's pixels differ, which adds to the noise in bright light
+)
 
 
 @contextmanager
@@ -35,6 +39,16 @@ def imported(request: FramesRequest[Any]) -> Iterator[Imported]:
         yield (
             source.plan(modality, frames.capture(0), source.stack.count),
             map(frames.capture, range(source.stack.count)),
+        )
+
+
+def _require_fitting(setting: float, variance: float, expected: float, signal_counts: float) -> None:
+    most = expected * _STATED_GAIN_TOLERANCE + (_LARGEST_PIXEL_PATTERN * signal_counts) ** 2
+    if not expected / _STATED_GAIN_TOLERANCE <= variance <= most:
+        raise LabError(
+            f"A frame's noise contradicts an EM gain of {setting:g}: its variance is "
+            f"{variance / expected:.2g} times what that gain gives, so its photon count would be wrong. "
+            "Give the right --em-gain, or leave it out to have it found, and check --calibration and --dark."
         )
 
 
@@ -56,6 +70,7 @@ class _BenchFrames:
         em_gain = stack.em_gain if em_gain is None and units == "counts" else em_gain
         self._exposure_s = stack.exposure_s or needed(calibration.photons, "photons").steady_exposure_s
         self._gains = camera.gains if em_gain is None else (camera.gain(em_gain),)
+        self._gain_is_stated = em_gain is not None
         self._references: dict[CameraNoise, Conditions] = {}
 
     def capture(self, index: int) -> Capture:
@@ -86,12 +101,14 @@ class _BenchFrames:
             if photons > 0:
                 expected = electron_variance(noise, photons) * noise.counts_per_photon**2
                 candidates.append((abs(variance / expected - 1), gain.setting, photons, noise))
+                if self._gain_is_stated:
+                    _require_fitting(gain.setting, variance, expected, mean_counts - dark_counts)
         if not candidates:
             raise LabError(
                 "A frame is no brighter than the camera's dark level. For photons, pass --units photons."
             )
         mismatch, setting, photons, noise = min(candidates)
-        if mismatch > _VARIANCE_TOLERANCE and len(self._gains) > 1:
+        if mismatch > _VARIANCE_TOLERANCE and not self._gain_is_stated and len(self._gains) > 1:
             raise LabError(
                 "These frames' noise fits no gain of the bench's camera. Name the right --bench and "
                 "--calibration, give --em-gain, or pass --units photons if they are not raw counts."

@@ -1,6 +1,9 @@
 """Arrays and texts that are compared with their checksums as they are read."""
 
 import math
+import os
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32  # zlib's values, several times sooner
 
+from labapp.files import in_use
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import MAX_SIDE_PX
 
@@ -27,11 +31,20 @@ def reading(path: Path) -> Iterator[None]:
     """Names the file in whatever goes wrong while its content is interpreted."""
     try:
         yield
-    except BlockingIOError as error:
-        raise LabError(f"{path} is in use by another program. Wait for it to finish, or close it.") from error
     except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+        if _is_lock(error, path):
+            raise in_use(path) from error
+        if isinstance(error, PermissionError):
+            raise LabError(f"There is no permission to open {path}.") from error
         cause = str(error).partition("\n")[0]
         raise DamagedError(f"{path} cannot be read; it may be damaged: {cause}") from error
+
+
+def _is_lock(error: Exception, path: Path) -> bool:
+    """On Windows, HDF5's lock shows as a plain OSError, and forbids even reading the file's bytes."""
+    if isinstance(error, PermissionError) and sys.platform == "win32":
+        return os.access(path, os.W_OK)
+    return isinstance(error, OSError) and bool(re.search("unable to lock file|already open", str(error)))
 
 
 def checksum(item: NDArray[Any] | np.generic | bytes) -> int:
@@ -131,6 +144,10 @@ class CheckedStack:
                 "`labapp verify` lists all damage."
             )
         return item[tuple(within)] if within else item
+
+    def checksums(self) -> list[int]:
+        """Of the items as they were written."""
+        return list(map(checksum, self)) if self._checksums is None else self._checksums[: len(self)].tolist()
 
     def layers(self, index: int) -> Iterator[NDArray[Any]]:
         """An item along its first axis, a piece at a time where the file allows it."""

@@ -9,6 +9,7 @@ import math
 import os
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,12 +21,12 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from labapp.files import atomic_output, require_space, reserve_space
+from labapp.files import atomic_output, require_size_allowed, require_space, reserve_space
 from labapp.formats.objects import Objects
 from labapp.storage.checked import CheckedStack, create_stack, read_checked, reading, write_checked
 from labapp.storage.conditions import CAMERA_STATE, camera_state, level_arrays
 from labapp.storage.nexus import Origin, create_entry, create_group, now
-from labapp.storage.split import USUAL_SHARES, split_objects
+from labapp.storage.split import USUAL_SHARES, fingerprint, split_by_content
 from labapp.storage.stored import MAX_MEASUREMENTS
 from labapp_recon.errors import LabError
 from labapp_recon.noise.conditions import Conditions
@@ -93,7 +94,10 @@ class DatasetPlan:
         each_bytes = frame_bytes * min(2 * self.kept_share + 0.02, 1) + 200 * self.modality.exposure_count
         each_bytes += self.modality.stored_object(self.objects[0]).nbytes if self.objects else 0
         level_bytes = sum(array.nbytes for array in level_arrays(self.like.conditions[0]).values())
-        return round(self.count * each_bytes + len(self.levels) * level_bytes)
+        text_bytes = sum(map(len, (*self.instrument.values(), self.notes)))
+        return round(
+            self.count * each_bytes + len(self.levels) * (level_bytes + _FACTS.itemsize) + text_bytes
+        )
 
     def indices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each measurement's light level and object."""
@@ -118,8 +122,13 @@ def create_dataset(path: Path, plan: DatasetPlan, progress: Progress) -> None:
         _create_columns(data, plan)
         if "camera" in plan.origin.simulated_devices:
             create_group(entry, "simulator", "NXcollection")["true_photons"] = np.full(plan.count, np.nan)
-        if plan.objects is not None:
-            _store_objects(data, plan, plan.objects, progress)
+        fingerprints = (
+            range(plan.object_count)
+            if plan.objects is None
+            else _store_objects(data, plan, plan.objects, progress)
+        )
+        split = split_by_content(fingerprints, plan.held_back)[plan.indices()[1]]
+        write_checked(data, "split", split, meaning="0 training, 1 validation, 2 test")
         references = create_group(entry, "references", "NXcollection")
         create_stack(references, "facts", (len(plan.levels),), _FACTS)
         for name, array in level_arrays(plan.like.conditions[0]).items():
@@ -136,25 +145,27 @@ def _create_columns(data: h5py.Group, plan: DatasetPlan) -> None:
     write_checked(data, "level_index", level_index)
     write_checked(data, "object_index", object_index)
     write_checked(data, "photons_requested", np.array(plan.levels, float)[level_index])
-    split = split_objects(plan.object_count, plan.held_back)[object_index]
-    write_checked(data, "split", split, meaning="0 training, 1 validation, 2 test")
     for name, units in _UNITS.items():
         create_stack(data, name, (plan.count,), np.float64)[...] = np.nan
         data[name].attrs["units"] = units
     create_stack(data, "camera_state", (plan.count, *plan.modality.exposure_axis), CAMERA_STATE)
 
 
-def _store_objects(data: h5py.Group, plan: DatasetPlan, objects: Objects, progress: Progress) -> None:
+def _store_objects(data: h5py.Group, plan: DatasetPlan, objects: Objects, progress: Progress) -> list[int]:
+    """Returns their fingerprints."""
     names = [name.replace("\0", "").encode(errors="backslashreplace") for name in objects.names]
-    data.create_dataset("object_names", data=names, dtype=h5py.string_dtype())
+    write_checked(data, "object_names", np.array(names, h5py.string_dtype(length=max(map(len, names)))))
     like = plan.modality.stored_object(objects[0])
     create_stack(data, "objects", (plan.count, *like.shape), like.dtype)
     stored = CheckedStack.of(data, "objects")
     places = np.argsort(plan.indices()[1], kind="stable").reshape(plan.object_count, -1)
+    fingerprints = []
     for number, greys in enumerate(objects):
+        fingerprints.append(fingerprint(greys))
         progress("Reading objects", number + 1, plan.object_count)
         for index in places[number].tolist():
             stored[index] = plan.modality.stored_object(greys)
+    return fingerprints
 
 
 def _create_frames(data: h5py.Group, plan: DatasetPlan) -> None:
@@ -182,9 +193,10 @@ class Slot:
 
 
 class Recorder:
-    """Fills a dataset that `create_dataset` laid out, from where it stands."""
+    """Fills a dataset that `create_dataset` laid out: the measurements to take `again`, and then the rest."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, again: Sequence[int] = ()) -> None:
+        require_size_allowed(path, path.stat().st_size)
         with reading(path):
             self._file = h5py.File(path, "r+")
             self._entry = self._file["entry"]
@@ -196,12 +208,16 @@ class Recorder:
         self._synced_s = time.monotonic()
         self._stack = cache(partial(CheckedStack.of, self._entry))
         self._count = self._entry["data/frames_done"]
-        self._level_starts = set(np.unique(self._levels, return_index=True)[1].tolist())
         self.frames_done = int(self._count[()])
         self.frames_planned = len(self._levels)
+        self.pending = deque([*again, *range(self.frames_done, self.frames_planned)])
+        # A level's references stay while any measurement that was taken with them does.
+        kept_levels = np.delete(self._levels[: self.frames_done], list(again))
+        levels, starts = np.unique(self._levels, return_index=True)
+        self._level_starts = set(starts[~np.isin(levels, kept_levels)].tolist())
 
     def next_slot(self) -> Slot:
-        index = self.frames_done
+        index = self.pending[0]
         photons, number = float(self._requested[index]), int(self._numbers[index])
         known = "data/objects" in self._entry
         return Slot(
@@ -214,7 +230,7 @@ class Recorder:
         )
 
     def add(self, capture: Capture) -> None:
-        index = self.frames_done
+        index = self.pending[0]
         if index in self._level_starts and "references" in self._entry:
             self._write_references(self._levels[index], capture.conditions[0])
         self._stack("data/frames").write_layers(index, capture.frames)
@@ -226,13 +242,13 @@ class Recorder:
             self._stack(f"data/{name}")[index] = value
         if capture.true_photons is not None:
             self._stack("simulator/true_photons")[index] = capture.true_photons
-        if index + 1 == self.frames_planned:
+        if len(self.pending) == 1:
             self._entry["end_time"][()] = now().encode()
         # The count is raised only once the frames are out of our hands.
         self._file.flush()
-        self._count[()] = index + 1
+        self.frames_done = max(self.frames_done, self.pending.popleft() + 1)
+        self._count[()] = self.frames_done
         self._file.flush()
-        self.frames_done = index + 1
         if time.monotonic() - self._synced_s > _SYNC_INTERVAL_S:
             os.fsync(self._handle.fileno())
             self._synced_s = time.monotonic()

@@ -12,16 +12,18 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp.files import StrPath, as_path, require_space, reserve_space
+from labapp.files import StrPath, as_path, require_size_allowed, require_space, reserve_space
 from labapp.storage.checked import CheckedStack, DamagedError, create_stack, write_checked
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import as_json, create_entry, create_group, file_kind
+from labapp.storage.split import Split
 from labapp.storage.stored import StoredFile
 from labapp_recon.errors import LabError
 from labapp_recon.measurement import Estimate, Evidence
 
 _IMAGES = ("phase", "amplitude", "phase_errors")
 _NOTES = np.dtype("S2048")
+_ROW_BYTES = 16  # an item's checksum, and its share of the dataset's columns
 _WHOLE_BYTES = 2**25  # a larger image is stored in chunks, so that a part can be read alone
 _CHUNKS = (512, 512, 3)
 
@@ -36,7 +38,7 @@ class Process:
     frames: int
     settings: dict[str, Any]
     note: str = ""
-    learned_from_dataset: bool = False  # then only the test objects are new to the model
+    learned_from_dataset: bool = False  # from some of its objects: see `Result.seen`
 
 
 class Result(StoredFile):
@@ -76,6 +78,13 @@ class Result(StoredFile):
         if not self.has("reconstruction/skipped"):
             return np.zeros(len(self), bool)
         return self.stack("reconstruction/skipped").column(if_damaged=True)
+
+    @cached_property
+    def seen(self) -> NDArray[np.bool_]:
+        """The model has learned from these measurements' objects, so their scores would flatter it."""
+        if self.has("data/seen"):
+            return np.asarray(self.read("data/seen")[: len(self)])
+        return np.asarray((self.split != Split.TEST) & self.process.learned_from_dataset)
 
     def notes(self, *indices: int) -> list[str]:
         """On the whole result, and on these measurements. Each is given once."""
@@ -131,7 +140,8 @@ def _notes(*notes: str) -> NDArray[np.bytes_]:
 class ResultWriter:
     """The first estimate tells what the file must hold. It goes on with the same job's file."""
 
-    def __init__(self, path: Path, dataset: Dataset, process: Process) -> None:
+    def __init__(self, path: Path, dataset: Dataset, process: Process, seen: NDArray[np.bool_]) -> None:
+        self._seen = seen
         self._path, self._dataset, self._process = path, dataset, process
         self._file: h5py.File | None = None
         self.evidence: list[Evidence] = []  # of what an earlier run left; empty for one that it skipped
@@ -174,6 +184,7 @@ class ResultWriter:
             raise LabError(self._skipped_first[0])
 
     def _open(self) -> None:
+        require_size_allowed(self._path, self._path.stat().st_size)
         self._file = h5py.File(self._path, "r+")
         self._stack = cache(partial(CheckedStack.of, self._file["entry"]))
         self._count = self._file["entry/reconstruction/frames_done"]
@@ -198,7 +209,12 @@ class ResultWriter:
     def _create(self, first: Estimate, items: dict[str, NDArray[Any]]) -> None:
         dataset, modality, count = self._dataset, self._dataset.modality, len(self._dataset)
         object_bytes = 0 if dataset.objects is None else dataset.objects.item_bytes
-        require_space(self._path, count * (sum(item.nbytes for item in items.values()) + object_bytes))
+        once_bytes = sum(map(len, dataset.instrument().values())) + sum(
+            each.nbytes for each in first.instrument.values()
+        )
+        each_bytes = sum(item.nbytes + _ROW_BYTES for item in items.values()) + object_bytes
+        self._path.unlink(missing_ok=True)
+        require_space(self._path, once_bytes + count * each_bytes)
         with h5py.File(self._path, "w") as file:
             title = f"{self._process.method} of {dataset.path.name}"
             entry = create_entry(file, "result", title, dataset.origin, modality, dataset.instrument())
@@ -213,6 +229,7 @@ class ResultWriter:
                 write_checked(data, name, dataset.stack(f"data/{name}").column())
             for name in ("photons_requested", "split", "object_index"):
                 write_checked(data, name, dataset.read(f"data/{name}")[:count])
+            write_checked(data, "seen", self._seen)
             if dataset.objects is not None:
                 create_stack(data, "objects", dataset.objects.shape, dataset.objects.dtype)
             group = create_group(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -12,9 +13,10 @@ from pydantic import TypeAdapter
 
 from labapp.files import StrPath, as_path
 from labapp.modalities import modality_named
-from labapp.storage.checked import CheckedStack, read_checked, reading
+from labapp.storage.checked import CheckedStack, DamagedError, read_checked, reading
 from labapp.storage.migrations import missing_from
 from labapp.storage.nexus import Origin, file_kind
+from labapp.storage.split import fingerprint
 from labapp_recon.errors import LabError
 
 MAX_MEASUREMENTS = 2_000_000
@@ -130,6 +132,15 @@ class StoredFile:
         if self.objects is None:
             raise LabError(f"{self.path} does not hold the true objects.")
         return self.objects[index]
+
+    @cached_property
+    def fingerprints(self) -> NDArray[np.int64]:
+        """Of each measurement's true object; -1 where that is unknown or damaged."""
+        found = np.full(len(self), -1)
+        for index in range(len(self.objects or ())):
+            with suppress(DamagedError):
+                found[index] = fingerprint(self.object(index))
+        return found
 
     def close(self) -> None:
         self.file.close()

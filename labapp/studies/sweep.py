@@ -10,6 +10,7 @@ from labapp.files import atomic_output
 from labapp.jobs.examples import Source, absolute, open_examples
 from labapp.jobs.requests.learning import Sweep
 from labapp.parallel import map_in_order
+from labapp.storage.checked import checksum
 from labapp_recon.defocus.learning.recipe import Recipe
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
@@ -23,17 +24,18 @@ _PROBED_OBJECTS = 5
 
 
 def run(request: Sweep) -> Path:
-    from labapp.studies.sweep_report import REPORT, write_report
+    from labapp.studies.sweep_report import REPORT, require_own_files, write_report
     from labapp.studies.trial import plan_trial, run_trial
 
     folder, models = Path(request.folder), Path(request.folder, "models")
     source, scheduler, progress = request.source, request.scheduler, request.progress
     if folder.exists() and not models.is_dir() and any(folder.iterdir()):
         raise LabError(f"{folder} holds other files than a sweep's. Name a new or empty folder.")
+    require_own_files(folder)
     for path in request.vgg_weights:
         if not any(name in Path(path).name.lower() for name in ("vgg16", "vgg19")):
             raise LabError(f"The name of {path} must hold vgg16 or vgg19, to say whose weights it has.")
-    with open_examples(source) as examples:
+    with open_examples(source, progress) as examples:
         trials = [
             plan_trial(loss, photons, request.recipe or Recipe(warm_up=0), request.vgg_weights)
             for photons in examples.levels
@@ -74,9 +76,13 @@ def _probe(trial: "Trial", examples: "Examples", folder: Path, progress: Progres
     import torch
 
     from labapp_recon.analysis.vgg_probe import SIDE_PX, frequency_scan, removed_by_minimising
+    from labapp_recon.defocus.learning.trainer import planned_run
     from labapp_recon.defocus.networks.vgg import vgg_features
 
-    path = folder / f"{trial.recipe.vgg}-probe.npz"
+    inputs = planned_run(examples, trial.recipe, vgg_weights=trial.vgg_weights).inputs
+    path = (
+        folder / f"{trial.recipe.vgg}-probe-{checksum(repr((examples.description, inputs)).encode()):08x}.npz"
+    )
     if not path.exists():
         phases = (phase for batch in examples.test(trial.photons) for phase in batch.phase_rad)
         pictures = torch.stack(list(islice(phases, _PROBED_OBJECTS)))[:, :SIDE_PX, :SIDE_PX]

@@ -13,7 +13,7 @@ from labapp_recon.analysis.spectra import mean_spectrum_db
 from labapp_recon.defocus.learning.assessment import POLYNOMIAL_OBJECTS, fit_on_sample, raw_and_truth
 from labapp_recon.defocus.learning.examples import Examples
 from labapp_recon.defocus.learning.recipe import Recipe
-from labapp_recon.defocus.learning.trainer import completed, train_model
+from labapp_recon.defocus.learning.trainer import planned_run, train_model
 from labapp_recon.defocus.model import Model, load_model
 from labapp_recon.defocus.networks.vgg import check_layer
 from labapp_recon.errors import LabError
@@ -71,9 +71,12 @@ def run_trial(trial: Trial, examples: Examples, folder: Path, progress: Progress
             model.save(scratch)
         checkpoint.unlink(missing_ok=True)
     model = load_model(model_path)
-    run = model.card.history[-1]
-    if (run.recipe, run.examples) != (completed(trial.recipe, examples), examples.description):
-        raise LabError(f"{model_path} was trained with other settings or examples. Choose another folder.")
+    planned = planned_run(examples, trial.recipe, vgg_weights=trial.vgg_weights)
+    if changed := planned.differences(model.card.history[-1]):
+        raise LabError(
+            f"{model_path} was trained with other settings or inputs ({', '.join(changed)}). "
+            "Choose another folder."
+        )
     if not findings_path.exists():
         with atomic_output(findings_path, overwrite=False) as scratch:
             np.savez(scratch, allow_pickle=False, **_findings(model, examples, trial.photons))

@@ -54,6 +54,11 @@ class Measurement(ABC):
     def shape(self) -> tuple[int, ...]:
         """Of the object."""
 
+    @property
+    def device_name(self) -> str:
+        """Where its methods compute."""
+        return "CPU"
+
     def takes_shape(self, shape: tuple[int, ...]) -> bool:
         """Whether an estimate may have this shape."""
         return shape == self.shape

@@ -31,6 +31,10 @@ class TrainedModel(Protocol):
     def refusal(self, measurement: Any) -> str:
         """Why it is not valid for this measurement; empty if it is."""
 
+    @property
+    def seen_objects(self) -> Sequence[int]:
+        """The fingerprints of all that it or its polynomials learned from."""
+
     def learned_from(self, dataset_identifier: str) -> bool: ...
 
 
@@ -60,13 +64,9 @@ class Solver:
     model_crc32: int | None = None
     note: str = ""  # why the default was passed over
 
-    def learned_from(self, dataset_identifier: str) -> bool:
-        model, _ = _model_of(self.method, self.options)
-        return model is not None and model.learned_from(dataset_identifier)
-
     def solve(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Solved]:
         """The method gets those of the `hooks` that it takes."""
-        model = self._model()
+        model = self.model()
         solve = self.method.function
         options = {**self.options, **{name: hooks[name] for name in hooks.keys() & self.method.options}}
         options |= {"model": model} if model else {}
@@ -79,7 +79,7 @@ class Solver:
 
     def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:
         """A measurement that cannot be solved costs only itself."""
-        self._model()
+        self.model()
         try:
             solved = iter(self.solve([each for each in batch if not isinstance(each, Skipped)], **hooks))
         except CancelledError:
@@ -95,7 +95,7 @@ class Solver:
         ((estimate, evidence),) = self.solve([measurement], **hooks)
         return judged(estimate, evidence, measurement.judge()(evidence))
 
-    def _model(self) -> TrainedModel | None:
+    def model(self) -> TrainedModel | None:
         model, crc32 = _model_of(self.method, self.options)
         if crc32 != self.model_crc32:
             raise LabError("The model has changed, or a worker has another one than this computer.")
@@ -119,7 +119,7 @@ class Solver:
             )
         if not all(np.isfinite([image.min(), image.max()]).all() for image in images.values()):
             raise LabError(f"{self.method.name} gave values that are not numbers.")
-        return replace(outcome, **images)
+        return replace(outcome, settings={"device": measurement.device_name, **outcome.settings}, **images)
 
     def _as_array(self, image: Any) -> Any:
         if hasattr(image, "detach"):

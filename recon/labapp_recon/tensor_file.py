@@ -1,5 +1,6 @@
 """A safetensors file whose header says what it is, in which format version, and describes it in JSON."""
 
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -19,7 +20,15 @@ Header = TypeVar("Header", bound=BaseModel)
 
 def write_tensor_file(path: Path, kind: str, header: BaseModel, tensors: dict[str, Tensor]) -> None:
     metadata = {"labapp": kind, "format_version": str(FORMAT_VERSION), "header": header.model_dump_json()}
-    path.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+    path.write_bytes(_as_bytes(tensors, metadata))
+
+
+def tensors_crc32(tensors: dict[str, Tensor]) -> int:
+    return zlib.crc32(_as_bytes(tensors))
+
+
+def _as_bytes(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    return save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata)
 
 
 def kind_of(path: Path) -> str | None:
@@ -42,7 +51,8 @@ def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[
                     f"{path} has {kind} format {version}; this labapp reads {FORMAT_VERSION}. Upgrade it."
                 )
             header = header_type.model_validate_json(metadata["header"])
-            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, because Windows cannot replace a file that tensors still map.
+            return header, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, ValidationError, KeyError) as error:
         raise LabError(
             f"{path} is damaged or is not a labapp {kind}: {str(error).splitlines()[0]}"

@@ -124,7 +124,7 @@ def test_a_second_writer_is_refused(small, tmp_path):
 def test_a_run_too_large_for_the_disk_is_refused_before_it_starts(small, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: shutil._ntuple_diskusage(10**9, 0, 10**8))
     done = cli("acquire", "--bench", small.bench, "--count", 5000, "-o", "a.h5")
-    assert done.status == 1 and "0.10 GB free" in done.err and not list(tmp_path.iterdir())
+    assert done.status == 1 and "100.0 MB free" in done.err and not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="blocks are claimed otherwise here")

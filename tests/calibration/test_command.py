@@ -48,8 +48,8 @@ def test_calibrate_then_acquire(folder):
 
 
 def test_a_step_is_repeated_alone(record):
-    run("--from old.json --step Geometry -o old.json --overwrite")
-    again = load_calibration("old.json")
+    run("--from old.json --step Geometry -o new.json")
+    again = load_calibration("new.json")
     assert [name for name, verdict in again.verdicts.items() if verdict != record.verdicts[name]] == [
         "geometry"
     ]
@@ -86,6 +86,7 @@ def test_a_failure_or_a_stop_keeps_the_steps_before_it(folder, config):
         ("-o bench.toml --overwrite", "is an input"),
         ("-o new.json --report new.json", "different names"),
         ("-o new.json --from old.json --report old.json --overwrite", "is an input"),
+        ("-o old.json --from old.json --overwrite", "is an input"),
         ("-o new.json --step slm", "--from"),
         ("-o new.json --from old.json --step lens", "no step 'lens'"),
         ("-o new.json --from bench.toml", "not a calibration"),

@@ -47,7 +47,7 @@ def test_odd_sizes_and_colours(cli, kind):
     assert trained.status == 0, trained.err
     assert cli("simulate", *shape, "--count", 1, "--grid", 5, "--noise", 0.01, "-o", "run.h5").status == 0
     assert cli("reconstruct", "run.h5", "--model", "g", "-o", "result.h5").status == 0
-    assert labapp.evaluate("result.h5").overall.psnr_db > 22
+    assert labapp.evaluate("result.h5", split="all").overall.psnr_db > 22
 
 
 def test_growth_fades_each_size_in_without_a_jump():

@@ -187,7 +187,7 @@ class Acquire(RecordingRequest):
 
 @dataclass(frozen=True, kw_only=True)
 class Resume(RecordingRequest):
-    """Finish a run that was cut off. Its file holds all that is needed; what is given must agree."""
+    """Finish a run that was cut off, and record damaged frames again. What is given must agree with it."""
 
     job = "jobs.resume"
     objects: Annotated["StrPath | ArrayLike | None", _OBJECTS] = None

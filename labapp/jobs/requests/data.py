@@ -201,7 +201,7 @@ class Evaluate(Request["Evaluation"]):
     result: StoredPath
     _: KW_ONLY
     split: Annotated[
-        str | None, Option("all, training, validation or test. Default: what the model has not seen.")
+        str | None, Option("all, training, validation, test or unseen. Default: unseen by the model.")
     ] = None
 
 

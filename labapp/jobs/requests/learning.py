@@ -26,6 +26,8 @@ from labapp_recon.errors import LabError
 from labapp_recon.ptychography.generators.recipe import DEEP_METHODS, GeneratorRecipe
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from labapp.studies.comparison import Cell
 
 SHIPPED = "shipped"
@@ -49,9 +51,15 @@ StartFrom = Annotated[
 class Simulation(Validated):
     """Frames computed on the fly, with a bench's calibrated geometry, SLM and camera. Nothing is acquired."""
 
-    objects: Annotated["StrPath", Option("Without a dataset: a folder, zip or .npz, or builtin.")] = "builtin"
-    validation_objects: Annotated[StrPath | None, Option("Simulation: objects apart from --objects.")] = None
-    test_objects: Annotated[StrPath | None, Option("Simulation: objects apart from --objects.")] = None
+    objects: Annotated[
+        "StrPath | ArrayLike", Option("Without a dataset: a folder, zip or .npz, or builtin.")
+    ] = "builtin"
+    validation_objects: Annotated[
+        "StrPath | ArrayLike | None", Option("Simulation: objects apart from --objects.")
+    ] = None
+    test_objects: Annotated[
+        "StrPath | ArrayLike | None", Option("Simulation: objects apart from --objects.")
+    ] = None
     photons: Annotated[
         float | Sequence[float], Option("Simulation: light levels. Default: 1.1.", parse=parse_levels)
     ] = (1.1,)
@@ -158,7 +166,7 @@ class TrainGenerator(Request[Path]):
     recipe: Annotated[GeneratorRecipe | None, Built(_generator_recipe)] = None
     _: KW_ONLY
     dataset: DatasetFile = None
-    objects: Annotated["StrPath | None", Option("")] = None
+    objects: Annotated["StrPath | ArrayLike | None", Option("")] = None
     count: Count = None
     scan: Scan = "digits"
     start_from: StartFrom = None
@@ -197,7 +205,7 @@ class Compare(Request[list["Cell"]]):
     job = "studies.comparison"
     folder: Folder
     _: KW_ONLY
-    objects: Annotated["StrPath", Option("A folder or zip of images, an .npz, or builtin.")]
+    objects: Annotated["StrPath | ArrayLike", Option("A folder or zip of images, an .npz, or builtin.")]
     count: Annotated[int | None, Option("How many objects. Default for the command: 50.")] = None
     methods: Annotated[Sequence[AnyMethod], Option("Separated by commas.", parse=split_list)] = (
         "iera",

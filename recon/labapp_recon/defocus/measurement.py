@@ -17,6 +17,7 @@ from labapp_recon.measurement import Estimate, Evidence, Judge, Measurement
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.noise.pixel_noise import guessed_conditions
+from labapp_recon.precision import device_name
 
 _unbinned_optics = lru_cache(maxsize=2)(Optics)
 
@@ -40,6 +41,10 @@ class DefocusMeasurement(Measurement):
     @property
     def frames(self) -> NDArray[Any]:
         return self.counts[None]
+
+    @property
+    def device_name(self) -> str:
+        return device_name()
 
     @property
     def shape(self) -> tuple[int, ...]:

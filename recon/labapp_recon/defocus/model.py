@@ -44,6 +44,7 @@ class ModelCard(BaseModel):
     levels: list[LevelFit] = Field(min_length=1)
     valid_ranges: dict[str, tuple[float, float]]
     history: list[TrainingState[Recipe]]  # the runs that shaped the weights, oldest first
+    seen_objects: list[int] = []  # fingerprints
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Model:
         return "; ".join(
             out_of_range(trained, self.card.valid_ranges, actual, measurement.conditions.photons)
         )
+
+    @property
+    def seen_objects(self) -> list[int]:
+        return self.card.seen_objects
 
     def learned_from(self, dataset_identifier: str) -> bool:
         return any(dataset_identifier in run.examples for run in self.card.history)

@@ -28,8 +28,18 @@ class ValidationPoint(BaseModel):
 class TrainingState(BaseModel, Generic[RecipeT]):
     recipe: RecipeT
     examples: str  # what the run trains on, so that it is not resumed on something else
+    inputs: dict[str, int | None] = {}  # the CRC-32 of each input's content; version 0.1 kept none
     steps_done: int = 0
     curve: list[ValidationPoint] = []
+
+    def differences(self, other: "TrainingState[Any]") -> list[str]:
+        """Two runs are the same job if their settings, and the content of their inputs, are the same."""
+        mine, theirs = (state.model_dump(include={"recipe"})["recipe"] for state in (self, other))
+        return [
+            *(name for name, value in mine.items() if value != theirs.get(name)),
+            *(["examples"] if self.examples != other.examples else []),
+            *(name for name, crc32 in self.inputs.items() if crc32 != other.inputs.get(name, crc32)),
+        ]
 
 
 class _Header(TrainingState[dict[str, Any]]):
@@ -54,17 +64,20 @@ class Checkpoint:
             for index, values in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}.{index}.{name}": value for name, value in values.items()}
         scratch = self.path.with_name(self.path.name + ".partial")
-        write_tensor_file(scratch, _KIND, self.state, tensors)
-        scratch.replace(self.path)
+        try:
+            write_tensor_file(scratch, _KIND, self.state, tensors)
+            scratch.replace(self.path)
+        except OSError as error:
+            scratch.unlink(missing_ok=True)
+            raise LabError(f"{self.path} could not be written: {error.strerror}.") from error
 
     def restore(self) -> None:
         stored, tensors = _read(self.path)
-        if stored.model_dump(include={"recipe", "examples"}) != self.state.model_dump(
-            include={"recipe", "examples"}
-        ):
+        if changed := self.state.differences(stored):
             raise LabError(
-                f"{self.path} belongs to a run with other settings or examples. Repeat that run's command, "
-                f"or delete the checkpoint to start again. It holds {stored.recipe} on {stored.examples}."
+                f"{self.path} belongs to a run with other settings or inputs ({', '.join(changed)}). "
+                "Repeat that run's command, or delete the checkpoint to start again. "
+                f"It holds {stored.recipe} on {stored.examples}."
             )
         self.state.steps_done, self.state.curve = stored.steps_done, stored.curve
         weights = {}

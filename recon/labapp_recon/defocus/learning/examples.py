@@ -47,6 +47,14 @@ class Examples(Protocol):
     def description(self) -> str:
         """Names the examples exactly enough to tell them from others."""
 
+    @property
+    def seen_objects(self) -> Sequence[int]:
+        """The fingerprints of the training and validation objects."""
+
+    @property
+    def content_crc32(self) -> int:
+        """Changes with whatever the description leaves out."""
+
     def only(self, photons: float) -> "Examples":
         """Those at one of `levels`."""
 
@@ -88,6 +96,8 @@ class SimulatedExamples:
     source: str  # names the objects and the bench
     generated_share: float = 0.0
     vary_bench: bool = False
+    seen_objects: Sequence[int] = ()
+    content_crc32: int = 0
 
     @property
     def levels(self) -> Sequence[float]:

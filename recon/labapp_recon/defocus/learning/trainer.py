@@ -1,6 +1,7 @@
 """From examples and a recipe to a finished model."""
 
 import copy
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,17 +18,26 @@ from labapp_recon.defocus.networks.architecture import Architecture
 from labapp_recon.errors import LabError
 from labapp_recon.precision import compute_device
 from labapp_recon.progress import Progress, silent
+from labapp_recon.tensor_file import tensors_crc32
 from labapp_recon.training.checkpoint import TrainingState
 
 
-def completed(recipe: Recipe, examples: Examples, fine_tuning: bool = False) -> Recipe:
-    """With the steps and learning rate that were left open."""
+def planned_run(
+    examples: Examples, recipe: Recipe, start: Model | None = None, vgg_weights: Path | None = None
+) -> TrainingState[Recipe]:
+    """The job before its first step, with the steps and learning rate that were left open."""
     usual_steps = min(max(20 * examples.training_count // recipe.batch_size, 100), 6000)
-    return replace(
+    recipe = replace(
         recipe,
         steps=usual_steps if recipe.steps is None else recipe.steps,
-        learning_rate=recipe.learning_rate or (3e-4 if fine_tuning else 2e-3),
+        learning_rate=recipe.learning_rate or (3e-4 if start else 2e-3),
     )
+    inputs = {
+        "the objects or the calibration": examples.content_crc32,
+        "the model to start from": tensors_crc32(start.network.state_dict()) if start else None,
+        "the VGG weights": zlib.crc32(vgg_weights.read_bytes()) if vgg_weights and recipe.uses_vgg else None,
+    }
+    return TrainingState[Recipe](recipe=recipe, examples=examples.description, inputs=inputs)
 
 
 def train_model(
@@ -51,8 +61,8 @@ def train_model(
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
         network = copy.deepcopy(start.network) if start else architecture.build(compute_device())
-    recipe = completed(recipe, examples, fine_tuning=start is not None)
-    state = TrainingState[Recipe](recipe=recipe, examples=examples.description)
+    state = planned_run(examples, recipe, start, vgg_weights)
+    recipe = state.recipe
     if recipe.steps:
         optimise(
             network,
@@ -74,5 +84,6 @@ def train_model(
         levels=levels,
         valid_ranges=measure_ranges(network, examples, levels, progress),
         history=[*(start.card.history if start else []), state],
+        seen_objects=sorted({*(start.seen_objects if start else ()), *examples.seen_objects}),
     )
     return Model(card, network)

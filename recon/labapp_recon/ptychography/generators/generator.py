@@ -31,6 +31,7 @@ class GeneratorCard(BaseModel):
     recipe: GeneratorRecipe
     images: str  # what it learned from
     datasets: list[str] = []  # identifiers of the datasets that it or its polynomials learned from
+    seen_objects: list[int] = []  # fingerprints
     validation_psnr_db: float  # of its closest fits to images that it has not seen
     polynomials: dict[str, Polynomial] = {}  # by method
 
@@ -57,6 +58,10 @@ class Generator:
             for shape in (self.card.blueprint, measurement.scan)
         )
         return "" if drawn == wanted else f"it draws {drawn} images, but these are {wanted}"
+
+    @property
+    def seen_objects(self) -> list[int]:
+        return self.card.seen_objects
 
     def learned_from(self, dataset_identifier: str) -> bool:
         return dataset_identifier in self.card.datasets

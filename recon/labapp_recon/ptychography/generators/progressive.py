@@ -70,7 +70,8 @@ class ProgressiveGan(_Growing):
             features = _normalised(_activated(block(resized(features, 2 * features.shape[-1]))))
         logits: Tensor = self.to_image[level](features)
         if share < 1:
-            logits = resized(self.to_image[level - 1](coarse), logits.shape[-1]).lerp(logits, share)
+            earlier = resized(self.to_image[level - 1](coarse), logits.shape[-1])
+            logits = earlier.float().lerp(logits.float(), share)  # CUDA's autocast gives them different types
         images = logits.float().sigmoid()
         return images if self.training else resized(images, self._side_px)
 
