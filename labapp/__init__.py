@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from labapp.jobs.requests import bench as _bench
 from labapp.jobs.requests import data as _data
+from labapp.jobs.requests import holograms as _holograms
 from labapp.jobs.requests import learning as _learning
 from labapp.jobs.requests.base import as_function as _function
 from labapp.jobs.requests.learning import Simulation as Simulation
@@ -37,6 +38,8 @@ simulate = _function(_data.Simulate, "simulate")
 import_frames = import_led_stack = _function(_data.ImportFrames, "import_frames")
 retrieve = _function(_data.Retrieve, "retrieve")
 reconstruct = _function(_data.Reconstruct, "reconstruct")
+autofocus = _function(_holograms.Autofocus, "autofocus")
+refocus = _function(_holograms.Refocus, "refocus")
 evaluate = _function(_data.Evaluate, "evaluate")
 info = _function(_data.Info, "info")
 verify = _function(_data.Verify, "verify")

@@ -8,6 +8,7 @@ import typer
 from labapp.cli.commands import command, run
 from labapp.cli.terminal import AsJson, Typed, print_facts, report_dataset
 from labapp.jobs.requests.data import Evaluate, Export, ImportFrames, Info, Reconstruct, Simulate, Verify
+from labapp.jobs.requests.holograms import Autofocus, Refocus
 from labapp_recon.errors import LabError
 
 _MOST_LISTED = 10
@@ -51,6 +52,25 @@ def reconstruct(typed: Typed) -> None:
             if numbers := np.flatnonzero(chosen).tolist():
                 parts.append(f"{len(numbers)} {verdict} ({_listed(numbers)})")
         typer.echo("; ".join(parts), err=True)
+
+
+@command("autofocus", Autofocus)
+def autofocus(typed: Typed, as_json: AsJson = False) -> None:
+    focus = run(Autofocus, typed)
+    if as_json:
+        print_facts(asdict(focus), as_json)
+    else:
+        for distance_m, cost in zip(focus.distances_m, focus.costs, strict=True):
+            typer.echo(f"{distance_m * 1e3:10.4g} mm {cost:7.3f} {'#' * min(round(100 * cost), 60)}")
+    focus.require_settled("The lowest point of the curve is only a guess.")
+    typer.echo(f"In focus at {focus.distance_m * 1e3:.4g} mm, confidence {focus.confidence:.1f}.", err=True)
+
+
+@command("refocus", Refocus)
+def refocus(typed: Typed) -> None:
+    if "output" not in typed:
+        raise LabError("Name the file to write, with -o.")
+    run(Refocus, typed)
 
 
 @command("evaluate", Evaluate)

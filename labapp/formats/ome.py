@@ -21,11 +21,20 @@ def write_ome(
     channels: Sequence[str],
     origin: Origin,
     pitch_m: float | None,
+    depths_m: Sequence[float] = (),
 ) -> None:
-    """`shape` is (times, channels, rows, columns). With no `pitch_m` the image has no physical size."""
+    """`shape` is (times or depths, channels, rows, columns). With no `pitch_m` it has no physical size."""
     size_bytes = math.prod(shape) * dtype.itemsize
     require_space(path, size_bytes)
-    sizes = {} if pitch_m is None else dict.fromkeys(("PhysicalSizeX", "PhysicalSizeY"), pitch_m * 1e6)
+    sizes: dict[str, Any] = (
+        {} if pitch_m is None else dict.fromkeys(("PhysicalSizeX", "PhysicalSizeY"), pitch_m * 1e6)
+    )
+    if depths_m:
+        depths_um = np.repeat(depths_m, len(channels)) * 1e6
+        sizes |= {
+            "axes": "ZCYX",
+            "Plane": {"PositionZ": depths_um.tolist(), "PositionZUnit": ["µm"] * len(depths_um)},
+        }
     tifffile.imwrite(
         path,
         planes,

@@ -22,6 +22,10 @@ class ImportDialog(QDialog):
         self.wavelength, self.pixel = number(100, 20_000, 632.8, "nm"), number(0, 1000, 0, "µm", 4)
         self.distance = QLineEdit()
         self.medium = number(1, 4, 1, "", 3)
+        self.aperture = number(0, 1.99, 0, "", 3)
+        self.aperture.setSpecialValueText("not stated")
+        self.source = QLineEdit()
+        self.source.setPlaceholderText("a plane wave")
         self.pixel.setSpecialValueText("as the file says")
         self.distance.setPlaceholderText("autofocus")
         self.dark, self.background = PathField("", "All (*)"), PathField("", "All (*)")
@@ -38,6 +42,10 @@ class ImportDialog(QDialog):
             "Such as 22.3 mm; negative before the focus. Several planes: 55 um, -45 um",
         )
         optics.add("Medium's index", self.medium, "1 for air, 1.33 for water")
+        optics.add("NA", self.aperture, "Optional: the objective's numerical aperture")
+        optics.add(
+            "Point source", self.source, "Its distance from the specimen. The pixel is then the sensor's"
+        )
         optics.add("Background", self.background, "Optional: frames with no specimen")
         form.add("Dark frames", self.dark, "Optional: frames with no light")
         form.add("Units", self.units, "Photons means dark-corrected and scaled")
@@ -80,4 +88,6 @@ class ImportDialog(QDialog):
             "distance": self.distance.text().strip() or "auto",
             "background": self.background.text,
             "medium_index": self.medium.value(),
+            "na": self.aperture.value() or None,
+            "source_distance": self.source.text().strip(),
         }

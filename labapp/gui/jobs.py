@@ -105,13 +105,13 @@ class Job(QObject):
 class Latest(QObject):
     """Short work of which only the newest request matters."""
 
-    _answered = pyqtSignal(int, object)
+    _answered = pyqtSignal(int, object, bool)  # the request's number, its answer, whether that is the last
 
     def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
         super().__init__(parent)
         self._receive = receive
         self._thread = ThreadPoolExecutor(1)
-        self._asked = self._received = 0
+        self._asked = self._running = self._received = 0
         self._answered.connect(self._deliver)
 
     @property
@@ -123,13 +123,21 @@ class Latest(QObject):
 
         def answer() -> None:
             if number == self._asked:
-                self._answered.emit(number, _outcome(work))
+                self._running = number
+                self._answered.emit(number, _outcome(work), True)
 
         self._thread.submit(answer)
 
-    def _deliver(self, number: int, outcome: object) -> None:
+    def show_early(self, value: object) -> None:
+        """For the work itself. It ends here if a newer request is waiting."""
+        if self._running != self._asked:
+            raise CancelledError
+        self._answered.emit(self._running, value, False)
+
+    def _deliver(self, number: int, outcome: object, last: bool) -> None:
         if number == self._asked:
-            self._received = number
+            if last:
+                self._received = number
             self._receive(outcome)
 
 

@@ -152,7 +152,7 @@ class ReviewTab(QWidget):
         index = self.index.value()
         choices = [MethodChoice(**self._choice(box)) for box in (self.first, self.second)]
         say(self.figures, "Working…")
-        self.loading.ask(lambda: review(path, index, choices))
+        self.loading.ask(lambda: review(path, index, choices, self.loading.show_early))
         if not self.job.running:
             self.controls.show_command(
                 command_line("reconstruct", path, **self._choice(self.first), output=self._result_path())
@@ -194,6 +194,8 @@ class ReviewTab(QWidget):
         self.grid.show_panels(self._panels, simulated, columns=len(upper))
         flagged = any(compared.misfit > 1 for compared in found.compared[:1])
         lines = [_figures_line(compared) for compared in found.compared]
+        if not found.finished:
+            lines = ["A first picture. Working…"]
         say(self.figures, "\n\n".join([*lines, *found.notes]), RED if flagged else None)
 
     def _run(

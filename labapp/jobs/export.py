@@ -51,10 +51,7 @@ def _export_stored(request: Export, stored: Dataset | Result, output: Path) -> N
     _require_suffix(
         stored.kind, output, _SUFFIXES + (modality.export_suffixes if isinstance(stored, Dataset) else ())
     )
-    if not 0 <= index < len(stored):
-        raise LabError(
-            f"{stored.path} has {modality.counted(len(stored))}, counted from 0; there is no frame {index}."
-        )
+    stored.require_frame(index)
     with atomic_output(output, request.overwrite, [stored.path]) as scratch:
         match output.suffix.lower():
             case ".csv":

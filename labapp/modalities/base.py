@@ -34,6 +34,14 @@ Greys = NDArray[np.uint8]
 Imported = tuple["DatasetPlan", Iterable["Capture"]]
 
 
+@dataclass(frozen=True, eq=False)
+class Wavefield:
+    values: NDArray[np.complex64]
+    wavelength_m: float  # in the medium
+    pitch_m: float
+    distance_m: float = 0.0  # from the specimen
+
+
 class Modality(ABC):
     """An instance is one dataset's optics. A subclass that has a `name` is registered by it."""
 
@@ -136,6 +144,9 @@ class Modality(ABC):
 
     def export(self, dataset: "Dataset", index: int, path: Path, progress: Progress) -> None:
         raise NotImplementedError
+
+    def wavefield(self, stored: "Dataset | Result", index: int) -> Wavefield:
+        raise LabError(f"{stored.path} holds {self.name} measurements; only holograms can be refocused.")
 
     def training_examples(self, dataset: "Dataset") -> "Examples":
         raise LabError(f"{dataset.path} holds {self.name} measurements, which no phase network learns from.")

@@ -59,6 +59,11 @@ class StoredFile:
     def __len__(self) -> int:
         return self._count
 
+    def require_frame(self, index: int) -> None:
+        if not 0 <= index < len(self):
+            counted = self.modality.counted(len(self))
+            raise LabError(f"{self.path} has {counted}, counted from 0; there is no frame {index}.")
+
     def has(self, name: str) -> bool:
         return name in self.migrated or name in self._entry
 

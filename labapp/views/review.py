@@ -1,7 +1,7 @@
 """One frame of a stored file, laid out for comparing methods."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,6 +43,7 @@ class Review:
     compared: list[Compared]
     notes: list[str]
     others: list[Panel]  # what else a result holds
+    finished: bool = True
 
     def figure_rows(self) -> list[list[Panel]]:
         images = [panel for each in self.compared for panel in each.panels]
@@ -60,62 +61,66 @@ def is_labapp_file(path: Path) -> bool:
         return True
 
 
-def review(path: Path, index: int, choices: Sequence[MethodChoice] = ()) -> Review:
-    """A dataset is reconstructed by each choice. A result shows what it holds. The file is not kept open."""
+def review(
+    path: Path,
+    index: int,
+    choices: Sequence[MethodChoice] = (),
+    preview: Callable[[Review], None] = lambda _: None,
+) -> Review:
+    """A dataset is reconstructed by each choice. A result shows what it holds. The file is not kept open.
+
+    `preview` gets a slow method's first pictures.
+    """
     with open_stored(path) as stored:
         modality = stored.modality
         if not len(stored):
             raise LabError(f"{path} holds no {modality.noun}s.")
         truth = None if stored.objects is None else truth_panel(modality, stored.object(index))
-        if isinstance(stored, Dataset):
-            frame, others = modality.frames_panel(stored, index), []
-            compared, notes = _reconstructed(stored, index, choices, truth)
-        else:
-            frame, others = None, modality.result_panels(stored, index)
-            estimate = stored.estimate(
-                index, 1 if truth else math.ceil(max(stored.image_shape) / _LARGEST_PX)
-            )
-            compared, notes = (
-                [_compared(modality, stored.process.method, estimate, truth)],
-                list(estimate.notes),
-            )
-            for number, panel in enumerate(compared[0].panels):
-                thinning = stored.image_shape[0] / len(panel.image)
-                compared[0].panels[number] = (
-                    replace(panel, pitch_m=stored.pitch_m * thinning) if stored.pitch_m else panel
-                )
         photons = float(stored.photons[index])
-        return Review(
-            stored.origin,
-            stored.kind,
-            modality.counted(len(stored)),
-            len(stored),
-            photons,
-            frame,
-            truth,
-            compared,
-            notes,
-            others,
-        )
+        counted = modality.counted(len(stored))
+        shown = Review(stored.origin, stored.kind, counted, len(stored), photons, None, truth, [], [], [])
+        if isinstance(stored, Dataset):
+            return _reconstructed(
+                stored, index, choices, replace(shown, frame=modality.frames_panel(stored, index)), preview
+            )
+        estimate = stored.estimate(index, 1 if truth else math.ceil(max(stored.image_shape) / _LARGEST_PX))
+        compared = _compared(modality, stored.process.method, estimate, truth)
+        for number, panel in enumerate(compared.panels):
+            thinning = stored.image_shape[0] / len(panel.image)
+            compared.panels[number] = (
+                replace(panel, pitch_m=stored.pitch_m * thinning) if stored.pitch_m else panel
+            )
+        others = modality.result_panels(stored, index)
+        return replace(shown, compared=[compared], notes=list(estimate.notes), others=others)
 
 
 def _reconstructed(
-    dataset: Dataset, index: int, choices: Sequence[MethodChoice], truth: Panel | None
-) -> tuple[list[Compared], list[str]]:
+    dataset: Dataset,
+    index: int,
+    choices: Sequence[MethodChoice],
+    shown: Review,
+    preview: Callable[[Review], None],
+) -> Review:
     if not (choices and dataset.modality.quick):
-        return [], ["This field is reconstructed whole: press Reconstruct all."]
+        return replace(shown, notes=["This field is reconstructed whole: press Reconstruct all."])
     measurement = dataset.measurement(index)
-    compared, notes = [], []
+    compared: list[Compared] = []
+    notes = []
+
+    def show(estimate: Estimate) -> None:
+        early = _compared(dataset.modality, solver.method.name, estimate, shown.truth)
+        preview(replace(shown, compared=[*compared, early], finished=False))
+
     for choice in choices:
         try:
             solver = choice.solver([measurement])
-            estimate = solver.solve_one(measurement)
+            estimate = solver.solve_one(measurement, preview=show)
         except LabError as error:
             notes.append(message_of(error))
         else:
-            compared.append(_compared(dataset.modality, solver.method.name, estimate, truth))
+            compared.append(_compared(dataset.modality, solver.method.name, estimate, shown.truth))
             notes += filter(None, [solver.note, *estimate.notes])
-    return compared, list(dict.fromkeys(notes))
+    return replace(shown, compared=compared, notes=list(dict.fromkeys(notes)))
 
 
 def _compared(modality: Modality, method: str, estimate: Estimate, truth: Panel | None) -> Compared:

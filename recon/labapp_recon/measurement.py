@@ -37,6 +37,12 @@ class Estimate:
         named = {"phase": self.phase, "amplitude": self.amplitude, "phase_errors": self.phase_errors}
         return {name: image for name, image in named.items() if image is not None}
 
+    @property
+    def field(self) -> NDArray[np.complex64]:
+        """amplitude x exp(i phase)"""
+        amplitude = 1 if self.amplitude is None else self.amplitude
+        return np.asarray(amplitude * np.exp(1j * (0 if self.phase is None else self.phase)), np.complex64)
+
 
 class Measurement(ABC):
     """One or more exposures of one object, with the optics that formed them."""
@@ -70,6 +76,10 @@ class Measurement(ABC):
     @abstractmethod
     def evidence(self, estimate: Estimate) -> Evidence:
         """How well any method's estimate explains the frames. The default judge reads its `misfit`."""
+
+    def remarks(self, evidence: Evidence) -> list[str]:
+        """Sentences for the user that hold for any method, such as why the fit is doubted."""
+        return []
 
     @staticmethod
     def judge() -> Judge:

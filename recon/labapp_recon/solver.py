@@ -74,8 +74,7 @@ class Solver:
             outcomes = solve(measurements, **options)
         else:
             outcomes = [solve(measurement, **options) for measurement in measurements]
-        estimates = map(self._as_estimate, outcomes, measurements)
-        return [(found, each.evidence(found)) for found, each in zip(estimates, measurements, strict=True)]
+        return list(map(_with_evidence, map(self._as_estimate, outcomes, measurements), measurements))
 
     def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:
         """A measurement that cannot be solved costs only itself."""
@@ -127,6 +126,11 @@ class Solver:
         if not (isinstance(image, np.ndarray) and image.dtype.kind in "fiuc"):
             raise LabError(f"{self.method.name} must return an array or an Estimate, not {image!r:.40}.")
         return image
+
+
+def _with_evidence(estimate: Estimate, measurement: Measurement) -> Solved:
+    evidence = measurement.evidence(estimate)
+    return replace(estimate, notes=(*estimate.notes, *measurement.remarks(evidence))), evidence
 
 
 def judged(estimate: Estimate, evidence: Evidence, misfit: float) -> Estimate:

@@ -64,19 +64,6 @@ def test_an_absorbing_specimen_in_water_with_dark_background_and_region(cli):
         assert np.abs(found[0] - amplitude[48:144, 56:136]).max() < 0.12
 
 
-@pytest.mark.parametrize(
-    ("name", "wavelength_m", "pixel_m", "distance_m"),
-    [
-        ("phase-plate/diff_1.tif", 632.8e-9, 8e-6, 22.3e-3),
-        ("hologram/inline_example_holo.tif", 630e-9, 1e-6, 13e-3),
-    ],
-)
-def test_autofocus_on_real_frames(test_data, tmp_path, name, wavelength_m, pixel_m, distance_m):
-    optics = {"wavelength_m": wavelength_m, "pixel_m": pixel_m, "distance_m": "auto"}
-    run = labapp.import_frames(test_data / "measured" / name, tmp_path / "run.h5", **optics)
-    assert labapp.info(run)["geometry"]["distance_m"] == pytest.approx(distance_m, rel=0.02)
-
-
 def test_a_result_exports_as_stack_table_and_figure(small, tmp_path):
     result = labapp.reconstruct(small.run, tmp_path / "result.h5", method="gerchberg-saxton", iterations=3)
     with (

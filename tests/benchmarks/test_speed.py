@@ -16,6 +16,8 @@ from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, DatasetPlan, Recorder, create_dataset
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import STANDARD_GEOMETRY, plane_wave_geometry
+from labapp_recon.hologram.planes import Planes
+from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.modulation import Modulation
 from labapp_recon.progress import silent
 from tests.benchmarks.published import published_pipeline
@@ -103,8 +105,10 @@ def test_propagating_the_standard_bench(test_data):
 def test_propagating_on_one_grid(side):
     """labapp pads against wrapping round, and the peers do not."""
     field = np.exp(1j * np.random.default_rng(0).random((side, side))).astype(np.complex64)
-    optics = Optics(plane_wave_geometry(632.8e-9, 8e-6, 0.005, field.shape))
-    assert report_against(peers(field, 8e-6, 0.005), partial(optics.field, torch.from_numpy(field))) >= 1
+    propagator = Propagator.of(plane_wave_geometry(632.8e-9, 8e-6, 0.005, field.shape), Planes((0.005,)))
+    assert (
+        report_against(peers(field, 8e-6, 0.005), partial(propagator.propagate, torch.from_numpy(field))) >= 1
+    )
 
 
 def test_recording_against_bare_h5py(tmp_path):

@@ -92,6 +92,14 @@ class FramesRequest(Request[Outcome]):
         ),
     ] = None
     medium_index: Annotated[float, Option("Refractive index between specimen and camera plane.")] = 1.0
+    source_distance_m: Annotated[
+        float | None,
+        Option(
+            "From a point source to the specimen. --pixel is then the sensor's.",
+            "source_distance",
+            parse_length_m,
+        ),
+    ] = None
     region: Annotated[
         tuple[int, int, int, int] | None,
         Option("Rows and columns to keep, such as 280:720,225:665.", parse=_region),

@@ -49,6 +49,7 @@ class MethodChoice(Validated):
         int | None, Interval(ge=1, le=MAX_ITERATIONS), Option("For the iterative methods.")
     ] = None
     absorbing: Annotated[bool, Option("Solve for the amplitude too.")] = False
+    clear: Annotated[bool, Option("Holograms: the specimen absorbs nothing. Default: found.")] = False
     smoothing: Annotated[float, Ge(0), Lt(float("inf")), Option("Scales the weight of total variation.")] = (
         1.0
     )

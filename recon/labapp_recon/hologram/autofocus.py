@@ -1,64 +1,63 @@
-"""Finds the defocus of a plane-wave frame from the rings in its spectrum.
+"""The distance of one frame from its specimen, with the evidence for it."""
 
-A thin object's frame has a spectrum that rises and falls as cos(2 pi lambda z nu^2), with one sign if it
-delays light and the other if it absorbs. Against nu^2 that is a single tone, whose pitch is lambda z.
-"""
+import math
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy import fft, ndimage, signal
+from labapp_recon.hologram.cleaning import clean
+from labapp_recon.hologram.focus import FocusSearch
+from labapp_recon.hologram.measurement import HologramMeasurement
+from labapp_recon.hologram.planes import Focus
+from labapp_recon.hologram.propagation import Propagator
+from labapp_recon.progress import Progress, silent
 
-from labapp_recon.errors import LabError
+_STEPS = (0.14, 0.05, 0.018)  # in the logarithm of the distance
+_MOST_MOVES = 4
+_USUAL_TRIALS = 16
+# The limits lie between synthetic specimens in one plane and particles spread through a volume.
+_LEAST_DEPTH = 0.06
+_TELLING_RINGS = 10.0
 
-_LEAST_RINGS = 3  # fewer cannot be told from the object's own spectrum
-_LEAST_PROMINENCE = 8.0  # noise alone reaches about 5
-_BANDS_PER_PX = (0.5, 0.35, 0.25, 0.18, 0.125, 0.09, 0.06, 0.045, 0.03)
-_SAMPLES = 8192
 
+def autofocus(measurement: HologramMeasurement, progress: Progress = silent) -> Focus:
+    """Of the first plane, whatever its stated distance."""
+    # A point source's magnification is not known yet, so the search is on the sensor's own pixels.
+    propagator = Propagator.of(measurement.geometry, replace(measurement.planes, source_distance_m=None))
+    wavelength_px = propagator.wavelength_px
+    typical = propagator.at((min(measurement.shape) / 12) ** 2 / wavelength_px)
+    search = FocusSearch(clean(measurement.frames[:1], measurement.conditions[:1], typical), typical)
 
-def find_distance_m(frame: NDArray[np.floating], wavelength_m: float, pixel_m: float) -> float:
-    """`wavelength_m` is that in the medium. A frame does not tell the sign, so the result is positive."""
-    rows, columns = frame.shape
-    window = np.outer(signal.windows.tukey(rows, 0.2), signal.windows.tukey(columns, 0.2))
-    power = np.abs(fft.rfft2((frame - frame.mean()) * window, (2 * rows, 2 * columns))) ** 2
-    cycles2 = fft.fftfreq(2 * rows)[:, None] ** 2 + fft.rfftfreq(2 * columns) ** 2
-    log_power = np.log(power + 1e-12 * power.max() + 1e-300)
-    areas_px2 = np.geomspace(
-        _LEAST_RINGS / _BANDS_PER_PX[0] ** 2, max(rows, columns) / _BANDS_PER_PX[-1], 20_000
+    def cost(area_px2: float) -> float:
+        progress("Focusing", min(len(search.costs), _USUAL_TRIALS), _USUAL_TRIALS)
+        return search.cost(round(area_px2, 6))
+
+    def dips_at(area_px2: float) -> bool:
+        return all(cost(area_px2) < cost(area_px2 * math.exp(side * _STEPS[1])) for side in (-1, 1))
+
+    best = min(search.proposals(2), key=cost, default=search.areas_px2[0])
+    for step in _STEPS:
+        for _ in range(_MOST_MOVES):
+            start = best
+            best = min(best, best * math.exp(-step), best * math.exp(step), key=cost)
+            if best == start:
+                break
+    for side in (-1, 1):
+        cost(best * math.exp(side * _STEPS[0]))
+    depth = min(value for area, value in search.costs.items() if abs(math.log(area / best)) > 0.13) - cost(
+        best
     )
-    # How far out the rings last is unknown, so several bands vote.
-    votes = [
-        _prominence(cycles2, log_power, band, areas_px2) * (areas_px2 * band <= max(rows, columns))
-        for band in _BANDS_PER_PX
-    ]
-    prominence = np.linalg.norm(votes, axis=0)
-    if not prominence.max() >= _LEAST_PROMINENCE:
-        raise LabError("Autofocus finds no diffraction rings in this frame. Give --distance.")
-    return float(areas_px2[prominence.argmax()]) * pixel_m**2 / wavelength_m
-
-
-def _prominence(
-    cycles2: NDArray[np.floating],
-    log_power: NDArray[np.floating],
-    band: float,
-    areas_px2: NDArray[np.floating],
-) -> NDArray[np.floating]:
-    """Up to the frequency `band`: how far the tone of each lambda z / pixel^2 stands above its neighbours."""
-    inside = cycles2 < band**2
-    if inside.sum() < 200:
-        return np.zeros_like(areas_px2)
-    position = cycles2[inside] / band**2
-    ring = (position * _SAMPLES).astype(np.intp)
-    count = np.bincount(ring, minlength=_SAMPLES)
-    total = np.bincount(ring, log_power[inside], _SAMPLES)
-    log_position = np.log((np.arange(_SAMPLES) + 0.5) / _SAMPLES + 1e-3)
-    trend = np.polynomial.Chebyshev.fit(log_position, total / np.maximum(count, 1), 6, w=np.sqrt(count))
-    ripple = (total - count * trend(log_position)) * signal.windows.tukey(_SAMPLES, 0.1)
-    padding = 16
-    strength = np.abs(fft.rfft(ripple, padding * _SAMPLES))
-    rings = np.arange(len(strength)) / padding
-    surroundings = np.interp(
-        rings, rings[::padding], ndimage.median_filter(strength[::padding], 25, mode="mirror")
+    confidence = depth / _LEAST_DEPTH
+    for area_px2, prominence in search.rings[:1]:
+        # Rings are a second witness, and a finer one. Lens-like bodies draw the curve's lowest point away.
+        agrees = depth > 0 and abs(math.log(area_px2 / best)) < _STEPS[1]
+        if agrees or (confidence < 1 <= prominence / _TELLING_RINGS and dips_at(area_px2)):
+            confidence = max(confidence, prominence / _TELLING_RINGS)
+            best = area_px2
+    areas_px2, costs = zip(*sorted(search.costs.items()), strict=True)
+    metres_per_px2 = measurement.geometry.camera_pitch_m / wavelength_px
+    planes = measurement.planes
+    return Focus(
+        planes.distance_of(best * metres_per_px2) if confidence >= 1 else math.nan,
+        confidence,
+        tuple(planes.distance_of(area * metres_per_px2) for area in areas_px2),
+        tuple(value - min(costs) for value in costs),
     )
-    prominence = strength / np.maximum(surroundings, 2 * np.sqrt(count.sum())) * (rings >= _LEAST_RINGS)
-    return np.asarray(np.interp(areas_px2 * band**2, rings, prominence, right=0))

@@ -11,15 +11,19 @@ import torch
 from numpy.typing import NDArray
 from scipy import signal
 from torch import Tensor
+from torch.nn import functional
 
 from labapp_recon.errors import LabError
 from labapp_recon.hologram.defects import Mask, clipped_pixels, grain, mosaic_gains, stuck_pixels
 from labapp_recon.hologram.illumination import Outline, beam_outline, smooth_illumination
-from labapp_recon.hologram.propagation import Optics, binned, intensity_of, squared_frequency
+from labapp_recon.hologram.images import binned, blurred, intensity_of, squared_frequency
+from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Image
 from labapp_recon.noise.conditions import Conditions
 
 _DIMMEST = 0.02  # of a background's mean; dividing by less would only magnify noise
+MOST_RIM = 0.7  # beyond it, the frame shows openings in a dark ground, and not a specimen in a beam
+_SMALL_PX = 200
 _NEGLIGIBLE = 0.003  # of the fringes' power
 
 
@@ -46,10 +50,23 @@ class CleanFrames:
         return self.valid[plane].masked_fill(self.clipped[plane] & (excess > 0), 0)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        if self.offset_known:
-            return ()
-        return ("The camera's offset is not known, so the phase is not to scale. A dark frame gives it.",)
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.beam.shape)
+
+    @property
+    def seen(self) -> Tensor:
+        """The pixels that show the specimen in full light."""
+        return self.inside * self.valid.amax(0) > 0
+
+    @property
+    def rim_share(self) -> float:
+        """How much of the lit area lies on the beam's edge."""
+        return 1 - float(self.inside.sum() / self.beam.sum())
+
+    @property
+    def divided_out(self) -> Tensor:
+        """Where the background frame had no light."""
+        return ~self.lit & (self.beam > 0)
 
     @cached_property
     def contrast(self) -> float:
@@ -60,26 +77,48 @@ class CleanFrames:
         typical = float(power.square().mean() / power.abs().mean().clamp_min(1e-12)) if lit.any() else 0.0
         return min(max(math.sqrt(typical), 0.01), 0.6)
 
-    def lossless_binning(self, optics: Optics) -> int:
-        """The largest power of 2 that loses no fringes that stand above the noise."""
-        shape = self.intensity.shape[1:]
-        window = torch.outer(*(torch.from_numpy(signal.windows.tukey(side, 0.2)).float() for side in shape))
-        power = intensity_of(
-            torch.fft.rfft2((self.intensity - 1) * self.weight.sqrt() * window, norm="ortho")
-        ).mean(0)
-        power = power / window.square().mean() - self.noise**2
-        frequency = squared_frequency(shape).sqrt_()
-        reached = min(
-            optics.cutoff,
-            max(shape) / (optics.wavelength_px * min(filter(None, map(abs, optics.distances_px)))),
-        )
+    def lossless_binning(self, propagator: Propagator, spared: float = _NEGLIGIBLE) -> int:
+        """The largest power of 2 that loses no fringes that stand above the noise. Small frames keep 1."""
+        frequency, power = self._spectrum
+        nearest_px = min(abs(distance) for distance in propagator.distances_px) or 1e-9
+        highest = min(propagator.cutoff, max(self.shape) / (propagator.wavelength_px * nearest_px))
         binning = 1
-        while min(shape) >= 128 * binning and optics.fresnel_px >= 8 * binning:
-            lost = power[(frequency > 0.25 / binning) & (frequency < min(0.35 / binning, reached))]
-            if lost.numel() and lost.mean() > self.noise**2 / 2 and lost.sum() > _NEGLIGIBLE * power.sum():
+        while min(self.shape) >= _SMALL_PX * binning and propagator.fresnel_px >= 8 * binning:
+            lost = power[(frequency > 0.25 / binning) & (frequency < min(0.35 / binning, highest))]
+            if lost.numel() and lost.mean() > self.noise**2 / 2 and lost.sum() > spared * power.sum():
                 break
             binning *= 2
         return binning
+
+    @cached_property
+    def _spectrum(self) -> tuple[Tensor, Tensor]:
+        """Frequencies, and the power above the noise at each."""
+        down, across = (torch.from_numpy(signal.windows.tukey(side, 0.2)).float() for side in self.shape)
+        window = torch.outer(down, across)
+        if not self.inside.all():
+            window *= (2 * blurred(self.inside[None], min(self.shape) / 60)[0] - 1).clamp_(0, 1)
+        spectrum = torch.fft.rfft2((self.intensity - 1) * self.weight.sqrt() * window, norm="ortho")
+        power = intensity_of(spectrum).mean(0) / window.square().mean().clamp_min(1e-9)
+        return squared_frequency(self.shape).sqrt_(), power - self.noise**2
+
+    def busiest(self, side: int) -> "CleanFrames":
+        """The part with the most fringes, of at most `side` pixels each way."""
+        if max(self.shape) <= side:
+            return self
+        size = [min(side, each) for each in self.shape]
+        activity = binned((self.intensity[:1] - 1).abs() * self.inside, 8)
+        sums = functional.avg_pool2d(activity, [each // 8 for each in size], stride=1)[0]
+        top, left = divmod(int(sums.argmax()), sums.shape[1])
+        window = (..., slice(8 * top, 8 * top + size[0]), slice(8 * left, 8 * left + size[1]))
+        return replace(
+            self,
+            intensity=self.intensity[window],
+            valid=self.valid[window],
+            clipped=None if self.clipped is None else self.clipped[window],
+            weight=self.weight[window],
+            beam=self.beam[window],
+            inside=self.inside[window],
+        )
 
     def binned(self, binning: int) -> "CleanFrames":
         if binning == 1:
@@ -97,17 +136,17 @@ class CleanFrames:
         )
 
 
-def clean(frames: NDArray[Any], conditions: Sequence[Conditions], optics: Optics) -> CleanFrames:
+def clean(frames: NDArray[Any], conditions: Sequence[Conditions], propagator: Propagator) -> CleanFrames:
     """Of (planes, rows, columns). Each plane gets its own level and illumination, so the lamp may drift."""
     planes = [_Plane(frame, each) for frame, each in zip(frames, conditions, strict=True)]
     # A background frame has divided its own aperture out; any other is part of the specimen.
-    aperture = None if conditions[0].flat is None else beam_outline(conditions[0].flat, optics.fresnel_px)
+    aperture = None if conditions[0].flat is None else beam_outline(conditions[0].flat, propagator.fresnel_px)
     offset_known = all(each.noise is not None or np.any(each.offset_counts) for each in conditions)
     for plane in planes:
         if aperture:
             plane.confine_to(aperture, offset_known)
         plane.flatten()
-    outline = beam_outline(np.mean([plane.image for plane in planes], 0), optics.fresnel_px)
+    outline = beam_outline(np.mean([plane.image for plane in planes], 0), propagator.fresnel_px)
     everywhere = np.ones(frames.shape[1:], bool)
     lit, inside = (outline.lit, outline.inside) if outline else (everywhere, everywhere)
     for plane in planes:

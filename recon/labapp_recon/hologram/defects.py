@@ -19,7 +19,7 @@ def clipped_pixels(frame: NDArray[Any], conditions: Conditions, valid: Mask) -> 
     top = frame[valid].max()
     at_top: Mask = frame >= top
     just_below = valid & ~at_top & (frame >= 0.99 * top)
-    if np.count_nonzero(at_top & valid) > max(3, int(np.count_nonzero(just_below))):
+    if (at_top & valid).sum() > max(3, int(just_below.sum())):
         return at_top
     return np.asarray(frame >= (conditions.noise.saturation_counts if conditions.noise else math.inf))
 

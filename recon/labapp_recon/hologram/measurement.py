@@ -11,13 +11,17 @@ from torch import Tensor
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.hologram.cleaning import CleanFrames, clean
-from labapp_recon.hologram.judging import gather_evidence
+from labapp_recon.hologram.images import intensity_of, phasor
+from labapp_recon.hologram.judging import doubts, gather_evidence
 from labapp_recon.hologram.planes import Planes
-from labapp_recon.hologram.propagation import Optics, intensity_of, phasor
+from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Estimate, Evidence, Measurement
+from labapp_recon.memory import require_memory
 from labapp_recon.noise.conditions import Conditions
 
 SMALLEST_SIDE_PX = 8
+_BYTES_PER_PIXEL = 170  # the default method's peak, measured
+_BYTES_PER_PLANE_PIXEL = 60
 
 
 class HologramMeasurement(Measurement):
@@ -38,7 +42,7 @@ class HologramMeasurement(Measurement):
         self.geometry = geometry
         self.planes = planes
         self.conditions = tuple(conditions)
-        self.optics = Optics.of(geometry, planes)
+        self.propagator = Propagator.of(geometry, planes)
         self._frames = frames
 
     @property
@@ -56,14 +60,29 @@ class HologramMeasurement(Measurement):
 
     @cached_property
     def cleaned(self) -> CleanFrames:
-        return clean(self._frames, self.conditions, self.optics)
+        pixels = self._frames[0].size
+        needed_bytes = pixels * (_BYTES_PER_PIXEL + _BYTES_PER_PLANE_PIXEL * len(self._frames))
+        require_memory(needed_bytes, "A hologram of this size", "Import a smaller region of it.")
+        return clean(self._frames, self.conditions, self.propagator)
 
     def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         """Of (rows, columns) images. An amplitude of 1 is the bare beam, whose level the frames give."""
         cleaned = self.cleaned
         modulus = cleaned.beam.to(phase.device) if amplitude is None else amplitude
-        intensity = intensity_of(self.optics.propagate(phasor(phase) * modulus))
+        intensity = intensity_of(self.propagator.propagate(phasor(phase) * modulus))
         return torch.addcmul(cleaned.offset.to(intensity), cleaned.bare.to(intensity), intensity)
 
     def evidence(self, estimate: Estimate) -> Evidence:
-        return gather_evidence(self.cleaned, self.optics, estimate)
+        return gather_evidence(self.cleaned, self.propagator, estimate)
+
+    def remarks(self, evidence: Evidence) -> list[str]:
+        remarks = doubts(evidence, self.planes)
+        if not self.cleaned.offset_known:
+            remarks.append(
+                "The camera's offset is not known, so the phase is not to scale. A dark frame gives it."
+            )
+        if not self.planes.side_known:
+            remarks.append(
+                "If the camera stood before the focus, the distance and the phase have the wrong sign."
+            )
+        return remarks

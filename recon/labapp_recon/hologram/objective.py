@@ -5,6 +5,7 @@ the frame. The frame lies in the grid's first rows and columns; the specimen may
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,18 +13,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from labapp_recon.hologram.cleaning import CleanFrames
-from labapp_recon.hologram.prior import Prior, total
-from labapp_recon.hologram.propagation import (
-    Optics,
+from labapp_recon.hologram.images import (
     blurred,
+    extended,
     filtered,
     gaussian_gains,
     intensity_of,
     phasor,
     squared_frequency,
 )
+from labapp_recon.hologram.prior import Prior, total
+from labapp_recon.hologram.propagation import Propagator
 
 ORDERS = 4  # of the illumination's polynomial, along each axis
+_MOTTLE = 0.7  # the share of a broad residual that is put down to dust and speckle in the beam
 _DARKEST = 0.2  # of the beam: fringes darker than this weigh no more
 
 
@@ -34,7 +37,7 @@ class Unknowns(NamedTuple):
     root_veil: Tensor  # (1,): the root of the light that does not interfere, or of an unknown offset
 
     @classmethod
-    def empty(cls, frames: CleanFrames, grid: tuple[int, int]) -> "Unknowns":
+    def empty(cls, frames: CleanFrames, grid: Sequence[int]) -> "Unknowns":
         planes = len(frames.intensity)
         images = torch.zeros(2, *grid)
         images[1] = 1 - extended(frames.beam, grid)
@@ -45,20 +48,24 @@ class Objective:
     def __init__(
         self,
         frames: CleanFrames,
-        optics: Optics,
+        propagator: Propagator,
         transfer: Tensor,
         prior: Prior,
         absorbs: bool,
         blur_px: float = 0.0,
+        mottled: bool = False,
     ) -> None:
+        """The residual is blurred by `blur_px`, or its broad part discounted as a `mottled` beam."""
         self.frames = frames
-        self.optics = optics
+        self.propagator = propagator
         self.transfer = transfer
         self.prior = prior
         self.grid = transfer.shape[1:]
         planes, rows, columns = frames.intensity.shape
         self.window = (..., slice(rows), slice(columns))
         self.blur = gaussian_gains(self.grid, blur_px) if blur_px else None
+        if mottled:
+            self.blur = 1 - _MOTTLE * gaussian_gains(self.grid, propagator.fresnel_px)
         variance = blurred(frames.intensity, max(blur_px, 1.0, 2 * frames.noise)).clamp_min(0) + _DARKEST
         self.weight = frames.weight / variance / planes
         self.bases = [legendre(side) for side in (rows, columns)]
@@ -67,7 +74,7 @@ class Objective:
         self.channels = 2 if absorbs or self.inside is not None else 1
         # The beam's own edge takes an amplitude, even if the specimen has none.
         self.free = None if absorbs or self.inside is None else 1 - self.inside
-        self.anchor = min(range(planes), key=lambda plane: abs(optics.distances_px[plane]))
+        self.anchor = min(range(planes), key=lambda plane: abs(propagator.distances_px[plane]))
         self.sizes = (self.channels * self.grid.numel(), 2 * planes, planes * ORDERS**2, 1)
         self._set_preconditioner()
 
@@ -150,7 +157,9 @@ class Objective:
     def _set_preconditioner(self) -> None:
         """The inverse of the cost's typical curvature, for each spatial frequency and each other unknown."""
         squared = squared_frequency(self.grid)
-        chirps = [math.pi * self.optics.wavelength_px * distance for distance in self.optics.distances_px]
+        chirps = [
+            math.pi * self.propagator.wavelength_px * distance for distance in self.propagator.distances_px
+        ]
         contrast = torch.stack([(4 * (chirp * squared) ** 2).clamp_max(2) for chirp in chirps]).mean(0)
         seen = self.transfer[self.anchor, :, : squared.shape[1]].abs().square().clamp_min(0.02)
         if self.blur is not None:
@@ -183,10 +192,3 @@ def legendre(side: int) -> Tensor:
     orders = torch.arange(ORDERS)
     values: Tensor = torch.special.legendre_polynomial_p(torch.linspace(-1, 1, side)[:, None], orders)
     return values * (2 * orders + 1).sqrt()
-
-
-def extended(image: Tensor, grid: tuple[int, ...]) -> Tensor:
-    """On the periodic grid, with each edge continued outwards."""
-    below, right = (wide - side for wide, side in zip(grid, image.shape, strict=True))
-    margins = (right // 2, right - right // 2, below // 2, below - below // 2)
-    return functional.pad(image[None], margins, mode="replicate")[0].roll((-margins[2], -margins[0]), (0, 1))

@@ -8,8 +8,9 @@ from torch import Tensor
 # Tuned on synthetic scenes. The sparsities are per width of the first fringe.
 _PHASE_SPARSITY = 0.4
 _AMPLITUDE_SPARSITY = 3.0
-_BULK = 25.0  # in corners: larger values are drawn to the ground ever less
-_EDGE = 200.0  # in corners: larger steps cost ever less
+BULK = 50.0  # in corners: larger values are drawn to the ground ever less
+EDGE = 60.0  # in corners: larger steps cost ever less
+_WIDEST_PX = 24.0
 _STIFFNESS = 2.0
 _ROUNDING = 3.0
 
@@ -22,13 +23,20 @@ class Prior:
     corner: float  # absolute values are rounded off below this
     fresnel_px: float
     planes: int
+    texture: float = 0.0  # steps below this are the specimen's grain, to be smoothed and not levelled
 
     @property
-    def _sparsities(self) -> Tensor:
-        return torch.tensor([_PHASE_SPARSITY, _AMPLITUDE_SPARSITY])[:, None, None] / self.fresnel_px
+    def sparsities(self) -> Tensor:
+        return torch.tensor([_PHASE_SPARSITY, _AMPLITUDE_SPARSITY])[:, None, None] / min(
+            self.fresnel_px, _WIDEST_PX
+        )
 
     @property
-    def _stiffness(self) -> float:
+    def _step(self) -> float:
+        return max(self.corner, self.texture)
+
+    @property
+    def stiffness(self) -> float:
         """Several planes can tell that a thick specimen has focused the light within itself."""
         return _STIFFNESS * self.weight / self.corner / self.planes**2
 
@@ -36,24 +44,24 @@ class Prior:
         """Adds its derivative to `slopes`. The amplitude is drawn to 1 only `inside` the beam."""
         value = self._variation(images, slopes)
         if len(images) == 2:
+            excess = images[1] - images[1].clamp(0, 1)
+            slopes[1].add_(excess, alpha=self.stiffness)
+            value += self.stiffness / 2 * total(excess.square_())
             if inside is not None:
                 images = torch.stack([images[0], images[1] * inside])
-            excess = images[1] - images[1].clamp(0, 1)
-            slopes[1].add_(excess, alpha=self._stiffness)
-            value += self._stiffness / 2 * total(excess.square_())
         return value + self._sparsity(images, slopes)
 
     def curvatures(self, laplacian: Tensor) -> Tensor:
         """(2, ...): typical second derivatives, at frequencies where the Laplacian has these gains."""
-        curvatures = self.weight * (laplacian + self._sparsities) / (_ROUNDING * self.corner)
-        curvatures[1] += self._stiffness / 3
+        curvatures = self.weight * (laplacian / self._step + self.sparsities / self.corner) / _ROUNDING
+        curvatures[1] += self.stiffness / 3
         return curvatures
 
     def _variation(self, images: Tensor, slopes: Tensor) -> float:
         """The images share their edges."""
         down = images.roll(-1, 1).sub_(images)
         across = images.roll(-1, 2).sub_(images)
-        value, divisor = self._concave((down * down).addcmul_(across, across), _EDGE)
+        value, divisor = self._concave((down * down).addcmul_(across, across), self._step, EDGE)
         down /= divisor
         across /= divisor
         slopes.add_(down.roll(1, 1).sub_(down).add_(across.roll(1, 2)).sub_(across), alpha=self.weight)
@@ -61,19 +69,17 @@ class Prior:
 
     def _sparsity(self, images: Tensor, slopes: Tensor) -> float:
         """The images share their support: where a specimen absorbs, its phase costs little more."""
-        sparsities = self._sparsities[: len(images)]
+        sparsities = self.sparsities[: len(images)]
         weighted = images * (sparsities / sparsities[0]) ** 2
-        value, divisor = self._concave(weighted * images, _BULK)
+        value, divisor = self._concave(weighted * images, self.corner, BULK)
         weight = self.weight * float(sparsities[0])
         slopes.addcdiv_(weighted, divisor, value=weight)
         return weight * value
 
-    def _concave(self, squares: Tensor, corners: float) -> tuple[float, Tensor]:
+    def _concave(self, squares: Tensor, corner: float, corners: float) -> tuple[float, Tensor]:
         """The sum of knee x log(1 + length / knee), and what divides a component to give its derivative."""
-        knee = corners * self.corner
-        length = (
-            (squares[0] if len(squares) == 1 else squares[0].add_(squares[1])).add_(self.corner**2).sqrt_()
-        )
+        knee = corners * corner
+        length = (squares[0] if len(squares) == 1 else squares[0].add_(squares[1])).add_(corner**2).sqrt_()
         growth = length.mul(1 / knee).add_(1 - 1 / corners)
         length *= growth
         return knee * total(growth.log_()), length

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.hologram.images import extended
 from labapp_recon.hologram.measurement import HologramMeasurement
-from labapp_recon.hologram.objective import extended
 from labapp_recon.measurement import Estimate
 
 _ITERATIONS = 100
@@ -23,8 +23,8 @@ def gerchberg_saxton(
     """Alternates between the measured moduli and a transmittance of modulus 1, or of at most 1."""
     frames = measurement.cleaned
     rows, columns = measurement.shape
-    grid = measurement.optics.padded_shape(measurement.shape, 0.5)
-    transfer = measurement.optics.transfer(grid)
+    grid = measurement.propagator.padded_shape(measurement.shape, 0.5)
+    transfer = measurement.propagator.transfer(grid)
     modulus = frames.intensity.clamp_min(0).sqrt_()
     beam = extended(frames.beam, grid)
     transmittance = beam.to(torch.complex64)
@@ -36,7 +36,7 @@ def gerchberg_saxton(
         transmittance += torch.fft.ifft2((correction * transfer.conj()).mean(0))
     transmittance = transmittance[:rows, :columns]
     amplitude = transmittance.abs().clamp_max(1).numpy() if absorbing else None
-    return Estimate((transmittance.angle() * frames.beam).numpy(), amplitude, notes=frames.notes)
+    return Estimate((transmittance.angle() * frames.lit).numpy(), amplitude)
 
 
 def _absorbing(transmittance: Tensor) -> Tensor:
