@@ -101,13 +101,12 @@ def recorded(
 
 
 def field_pcc(found, truth):
-    """Of the complex fields, away from the edges, without the slow part of the phase or a small shift."""
+    """Of the complex fields, away from the edges, apart from slow errors of phase and a pixel's shift."""
     step = len(truth) // len(found)
-    fields = []
-    for field in (found, truth[::step, ::step]):
-        field = field * np.exp(-1j * np.angle(ndimage.gaussian_filter(field, len(field) / 12)))
-        edge = len(field) // 10
-        fields.append(field[edge:-edge, edge:-edge] - field[edge:-edge, edge:-edge].mean())
+    inner = np.s_[len(found) // 10 : -len(found) // 10]
+    truth = truth[::step, ::step]
+    found = found * np.exp(-1j * np.angle(ndimage.gaussian_filter(found * truth.conj(), len(found) / 12)))
+    fields = [field[inner, inner] - field[inner, inner].mean() for field in (found, truth)]
     overlaps = fft.ifft2(fft.fft2(fields[0]) * fft.fft2(fields[1]).conj()).real
     return overlaps[np.ix_(*[range(-1, 2)] * 2)].max() / np.prod([np.linalg.norm(field) for field in fields])
 

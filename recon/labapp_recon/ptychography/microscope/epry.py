@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from labapp_recon.errors import LabError
-from labapp_recon.ptychography.microscope.fit import Fit
+from labapp_recon.ptychography.microscope.fit import Fit, signal_share
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs, centred_grid
 from labapp_recon.ptychography.microscope.pupils import SampledPupil
 from labapp_recon.ptychography.microscope.setups import Setup
@@ -28,9 +28,12 @@ _EXACT = 1e-7  # a residual that single precision cannot better by much
 _PUPIL_DAMPING = 5e-5  # of the zero order's power
 _RIM_TOLERANCE = 0.3  # of a bright-field frame's misfit
 _USUAL_MISFIT = 0.2  # at the least, of the first frame's variance
+_LEAST_WEIGHT = 0.04
 _RIM_PX = 1.5  # how far the pupil may grow past its nominal edge
 _FULL_STEP_SWEEPS = 4
 _EXPOSURE_SWEEPS = 8
+_THICK_SWEEPS = 14
+_THICK_STEP = 1.95  # shakes out the phase vortices in which a thick specimen sticks, but adds noise
 _SPARE_PX = 4  # of spectrum around the outermost pupils, for LEDs to move into
 _BETTER_PLACE = 0.7  # of a frame's misfit
 _TINY = np.float32(1e-12)
@@ -53,6 +56,7 @@ class Tile:
     """`amplitudes` is (LEDs, rows, columns), and `setup` is as seen from this tile."""
 
     def __init__(self, amplitudes: Floats, microscope: Microscope, setup: Setup) -> None:
+        self._microscope = microscope
         self._margins = _margins_px(amplitudes)
         self._inside = np.pad(np.ones(amplitudes.shape[1:], np.float32), self._margins)
         self._shape: tuple[int, int] = self._inside.shape
@@ -93,6 +97,10 @@ class Tile:
         # A background that is not taken for one at once would stay in the spectrum as ripples.
         darkest = np.quantile(self._frames[:, ::5, ::5], 0.1, axis=(1, 2)).astype(np.float32)
         self._stray = darkest**2 * self._dark
+        # Dark-field frames that hold mostly noise would fill the spectrum with it, so their steps are short.
+        self._weights = np.ones(len(radii))
+        for led in np.flatnonzero(self._dark):
+            self._weights[led] = min(max(signal_share(self._frames[led], microscope), _LEAST_WEIGHT), 1)
         self._spectrum = np.zeros(2 * self._origin + 1, np.complex64)
         start = fft.fft2(start / self._scale * self._wavefront(1), norm="forward")
         rows, columns = (np.arange(-half, half + 1) for half in self._half)
@@ -114,7 +122,9 @@ class Tile:
 
     def fit(self) -> Fit:
         errors = (self._compared(led, centre)[2][self._measured] for led, centre in enumerate(self._centres))
-        return Fit.of(self._frames[:, *self._measured], errors) * np.where(self._lit, self._scale**2, 0.0)
+        return Fit.of(self._frames[:, *self._measured], errors, self._microscope) * np.where(
+            self._lit, self._scale**2, 0.0
+        )
 
     def begin(self) -> Self:
         """The first few sweeps of a `solve` without a number."""
@@ -129,9 +139,12 @@ class Tile:
             for number in range(sweeps):
                 self._sweep(max(min(1.5 * (1 - (number + 1) / sweeps), 1), _LAST_STEP))
             return self
+        if self.begin()._is_thick():
+            for _ in range(_THICK_SWEEPS):
+                self._sweep(_THICK_STEP)
         step = 1.0
         before = np.full(2, math.inf)
-        while len(self.begin().convergence) < MAX_SWEEPS:
+        while len(self.convergence) < MAX_SWEEPS:
             self._sweep(step)
             after = np.array([self.score, math.log(self._misfits.sum() + _TINY)])
             if (after > before - _STALLED).all():
@@ -178,6 +191,12 @@ class Tile:
         field = field[top : shape[0] - bottom, left : shape[1] - right]
         return np.asarray(field * np.complex64(self._scale * np.exp(-1j * np.angle(field.sum()))))
 
+    def _is_thick(self) -> bool:
+        """Whether much of the light is a quarter wave or more from the mean phase."""
+        field = self.image(2)
+        power = np.abs(field) ** 2
+        return bool(power[field.real < 0].sum() > 0.04 * power.sum())
+
     def _wavefront(self, upsampling: int) -> Fields:
         rows, columns = (
             np.arange(side * upsampling) / upsampling - (side - 1 + before - after) / 2
@@ -210,7 +229,9 @@ class Tile:
         rows, columns = self._pupil.shape
         gain = np.float32(step) / np.maximum(np.abs(self._pupil) ** 2, 1)
         damping = np.float32(_PUPIL_DAMPING * np.abs(self._spectrum).max() ** 2) + _TINY
-        pupil_gain = np.float32(step) * self._support
+        pupil_gain = (
+            np.float32(step if step <= 1 else 0) * self._support
+        )  # longer steps would make it diverge
         for led in self._order:
             field, modelled, errors = self._compared(led, self._centres[led])
             if exposures is not None and led != self._order[0]:
@@ -221,7 +242,7 @@ class Tile:
             errors /= modelled
             if exposures is None and self.convergence and self._dark[led]:
                 self._fit_stray(led, errors, modelled)
-            trust = 1.0
+            trust = self._weights[led]
             if not self._on_rim[led]:
                 usual = max(usual, misfit)
             elif misfit > _RIM_TOLERANCE * usual:

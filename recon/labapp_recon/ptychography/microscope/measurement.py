@@ -74,7 +74,7 @@ class LedMeasurement(Measurement):
         amplitude = torch.tensor(estimate.amplitude)
         phase = torch.zeros_like(amplitude) if estimate.phase is None else torch.tensor(estimate.phase)
         frames = self.frames
-        fit = Fit.of(frames, frames - self.forward(phase, amplitude).numpy())
+        fit = Fit.of(frames, frames - self.forward(phase, amplitude).numpy(), self.microscope)
         radii = np.hypot(*self.microscope.sines.T) / self.microscope.numerical_aperture
         return {"residual": fit.residual, "misfit": fit.misfit(radii)}
 
