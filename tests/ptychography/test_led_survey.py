@@ -90,6 +90,20 @@ def test_a_right_table_stands_against_noise_and_background():
     assert abs(solver.sines - sines_of(BOARD_M)).max() < 0.03 * NA
 
 
+def test_frames_of_mere_noise_do_not_fill_the_image():
+    amplitudes, truth = recorded("weak", seed=1, offsets_m=led_offsets_m(9), photons=4000, background=30)
+    nine = {"illumination": tuple(map(tuple, sines_of(led_offsets_m(9))))}
+    assert field_pcc(solved(amplitudes, nine, fixed_leds=True)[1], truth) > 0.95
+
+
+@pytest.mark.parametrize("flip", [(1, -1), (-1, 1)])
+def test_a_corrected_table_has_the_right_sign_or_says_that_it_may_not(flip):
+    amplitudes, truth = recorded(side=64, offsets_m=BOARD_M * flip)
+    solver, image = solved(amplitudes, fixed_leds=True)
+    assert field_pcc(image, truth) > 0.95 or not solver.phase_sign_known
+    assert max(field_pcc(image, truth), field_pcc(image.conj(), truth)) > 0.95
+
+
 def test_a_known_defocus_stands_unless_the_frames_contradict_it():
     stack = recorded(defocus_m=70e-6)
     assert not notes_of_a_right_result(stack, defocus_m=70e-6, fixed_leds=True)

@@ -19,7 +19,6 @@ _USUAL_HEIGHT_M = 0.1
 _MEASURABLE = 0.02  # a change of the light's direction, in pupil radii
 _WITHIN_REACH = 0.06  # of the linear fit, in pupil radii
 _HOLDS_SPECIMEN = 0.6  # the most `BrightField.misfit`
-_OVERRULES = 0.4  # the evidence that it takes to deny that the light spreads, in the logarithm of a misfit
 _CORNERS = np.array(list(product((-1, 1), repeat=2)))
 
 
@@ -61,8 +60,8 @@ def _slope(places_m: Pairs, shifts: Pairs, tolerance: float) -> float | None:
     return slope if np.std(shifts - slope * places_m) < tolerance else None
 
 
-def best_fitting(read: Read, microscope: Microscope, setups: list[Setup]) -> Setup:
-    """Of setups that differ in curvature, the one that best reconstructs a region far from the centre."""
+def badnesses(read: Read, microscope: Microscope, setups: list[Setup]) -> NDArray[np.float64]:
+    """Of setups that differ in curvature, as logarithms of misfits in a region far from the centre."""
     sides_px = np.array(microscope.frame_shape)
     regions = [
         region_at(sides_px * corner, side_for(LINEAR_RADIUS_PX, microscope), microscope)
@@ -76,11 +75,6 @@ def best_fitting(read: Read, microscope: Microscope, setups: list[Setup]) -> Set
         image = tile.image(2)
         # A small field fits either way, but the wrong choice leaves a bowl in the phase.
         bowl = math.log(1.001 - abs(image.sum()) / (np.abs(image).sum() + 1e-30))
-        return (
-            tile.score
-            + math.log(tile.fit().residual + 1e-30)
-            + bowl
-            + (_OVERRULES if setup.curvature <= 0 else 0)
-        )
+        return tile.score + math.log(tile.fit().residual + 1e-30) + bowl
 
-    return min(setups, key=badness)
+    return np.array([badness(setup) for setup in setups])

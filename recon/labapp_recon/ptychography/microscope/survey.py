@@ -3,6 +3,7 @@
 Fast estimates propose each change. It is made only if reconstructions of several regions bear it out.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from labapp_recon.ptychography.microscope.pupils import ZernikePupil, defocus_sc
 from labapp_recon.ptychography.microscope.readings import Reading, readings
 from labapp_recon.ptychography.microscope.search import STRIDES, board_moves, pupil_moves, searched
 from labapp_recon.ptychography.microscope.setups import Setup
-from labapp_recon.ptychography.microscope.spreading import best_fitting, measured_curvature
+from labapp_recon.ptychography.microscope.spreading import badnesses, measured_curvature
 from labapp_recon.ptychography.microscope.trials import (
     Read,
     Trials,
@@ -31,6 +32,7 @@ from labapp_recon.ptychography.microscope.trials import (
 _OVERRULES = 0.15
 _REFINES = 0.03
 _WHOLLY_BRIGHT = 0.7
+_CLEAR = 0.4  # in `badnesses`
 _NOTEWORTHY = 0.08  # a relative change of the board or the NA
 _HOPELESS = 3  # in `Fit.misfit`
 _WEAK_SPECIMEN = 0.2  # the most `BrightField.misfit` at which its board needs only a polish
@@ -91,9 +93,11 @@ class Survey:
         self._refine()
         self.notes += _moves_noted(chosen, self.setup)
         progress(stage, 2, 3)
-        self._find_curvature(np.zeros(2) if self.setup.sines is chosen.sines else self._linear_at_m)
+        evidence = self._find_curvature(
+            np.zeros(2) if self.setup.sines is chosen.sines else self._linear_at_m
+        )
         if self._options.led_axes is None:
-            self._settle_sign()
+            self._settle_sign(evidence)
         if self.setup is not chosen:
             self.setup, exposure_notes = with_exposures(self._trials, self.setup)
         self.notes += exposure_notes
@@ -173,32 +177,42 @@ class Survey:
         if self._trials.favour(self.setup, found, _REFINES):
             self.setup = found
 
-    def _find_curvature(self, anchor_m: Pairs) -> None:
-        """The LEDs keep their directions as seen from `anchor_m`, where they were found."""
+    def _find_curvature(self, anchor_m: Pairs) -> float:
+        """The LEDs keep their directions as seen from `anchor_m`, where they were found.
+
+        Returns the evidence, in `badnesses`, that the light spreads rather than converges.
+        """
         measured = measured_curvature(self._read, self._microscope, self.setup, self.bright)
         if height_m := self._microscope.led_height_m:
             setups = [self.setup.bent(sign / height_m, anchor_m) for sign in (1, 0, -1)]
             if measured is None:
-                self.setup = best_fitting(self._read, self._microscope, setups)
-            else:
-                self.setup = min(setups, key=lambda setup: abs(setup.curvature - measured))
+                spreading, collimated, converging = badnesses(self._read, self._microscope, setups)
+                # A table that had to be corrected says nothing of its signs.
+                trust = _CLEAR if self.led_axes == "as-given" else 0
+                self.setup = setups[np.argmin([spreading, collimated + _CLEAR, converging + trust])]
+                return float(converging - spreading) if self.setup.curvature else 0.0
+            self.setup = min(setups, key=lambda setup: abs(setup.curvature - measured))
         elif measured and 1 / abs(measured) < _AS_GOOD_AS_COLLIMATED_M:
             self.setup = self.setup.bent(measured, anchor_m)
             self.notes.append(
                 f"The LEDs' height is not stated; their light spreads as from {1e3 / abs(measured):.0f} mm."
             )
+        return math.copysign(math.inf, self.setup.curvature) if self.setup.curvature else 0.0
 
-    def _settle_sign(self) -> None:
+    def _settle_sign(self, evidence: float) -> None:
         """A table and its negative fit alike, unless the light is seen to spread from the LEDs."""
         names = list(LED_AXES)
         twin = names[names.index(self.led_axes) + 1]
+        self.phase_sign_known = abs(evidence) > _CLEAR or (
+            self.led_axes == "as-given" and evidence > -_CLEAR / 2
+        )
         if self.setup.curvature < 0:
-            self.notes.append("The light seems to converge, so the LED table's signs are reversed.")
-            self.led_axes = twin
+            if self.phase_sign_known:
+                self.notes.append("The light seems to converge, so the LED table's signs are reversed.")
+            self.led_axes, twin = twin, self.led_axes
             self.setup = self.setup.twin()
         if self.led_axes != "as-given":
             self.notes.append(f"The table was corrected as by the LED axes {self.led_axes}.")
-            self.phase_sign_known = self.setup.curvature > 0
         if not self.phase_sign_known:
             self.notes.append(
                 f"The phase's SIGN IS UNKNOWN: the LED axes {twin} fit as well, and reverse it."
