@@ -76,13 +76,13 @@ def refocus(typed: Typed) -> None:
 @command("evaluate", Evaluate)
 def evaluate(typed: Typed, as_json: AsJson = False) -> None:
     found = run(Evaluate, typed)
+    if found.left_out:
+        typer.echo(f"Left out, as skipped or damaged: {_listed(found.left_out)}", err=True)
     if as_json:
         print_facts(asdict(found), as_json)
         return
     typer.echo(f"{found.method}, {found.data}, {found.split} objects; mean +- standard deviation")
     typer.echo(f"{'photons':>8} {'frames':>7} {'flagged':>8} {'PCC':>16} {'PSNR dB':>15} {'SSIM':>16}")
-    if found.left_out:
-        typer.echo(f"Left out, as skipped or damaged: {_listed(found.left_out)}", err=True)
     for row in found.levels if len(found.levels) == 1 else (*found.levels, found.overall):
         typer.echo(
             f"{'all' if row.photons is None else format(row.photons, 'g'):>8} {row.frames:7} {row.flagged:8} "

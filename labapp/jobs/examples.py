@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from labapp.files import StrPath, name_of
 from labapp.formats.objects import BUILTIN, Objects, open_objects
 from labapp.jobs.requests.learning import Simulation
+from labapp.jobs.requests.shared import OnDamage, log_damage
 from labapp.storage.checked import checksum
 from labapp.storage.dataset import Dataset
 from labapp.storage.split import Split, fingerprint, split_by_content
@@ -55,12 +56,22 @@ def absolute(source: Source) -> Source:
 
 
 @contextmanager
-def open_examples(source: Source, progress: Progress = silent) -> "Iterator[Examples]":
+def open_examples(
+    source: Source, progress: Progress = silent, on_damage: OnDamage = log_damage
+) -> "Iterator[Examples]":
     if isinstance(source, Simulation):
         yield _simulated(source, progress)
         return
     with Dataset(source) as dataset:
         yield dataset.modality.training_examples(dataset)
+        report_damage(dataset, on_damage)
+
+
+def report_damage(dataset: Dataset, on_damage: OnDamage) -> None:
+    for index in sorted(index for index, whole in dataset.found_whole.items() if not whole):
+        on_damage(
+            f"{dataset.modality.noun.capitalize()} {index} of {dataset.path} is damaged, and was left out."
+        )
 
 
 def _simulated(simulation: Simulation, progress: Progress) -> "Examples":

@@ -1,7 +1,7 @@
 """Writes datasets, results and models in forms that other programs and people read."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from labapp.formats.ome import write_ome
 from labapp.jobs.evaluate import frame_scores
 from labapp.jobs.info import stored_kind
 from labapp.jobs.requests.data import Export
+from labapp.jobs.requests.shared import OnDamage
 from labapp.storage.checked import DamagedError
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Result, open_stored
@@ -100,9 +101,7 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
         table.writerows(map(row, range(len(stored))))
 
 
-def _write_stack(
-    path: Path, stored: Dataset | Result, progress: Progress, on_damage: Callable[[str], None]
-) -> None:
+def _write_stack(path: Path, stored: Dataset | Result, progress: Progress, on_damage: OnDamage) -> None:
     """A dataset's exposures become times. A result's images become channels, and so do colours."""
     modality = stored.modality
     if isinstance(stored, Dataset):
@@ -124,6 +123,8 @@ def _write_stack(
 
     def images(index: int) -> Iterator[NDArray[Any]]:
         """What is damaged stays blank, so that the rest keep their numbers."""
+        if isinstance(stored, Result) and stored.skipped[index]:
+            on_damage(stored.notes(index)[-1])
         missing = times // len(stored) * len(stacks)
         try:
             for image in (

@@ -13,7 +13,7 @@ def run(request: Train) -> Path:
     output, start_from = Path(request.output), request.start_from
     recipe = request.recipe or Recipe()
     check_output(output, request.overwrite, (*source_files(request.source), start_from, request.vgg_weights))
-    with sole_writer(output), open_examples(request.source, request.progress) as examples:
+    with sole_writer(output), open_examples(request.source, request.progress, request.on_damage) as examples:
         # torch takes seconds to import, so bad requests are refused first.
         from labapp_recon.defocus.learning.trainer import train_model
         from labapp_recon.defocus.model import load_model

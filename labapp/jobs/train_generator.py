@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from labapp.files import atomic_output, check_output, name_of, sole_writer
 from labapp.formats.objects import open_objects
+from labapp.jobs.examples import report_damage
 from labapp.jobs.requests.learning import SHIPPED, TrainGenerator
 from labapp.jobs.train import checkpoint_path
 from labapp.storage.dataset import Dataset
@@ -42,6 +44,7 @@ def run(request: TrainGenerator) -> Path:
         if request.dataset is not None:
             with Dataset(request.dataset) as dataset:
                 generator = _from_dataset(request, recipe, dataset)
+                report_damage(dataset, request.on_damage)
         elif request.objects is not None:
             scan = as_scan(request.scan)
             objects = open_objects(request.objects, scan.image_shape, request.count, recipe.seed)
@@ -95,7 +98,8 @@ def _from_dataset(request: TrainGenerator, recipe: GeneratorRecipe, dataset: Dat
             f"{dataset.path} does not hold true objects to learn from. Train on images, with --objects."
         )
     scan = dataset.modality.generator_scan(dataset)
-    held_back = np.flatnonzero(dataset.split == Split.VALIDATION)[:_POLYNOMIAL_STACKS].tolist()
+    validation = np.flatnonzero(dataset.split == Split.VALIDATION).tolist()
+    held_back = list(islice(filter(dataset.is_whole, validation), _POLYNOMIAL_STACKS))
     if not held_back or not (request.start_from or Split.TRAINING in dataset.split):
         raise LabError(f"{dataset.path} has too few objects: some must train and some validate.")
     if request.start_from:
@@ -103,9 +107,12 @@ def _from_dataset(request: TrainGenerator, recipe: GeneratorRecipe, dataset: Dat
             shipped_path("digits-vae") if request.start_from == SHIPPED else Path(request.start_from)
         )
     else:
-        greys = (np.rint(image * 255).astype(np.uint8) for image in dataset.objects)
-        generator = _trained(request, recipe, scan, greys, len(dataset), dataset.split)
-    if refusal := generator.refusal(dataset.measurement(0)):
+        known = [
+            index for index, key in enumerate(dataset.fingerprints) if key >= 0 or dataset.is_whole(index)
+        ]
+        greys = (np.rint(dataset.object(index) * 255).astype(np.uint8) for index in known)
+        generator = _trained(request, recipe, scan, greys, len(known), dataset.split[known])
+    if refusal := generator.refusal(dataset.measurement(held_back[0])):
         raise LabError(f"The generator {request.start_from} is not valid here: {refusal}.")
     truth = np.stack([dataset.object(index) for index in held_back])
     polynomials = {}

@@ -13,6 +13,8 @@ from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 
+_MOST_DRAWS = 100
+
 
 class RecordedExamples:
     def __init__(
@@ -57,8 +59,14 @@ class RecordedExamples:
         """The frames of a batch share one reference, and so one light level and one noise."""
         rng = np.random.default_rng([seed, step])
         blocks = self._blocks[self._training]
-        block = self._training[blocks == rng.choice(blocks)]
-        return self._batch(rng.choice(block, size, replace=len(block) < size).tolist())
+        for _ in range(_MOST_DRAWS):
+            block = self._training[blocks == rng.choice(blocks)]
+            drawn = rng.choice(block, size, replace=len(block) < size).tolist()
+            if whole := list(filter(self._dataset.is_whole, drawn)):
+                return self._batch(np.resize(whole, size).tolist())
+        raise LabError(
+            f"The training frames of {self._dataset.path} are damaged. `labapp verify` lists them."
+        )
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
         return self._held_back(Split.VALIDATION, photons, limit)
@@ -69,7 +77,13 @@ class RecordedExamples:
     def _held_back(self, part: Split, photons: float, limit: int | None) -> Iterator[Batch]:
         dataset = self._dataset
         chosen = np.flatnonzero((dataset.split == part) & (dataset.photons_requested == photons))[:limit]
-        for _, members in groupby(chosen.tolist(), self._blocks.__getitem__):
+        whole = list(filter(dataset.is_whole, chosen.tolist()))
+        if len(chosen) and not whole:
+            raise LabError(
+                f"The {part.name.lower()} frames at {photons:g} photons in {dataset.path} are damaged. "
+                "`labapp acquire --resume` records them again."
+            )
+        for _, members in groupby(whole, self._blocks.__getitem__):
             block = list(members)
             for start in range(0, len(block), VALIDATION_BATCH):
                 yield self._batch(block[start : start + VALIDATION_BATCH])

@@ -4,12 +4,14 @@ import json
 import math
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labapp.storage.checked import DamagedError
 from labapp.storage.conditions import CAMERA_STATE, MAPS, REFERENCE_FRAMES, in_state
 from labapp.storage.recorder import Capture
 from labapp.storage.stored import StoredFile
@@ -34,6 +36,7 @@ class Dataset(StoredFile):
         self.units = str(self._entry["data/frames"].attrs["units"])
         if self._entry["data/frames"].shape != (self.frames_planned, *self.modality.frames_shape):
             raise ValueError("its frames do not match its optics or its count")
+        self.found_whole: dict[int, bool] = {}  # of those that `is_whole` was asked about
         self._level = lru_cache(_CACHED_LEVELS)(self._read_level)
         # Consecutive exposures in one state get the very same record, and so share their solver's tables.
         self._conditions = lru_cache(1)(
@@ -60,6 +63,14 @@ class Dataset(StoredFile):
         return Capture(
             self.exposures(index), self.conditions(index), float(self.stack("data/photons")[index])
         )
+
+    def is_whole(self, index: int) -> bool:
+        """Whether its frames, its conditions and any true object can be read."""
+        if index not in self.found_whole:
+            self.found_whole[index] = False
+            with suppress(DamagedError):
+                self.found_whole[index] = bool(self[index] and self.conditions(index))
+        return self.found_whole[index]
 
     def measurement(self, index: int) -> Measurement:
         """What a method takes: the frames, with their differentiable forward model."""

@@ -35,7 +35,7 @@ def run(request: Sweep) -> Path:
     for path in request.vgg_weights:
         if not any(name in Path(path).name.lower() for name in ("vgg16", "vgg19")):
             raise LabError(f"The name of {path} must hold vgg16 or vgg19, to say whose weights it has.")
-    with open_examples(source, progress) as examples:
+    with open_examples(source, progress, request.on_damage) as examples:
         trials = [
             plan_trial(loss, photons, request.recipe or Recipe(warm_up=0), request.vgg_weights)
             for photons in examples.levels

@@ -80,7 +80,8 @@ def test_a_worker_killed_in_mid_run_costs_nothing(small, tmp_path, cluster):
         scheduler=address,
         progress=lambda stage, *_: stages.add(stage),
     )
-    assert stages == {"Training on the cluster"} and (tmp_path / "sweep/scores.csv").exists()
+    assert stages == {"Reading objects", "Training on the cluster"}
+    assert (tmp_path / "sweep/scores.csv").exists()
 
 
 def test_the_number_of_cores_does_not_change_the_result(small, tmp_path):

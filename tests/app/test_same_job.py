@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from labapp.jobs.examples import open_examples
 from labapp.jobs.selftest import photon_checks
 from labapp.storage.split import split_by_content
 from labapp_drivers.simulated import scene
-from tests.support import smooth_objects, stop_at
+from tests.support import damage, smooth_objects, stop_at
 
 QUICK = Recipe(loss="mse", steps=4)
 OBJECTS = smooth_objects(12, 32)  # those of `small`
@@ -107,6 +108,17 @@ def test_a_resumed_training_notices_each_changed_input(small, tmp_path):
     np.savez(objects, images=OBJECTS)
     resumed = labapp.train(source, tmp_path / "cut", recipe, start_from=first.rename(tmp_path / "renamed"))
     assert labapp.info(resumed)["history"]["run 2"]["steps_done"] == 4
+
+
+@pytest.mark.parametrize("method", ["plt-phenn --loss mse", "vae"])
+def test_training_names_a_damaged_measurement_and_goes_on(small, cli, tmp_path, method):
+    run = small.run
+    if method == "vae":
+        run = labapp.simulate("scan.h5", scan=labapp.ApertureScan(16, 5.0, grid=3), objects=OBJECTS)
+    index = split_by_content(range(12)).tolist().index(0)
+    damaged = damage(Path(run), tmp_path, "entry/data/objects", index)
+    trained = cli("train", damaged, "--method", *method.split(), "--steps", 40, "-o", "model")
+    assert trained.status == 0 and f" {index} of {damaged} is damaged, and was left out" in trained.err
 
 
 def test_a_sweep_keeps_neither_old_scores_nor_anothers_files(small, tmp_path):

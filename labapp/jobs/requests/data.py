@@ -1,8 +1,7 @@
 """Requests of the jobs that work on frames and files."""
 
-import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,11 +13,13 @@ from labapp.jobs.requests.shared import (
     CalibrationFile,
     Count,
     MethodChoice,
+    OnDamage,
     Output,
     Overwrite,
     Scan,
     Scheduler,
     Seed,
+    log_damage,
 )
 from labapp.units import parse_length_m, parse_lengths_m
 from labapp_recon.errors import LabError
@@ -239,4 +240,4 @@ class Export(Request[Path]):
     _: KW_ONLY
     frame: Annotated[int, Option("Which frame or stack a .png or .hdf5 takes, from 0.")] = 0
     overwrite: Overwrite = False
-    on_damage: Callable[[str], None] = logging.getLogger("labapp").warning  # told of each frame left blank
+    on_damage: OnDamage = log_damage

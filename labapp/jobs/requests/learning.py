@@ -13,12 +13,14 @@ from labapp.jobs.requests.shared import (
     BenchFile,
     CalibrationFile,
     Count,
+    OnDamage,
     Output,
     Overwrite,
     Published,
     Scan,
     Scheduler,
     Seed,
+    log_damage,
 )
 from labapp.units import parse_levels, split_list
 from labapp_recon.defocus.learning.recipe import Recipe
@@ -152,6 +154,7 @@ class Train(Request[Path]):
     ] = None
     overwrite: Overwrite = False
     watch: Callable[[Any], None] | None = None
+    on_damage: OnDamage = log_damage
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,7 @@ class TrainGenerator(Request[Path]):
     scan: Scan = "digits"
     start_from: StartFrom = None
     overwrite: Overwrite = False
+    on_damage: OnDamage = log_damage
 
 
 @dataclass(frozen=True)
@@ -196,6 +200,7 @@ class Sweep(Request[Path]):
         Sequence[StrPath], Option("A file whose name holds vgg16 or vgg19.", repeated=True)
     ] = ()
     scheduler: Scheduler = None
+    on_damage: OnDamage = log_damage
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Fields that several requests have."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 MAX_ITERATIONS = 100_000
 
+OnDamage = Callable[[str], None]  # is told of each measurement that a job had to leave out
+log_damage: OnDamage = logging.getLogger("labapp").warning
 Output = Annotated[StrPath, Option("The file to write.")]
 Overwrite = Annotated[bool, Option("Replace the output if it exists.")]
 BenchFile = Annotated[
