@@ -129,7 +129,7 @@ class Calibrate(_CalibrationSources[Path]):
         str | None, Option("before or after the focus. Default: the sign of the bench file's defocus.")
     ] = None
     meter_logs: Annotated[
-        "Mapping[float, TableSource] | None",
+        Mapping[float, Any] | None,  # each a file or an array
         Option(
             "DENSITY=FILE: the meter's log at this nominal density of the filters.",
             "meter_log",
