@@ -19,6 +19,7 @@ import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 
 # Those for which torch, PyQt6 and pymmcore all have wheels.
 OLDEST_PYTHON = (3, 11)
@@ -168,7 +169,7 @@ def main(arguments: list[str]) -> int:
     testing = arguments[:1] == ["test"]
     install_system_packages()
     use_graphics_card(may_install=install(testing))
-    command = ["pytest", *arguments[1:]] if testing else ["labapp", *arguments]
+    command = ["pytest", *(arguments[1:] or IN_PARALLEL)] if testing else ["labapp", *arguments]
     with subprocess.Popen([PYTHON, "-m", *command], cwd=ROOT if testing else None) as process:
         signal.signal(
             signal.SIGINT, signal.SIG_IGN

@@ -23,6 +23,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Each worker has one core."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_state_folder(tmp_path_factory):
     """The tests neither write to this account's log nor act on its notes of open benches."""

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from labapp.modalities.base import Modality
 
 _NO_SIZE_M = 1e-3  # the pitch of a picture that has none
+_RESULT_CLIPPED_PERCENT = 0.05  # a lone bead is a small part of its picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,11 @@ class Panel:
         return self.image.shape[1] * self.pitch_m * 1e3, self.image.shape[0] * self.pitch_m * 1e3
 
 
-def robust_levels(image: NDArray[Any]) -> tuple[float, float]:
+def robust_levels(image: NDArray[Any], clipped_percent: float = 0.5) -> tuple[float, float]:
+    """Black and white. An even image is white if it is positive, and black otherwise."""
     stride = max(max(image.shape) // 256, 1)
-    low, high = np.nanpercentile(image[::stride, ::stride], [0.5, 99.5]).tolist()
-    return low, high if high > low else low + 1
+    low, high = np.nanpercentile(image[::stride, ::stride], [clipped_percent, 100 - clipped_percent]).tolist()
+    return (low, high) if high > low else (0.0, high) if high > 0 else (low, low + 1)
 
 
 def image_panel(
@@ -54,7 +56,7 @@ def image_panel(
         title,
         shown,
         units,
-        (0.0, white) if white else robust_levels(image),
+        (0.0, white) if white else robust_levels(image, _RESULT_CLIPPED_PERCENT),
         pitch_m or _NO_SIZE_M,
         spatial=bool(pitch_m),
     )
@@ -121,11 +123,12 @@ def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> No
                 axes.set(xlabel=panel.abscissa, ylabel=panel.units)
                 axes.locator_params("x", integer=True)
                 continue
-            width_mm, height_mm = panel.size_mm
+            unit, per_mm = ("µm", 1e3) if max(panel.size_mm) < 1 else ("mm", 1)
+            width, height = np.multiply(panel.size_mm, per_mm)
             shown = axes.imshow(
-                panel.image, panel.colour_map, extent=(0, width_mm, height_mm, 0), clim=panel.levels
+                panel.image, panel.colour_map, extent=(0, width, height, 0), clim=panel.levels
             )
-            axes.set_xlabel("mm")
+            axes.set_xlabel(unit)
             if not panel.spatial:
                 axes.set_axis_off()
             figure.colorbar(shown, label=panel.units, shrink=0.85)
