@@ -33,7 +33,7 @@ from labapp_recon.ptychography.scan.apertures import ApertureScan
 from labapp_recon.ptychography.scan.relay import Relay
 
 FORMAT_VERSION = 1
-PRESETS = ("standard", "misaligned", "aperture-scan", "hardware")
+PRESETS = ("standard", "misaligned", "realistic", "aperture-scan", "hardware")
 MAX_FILE_BYTES = 1_000_000
 MAX_FILTERS = 4
 _SECTIONS = ("format", "optics", "scan", "camera", "slm", "filter", "shutter", "meter", "simulation")
@@ -68,7 +68,7 @@ class ScanTable(BenchTable):
 
 
 class SimulationTable(BenchTable):
-    preset: Annotated[Literal["standard", "misaligned"], AnyCase] = "standard"
+    preset: Annotated[Literal["standard", "misaligned", "realistic"], AnyCase] = "standard"
     seed: Annotated[int, Field(ge=0)] = 0
     stale_frames: Annotated[int, Field(ge=0, le=16)] = 0
     slm_time_constant_ms: Annotated[float, Field(ge=0)] | None = None

@@ -12,7 +12,7 @@ from labapp.files import StrPath
 from labapp_drivers.bench import Bench
 from labapp_drivers.operator import Nobody, Operator
 from labapp_drivers.simulated.scan_path import with_scan
-from labapp_drivers.simulated.truth import Truth, misaligned_truth, standard_truth
+from labapp_drivers.simulated.truth import Truth, misaligned_truth, realistic_truth, standard_truth
 
 
 def true_bench(config: BenchConfig) -> Truth:
@@ -23,8 +23,10 @@ def true_bench(config: BenchConfig) -> Truth:
     )
     if simulation.preset == "misaligned":
         truth = misaligned_truth(truth, simulation.seed)
+    elif simulation.preset == "realistic":
+        truth = realistic_truth(truth, simulation.seed)
     if relay := config.layout.relay:
-        truth = with_scan(truth, relay, misaligned=simulation.preset == "misaligned")
+        truth = with_scan(truth, relay, misaligned=simulation.preset != "standard")
     if simulation.slm_time_constant_ms is not None:
         truth = replace(truth, slm=replace(truth.slm, time_constant_s=simulation.slm_time_constant_ms / 1e3))
     return replace(truth, camera=replace(truth.camera, stale_frames=simulation.stale_frames))

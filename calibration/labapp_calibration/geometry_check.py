@@ -4,12 +4,15 @@ import cmath
 import math
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
-from labapp_calibration.fits.frames import mean_of, without_smear
+from labapp_calibration.fits.frames import Mask, mean_of, without_smear
 from labapp_calibration.fits.pattern import Misfit, PatternModel, block_mask
 from labapp_calibration.readiness import no_light_error
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
+from labapp_recon.defocus.optics import spread, transmittance_of
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
@@ -36,8 +39,16 @@ def check_geometry(
         frames.append(without_smear(bench.snap() - dark, noise.smear_fraction))
     if mean_of(frames[1]) < 0.02 * photons * noise.counts_per_photon:
         raise no_light_error(bench)
-    misfit = PatternModel(geometry, mask, frames[1], coarse=True).misfit(frames[0])
+    misfit = PatternModel(geometry, _as_shown(mask, calibration), frames[1], coarse=True).misfit(frames[0])
     return _judged(misfit, geometry, calibration.modulation)
+
+
+def _as_shown(mask: Mask, calibration: Calibration) -> NDArray[np.complex64]:
+    """The mask, with the edges that crosstalk gives it."""
+    modulation = calibration.modulation
+    phase_rad = torch.from_numpy(mask * np.float32(modulation.phase_range_rad * _TEST_GREY / 255))
+    change = transmittance_of(spread(phase_rad, calibration.geometry), modulation)[0].numpy() - 1
+    return np.asarray(change / (expected_transmittance(modulation, _TEST_GREY) - 1), np.complex64)
 
 
 def expected_transmittance(modulation: Modulation, grey: int) -> complex:

@@ -1,14 +1,18 @@
 """What each step shows, as plain data: the wizard draws it live and the report prints it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from labapp_calibration.fits.frames import Image
 from labapp_calibration.record import Calibration, StepName
 from labapp_calibration.results import CameraPoint, ExposurePoint, MeterPoint, SlmPoint, TransferPoint
+from labapp_recon.geometry import Geometry
 
 Points = Iterable[tuple[float, float]]
+
+_LIT_AMPLITUDE = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Plot:
     series: list[Series]
     log_x: bool = False
     log_y: bool = False
+    picture: Image | None = field(default=None, compare=False)  # in place of series; row 0 is on top
+    levels: tuple[float, float] = (0.0, 1.0)  # the picture's black and white
 
 
 def _plot(
@@ -125,6 +131,27 @@ def sweep_plot(points: Sequence[CameraPoint]) -> Plot:
     )
 
 
+def beam_pictures(geometry: Geometry) -> list[Plot]:
+    """Dust in the beam shows as rings in the first two, and dust on the camera as dots in the third."""
+    from labapp_recon.defocus.beam import illumination
+
+    if (light := geometry.light) is None:
+        return []
+    beam = illumination(geometry, light.deviation_real.shape).numpy()
+    lit = np.abs(beam) > _LIT_AMPLITUDE
+    pictures = (
+        ("Beam's amplitude", "SLM pixels", np.abs(beam), lit),
+        ("Wavefront (rad)", "SLM pixels", np.angle(beam / beam.sum()) * lit, lit),
+        ("Pixels' response", "camera pixels", light.response.array(), ...),
+    )
+    plots = []
+    for name, unit, picture, where in pictures:
+        black, white = np.quantile(picture[where], (0.002, 0.998)).tolist()
+        title = f"{name}: {black:.2f} to {white:.2f}"
+        plots.append(Plot(title, unit, "", [], picture=picture.astype(np.float32), levels=(black, white)))
+    return plots
+
+
 def plots_of(step: StepName, record: Calibration) -> list[Plot]:
     """The plots of a finished step."""
     if step == "camera" and (camera := record.camera):
@@ -145,6 +172,8 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
             (transmission_plot if slm.extinction else response_plot)(slm.points),
             settling_plot(slm.settling_points),
         ]
+    if step == "beam" and record.beam:
+        return beam_pictures(record.geometry)
     if step == "photons" and (photons := record.photons):
         dots: dict[str, Points] = {}
         for origin in dict.fromkeys(point.origin for point in photons.curve):

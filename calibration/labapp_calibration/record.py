@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import from_json
 
 from labapp_calibration.results import (
+    BeamResult,
     CameraResult,
     DarkResult,
     GeometryResult,
@@ -16,16 +17,17 @@ from labapp_calibration.results import (
     PhotonResult,
     SlmResult,
 )
-from labapp_calibration.values import Positive, Side, Strict
+from labapp_calibration.values import Positive, Strict
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.camera import CameraNoise
+from labapp_recon.pixel_map import PixelMap, Side
 
 FORMAT = "labapp-calibration"
-VERSION = 1
+VERSION = 2
 
-StepName = Literal["camera", "dark", "meter", "geometry", "slm", "photons"]
+StepName = Literal["camera", "dark", "meter", "geometry", "slm", "beam", "photons"]
 Result = TypeVar("Result")
 
 
@@ -74,7 +76,7 @@ class Verdict(Strict):
 
 class Calibration(Strict):
     format: Literal["labapp-calibration"] = "labapp-calibration"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     origin: Literal["measured", "standard bench"] = "measured"
     bench: BenchIdentity
     verdicts: dict[StepName, Verdict] = Field(default_factory=dict)
@@ -83,11 +85,12 @@ class Calibration(Strict):
     meter: MeterResult | None = None
     alignment: GeometryResult | None = None
     slm: SlmResult | None = None
+    beam: BeamResult | None = None
     photons: PhotonResult | None = None
 
     @property
     def missing_steps(self) -> list[str]:
-        """The meter is not among them: the camera alone gives a scale."""
+        """Without the meter the camera alone gives a scale, and without the beam it counts as ideal."""
         results = {"camera": self.camera, "dark": self.dark, "geometry": self.alignment}
         return [
             name
@@ -97,7 +100,9 @@ class Calibration(Strict):
 
     @property
     def geometry(self) -> Geometry:
-        return needed(self.alignment, "geometry").geometry
+        return replace(
+            needed(self.alignment, "geometry").geometry, light=self.beam.light if self.beam else None
+        )
 
     @property
     def modulation(self) -> Modulation:
@@ -128,7 +133,7 @@ class Calibration(Strict):
         """The objects' size is the bench file's choice, and nothing measured depends on it."""
         if self.alignment is None:
             return self
-        geometry = replace(self.geometry, object_shape=shape)
+        geometry = replace(self.alignment.geometry, object_shape=shape)
         return self.with_changes(alignment=self.alignment.model_copy(update={"geometry": geometry}))
 
     def to_json(self) -> str:
@@ -142,13 +147,13 @@ class Calibration(Strict):
             raise LabError(f"{source} is not a calibration, or is damaged ({error}).") from error
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise LabError(f"{source} is not a file from `labapp calibrate`.")
-        if document.get("version") != VERSION:
+        if document.get("version") not in (1, VERSION):
             raise LabError(
-                f"{source} has format version {document.get('version')}, and this labapp reads version "
-                f"{VERSION}. Update labapp."
+                f"{source} has format version {document.get('version')}, and this labapp reads up to "
+                f"version {VERSION}. Update labapp."
             )
         try:
-            return cls.model_validate(document)
+            return cls.model_validate(document | {"version": VERSION})  # which only added to version 1
         except ValidationError as error:
             first = error.errors()[0]
             raise LabError(
@@ -159,7 +164,10 @@ class Calibration(Strict):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        maps = (self.dark.offset_map_counts, self.dark.dark_map_e_per_s) if self.dark else ()
+        maps: tuple[PixelMap | None, ...] = (
+            (self.dark.offset_map_counts, self.dark.dark_map_e_per_s) if self.dark else ()
+        )
+        maps += (self.beam.light.response,) if self.beam and self.beam.light else ()
         shapes = {each.shape for each in maps if each} | (
             {self.geometry.camera_shape} if self.alignment else set()
         )

@@ -60,7 +60,7 @@ def _table(facts: Facts) -> str:
 
 
 def _svg(plots: list[Plot]) -> str:
-    plots = [plot for plot in plots if plot.series]
+    plots = [plot for plot in plots if plot.series or plot.picture is not None]
     if not plots:
         return ""
     figure = Figure(figsize=(9, 3), layout="constrained")
@@ -68,6 +68,9 @@ def _svg(plots: list[Plot]) -> str:
         axes = figure.add_subplot(
             1, len(plots), index, title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label
         )
+        if plot.picture is not None:
+            axes.imshow(plot.picture, "gray", clim=plot.levels)
+            continue
         for series in plot.series:
             axes.plot(
                 series.x,

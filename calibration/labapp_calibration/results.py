@@ -8,10 +8,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from labapp_calibration.values import Measurand, NotNegative, PixelMap, Positive, PositiveMeasurand, Strict
+from labapp_calibration.values import Measurand, NotNegative, Positive, PositiveMeasurand, Strict
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
+from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.modulation import Modulation
+from labapp_recon.pixel_map import PixelMap
 from labapp_recon.ptychography.scan.relay import Relay
 
 Drive = Annotated[int, Field(ge=0, le=255)]
@@ -25,6 +27,7 @@ class TransferPoint(Strict):
     signal: float
     variance: Positive
     samples: int = Field(gt=0)
+    covariance: float = 0.0  # of a pixel with the one below it, plus that with the one beside it
 
 
 class Gain(Strict):
@@ -130,6 +133,14 @@ class SlmResult(Strict):
     points: tuple[SlmPoint, ...] = ()
     settling_points: tuple[tuple[float, float], ...] = ()  # wait in seconds, share of the step still to go
     check_error_rad: NotNegative = 0.0  # RMS, of greys shown through the finished table
+
+
+class BeamResult(Strict):
+    """The shares are of the variance of frames that the fit has not seen."""
+
+    light: MeasuredLight | None = None  # None: it explained no more than the ideal beam
+    unexplained_by_ideal: NotNegative
+    unexplained: NotNegative
 
 
 class CameraPoint(Strict):

@@ -3,6 +3,7 @@
 import math
 from typing import Any, get_args
 
+from labapp_calibration.fits.transfer import neighbour_correlation
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration, StepName
 from labapp_calibration.results import (
@@ -15,6 +16,7 @@ from labapp_calibration.results import (
     SlmResult,
 )
 from labapp_calibration.values import Measurand
+from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.ptychography.scan.relay import Relay
 
 Facts = dict[str, str]
@@ -31,6 +33,8 @@ def findings(step: StepName, record: Calibration) -> Facts:
         return _relay(record.alignment.relay) if record.alignment.relay else _geometry(record.alignment)
     if step == "slm" and record.slm:
         return _slm(record.slm)
+    if step == "beam" and record.beam and record.beam.light:
+        return _beam(record.beam.light)
     if step == "photons" and record.photons:
         return _photons(record.photons)
     return {}
@@ -70,6 +74,9 @@ def response_facts(camera: CameraResponse) -> Facts:
         "Electrons per count": str(camera.electrons_per_count),
         "Read noise": f"{camera.read_noise_e:.1f} e⁻",
     }
+    plain = [point for point in camera.transfer_points if point.em_gain_setting == 1]
+    if len(plain) > 1 and (correlation := neighbour_correlation(plain).value):
+        facts["Charge spreading"] = f"{correlation / 4:.1%} to each neighbour, corrected for"
     for gain in camera.gains[1:]:
         facts[f"Gain setting {gain.setting:g}"] = (
             f"true gain {gain.true_gain}, F² {gain.excess_noise_squared}, offset {gain.offset_counts:.1f}"
@@ -178,6 +185,14 @@ def _slm(slm: SlmResult) -> Facts:
             f"{min(slm.modulation.amplitudes):.3f} to {max(slm.modulation.amplitudes):.3f}"
         ),
     } | settling
+
+
+def _beam(light: MeasuredLight) -> Facts:
+    return {
+        "SLM's crosstalk to each neighbour": "{:.1%} down, {:.1%} across".format(*light.crosstalk),
+        "Camera's blur": f"{math.sqrt(max(light.blur_px2, 0)):.2f} pixels RMS",
+        "Pixels' response": f"varies by {light.response.array().std():.1%} RMS",
+    }
 
 
 def _photons(photons: PhotonResult) -> Facts:

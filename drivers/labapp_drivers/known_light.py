@@ -8,7 +8,7 @@ import torch
 
 from labapp_drivers.filters import Position
 from labapp_drivers.protocols import Greys
-from labapp_recon.defocus.optics import Optics, transmittance_of
+from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 
@@ -37,8 +37,8 @@ class PeakPredictor:
         if question != self._question:
             if self._optics is None or self._optics.geometry != geometry:
                 self._optics = Optics(geometry, geometry.lossless_binning)
-            by_grey, _ = transmittance_of(torch.linspace(0, modulation.phase_range_rad, 256), modulation)
-            intensity = self._optics.intensity(by_grey[torch.from_numpy(greys.astype(np.int64))])
+            phase_rad = torch.from_numpy(greys.astype(np.float32)) * (modulation.phase_range_rad / 255)
+            intensity = self._optics.intensity(self._optics.transmittance(phase_rad, modulation))
             self._question = question
             self._answer = float(intensity.max())
         return self._answer

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from labapp_drivers.filters import FilterScale
-from labapp_recon.geometry import MAX_SIDE_PX
+from labapp_recon.pixel_map import MAX_SIDE_PX
 
 
 def _beside_bench_file(path: Path, info: ValidationInfo) -> Path:

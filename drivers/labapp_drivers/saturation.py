@@ -9,13 +9,17 @@ _NEIGHBOURS = [(row, column) for row in range(PATCH_PX) for column in range(PATC
 
 
 def peak_counts(frame: Frame) -> float:
-    """The largest 3 x 3 median, or a little more."""
+    """The largest 3 x 3 median, or a little more.
+
+    A hot pixel that leaks into its four neighbours lifts the median too. Its corners give it away: those of
+    a focus three pixels wide have more than half of its median.
+    """
     candidates = min(frame.size, max(256, frame.size // 100))
     floor = np.partition(frame, -candidates, axis=None)[-candidates]
     rows, columns = np.nonzero(frame > floor)
     padded = np.pad(frame, 1)
-    medians = np.median([padded[rows + row, columns + column] for row, column in _NEIGHBOURS], axis=0)
-    return float(medians.max(initial=floor))
+    ranked = np.sort([padded[rows + row, columns + column] for row, column in _NEIGHBOURS], axis=0)
+    return float(np.minimum(ranked[4], 2.0 * ranked[3]).max(initial=floor))
 
 
 def is_saturated(frame: Frame, saturation_counts: float) -> bool:

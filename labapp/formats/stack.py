@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp_recon.errors import LabError
-from labapp_recon.geometry import MAX_SIDE_PX
+from labapp_recon.pixel_map import MAX_SIDE_PX
 
 MIN_SIDE_PX = 8
 

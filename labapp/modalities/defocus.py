@@ -1,16 +1,18 @@
 """One defocused frame of an object on the SLM."""
 
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from labapp.files import StrPath
 from labapp.modalities.base import BenchModality, Exposer, Imported
 from labapp.views.panels import Panel, image_panel
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
+from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.measurement import Measurement
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.conditions import Conditions
@@ -41,12 +43,14 @@ class Defocus(BenchModality):
 
     @classmethod
     def load(cls, stored: "StoredFile") -> Self:
-        return cls(
-            stored.record("instrument/geometry", Geometry), stored.record("instrument/modulation", Modulation)
-        )
+        geometry = stored.record("instrument/geometry", Geometry)
+        if stored.has("instrument/light"):
+            geometry = replace(geometry, light=stored.record("instrument/light", MeasuredLight))
+        return cls(geometry, stored.record("instrument/modulation", Modulation))
 
     def optics(self) -> dict[str, Any]:
-        return {"geometry": self.geometry, "modulation": self.modulation}
+        measured = {"light": self.geometry.light} if self.geometry.light else {}
+        return {"geometry": self.geometry, "modulation": self.modulation, **measured}
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -64,7 +68,10 @@ class Defocus(BenchModality):
         return self.modulation.phase_range_rad
 
     def facts(self, stored: "StoredFile") -> dict[str, Any]:
-        return {"geometry": asdict(self.geometry)}
+        return {
+            "geometry": TypeAdapter(Geometry).dump_python(self.geometry),
+            "beam": "measured" if self.geometry.light else "ideal",
+        }
 
     def measurement_of(self, capture: "Capture") -> Measurement:
         from labapp_recon.defocus.measurement import DefocusMeasurement

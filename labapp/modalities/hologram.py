@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from labapp.modalities.base import Imported, Modality, Wavefield
 from labapp.storage.recorder import Capture
@@ -80,7 +81,9 @@ class Hologram(Modality):
         return None
 
     def facts(self, stored: StoredFile) -> dict[str, Any]:
-        facts: dict[str, Any] = {"geometry": asdict(self.geometry) | asdict(self.planes)}
+        facts: dict[str, Any] = {
+            "geometry": TypeAdapter(Geometry).dump_python(self.geometry) | asdict(self.planes)
+        }
         return facts | ({"autofocus_confidence": self.focus.confidence} if self.focus else {})
 
     def summary(self) -> str:

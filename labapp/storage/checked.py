@@ -17,7 +17,7 @@ from zlib_ng.zlib_ng import crc32  # zlib's values, several times sooner
 
 from labapp.files import in_use
 from labapp_recon.errors import LabError
-from labapp_recon.geometry import MAX_SIDE_PX
+from labapp_recon.pixel_map import MAX_SIDE_PX
 
 _MAX_ITEM_BYTES = 16 * MAX_SIDE_PX**2
 

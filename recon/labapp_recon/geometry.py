@@ -4,11 +4,12 @@ Arrays and pairs are (row, column). Sample i of n lies at (i - (n - 1) / 2) x pi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from labapp_recon.errors import LabError
+from labapp_recon.measured_light import MeasuredLight
+from labapp_recon.pixel_map import MAX_SIDE_PX
 
-MAX_SIDE_PX = 8192
 MAX_ROTATION_DEG = 15.0
 
 
@@ -59,6 +60,7 @@ class Geometry:
     flip_rows: bool = False
     flip_columns: bool = False
     medium_index: float = 1.0
+    light: MeasuredLight | None = field(default=None, repr=False, metadata={"exclude": True})  # stored apart
 
     def __post_init__(self) -> None:
         _require_positive(

@@ -158,13 +158,11 @@ def test_an_em_gain_that_the_noise_contradicts_is_refused(small, tmp_path, photo
 
 @pytest.mark.parametrize("bias", ["none", "light", "gain", "stated gain"])
 def test_the_self_tests_photon_check_can_fail(tmp_path, monkeypatch, bias):
-    def biased(photons, noise, *others, simulate=scene.simulate_counts):
-        gain = noise.em_gain * (1.03 if bias == "gain" else 1)
-        return simulate(
-            photons * np.float32(1.03 if bias == "light" else 1), replace(noise, em_gain=gain), *others
-        )
+    def biased(photons, camera, *others, read_out=scene.read_out):
+        camera = replace(camera, electrons_per_count=1 / 1.03) if bias == "gain" else camera
+        return read_out(photons * np.float32(1.03 if bias == "light" else 1), camera, *others)
 
-    monkeypatch.setattr(scene, "simulate_counts", biased)
+    monkeypatch.setattr(scene, "read_out", biased)
     if bias == "stated gain":  # which the standard calibration copies
         monkeypatch.setattr(
             "labapp_drivers.simulated.truth.CameraTruth.gain", lambda self, setting: 1.03 * setting

@@ -16,9 +16,10 @@ from labapp_calibration.results import (
     MeterPoint,
     MeterResult,
 )
-from labapp_calibration.values import Measurand, PixelMap, PositiveMeasurand
+from labapp_calibration.values import Measurand, PositiveMeasurand
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import STANDARD_GEOMETRY
+from labapp_recon.pixel_map import PixelMap
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
@@ -35,6 +36,22 @@ def test_photon_transfer_ignores_flicker_uneven_light_and_cosmic_rays():
     scale = transfer.electrons_per_count(points)
     assert scale.value == pytest.approx(3.2, abs=3 * scale.sigma)
     assert scale.relative < 0.01
+
+
+@quick
+@given(st.floats(0.01, 0.06), st.floats(0, 0.06))
+def test_photon_transfer_puts_back_the_noise_of_charge_that_spread(down, across):
+    rng = np.random.default_rng(0)
+    points = [transfer.dark_point(rng.normal(100, 4, (4, 200, 200)), 1)]
+    for level in (1000, 3000, 9000):
+        stack = rng.poisson(level, (4, 200, 200)) / 3.2
+        for axis, share in ((1, down), (2, across)):
+            stack = stack + share * (np.roll(stack, 1, axis) + np.roll(stack, -1, axis) - 2 * stack)
+        row_noise = rng.normal(0, 3, (4, 200, 1))
+        points.append(
+            transfer.transfer_point(stack + rng.normal(100, 2.65, stack.shape) + row_noise, 100.0, 1)
+        )
+    assert transfer.electrons_per_count(points).value == pytest.approx(3.2, rel=0.045)
 
 
 def test_noise_that_does_not_grow_gives_no_scale():

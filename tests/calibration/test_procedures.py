@@ -169,7 +169,7 @@ def blemished(scene, rng):
         1 - 0.4 * np.exp(-((rows - 100) ** 2 + (columns - 90) ** 2) / 60)
     )
     response[120, 130] = response[80, 150] = 0
-    response = (response / np.average(response, weights=intensity(0))).astype(np.float32)
+    response = (response / np.average(response, weights=intensity(0, 1))).astype(np.float32)
 
     def expose_with_rays():
         frame, level = expose()
@@ -177,7 +177,7 @@ def blemished(scene, rng):
             frame[rng.integers(shape[0]), rng.integers(shape[1] - 2) + np.arange(2)] = 12000
         return frame, level
 
-    scene._light_path.intensity = lambda now_s: intensity(now_s) * response
+    scene._light_path.intensity = lambda *times: intensity(*times) * response
     scene.expose = expose_with_rays
 
 

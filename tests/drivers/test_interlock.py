@@ -149,6 +149,19 @@ def test_blemishes_are_not_light(blemish):
     assert peak_counts(frame) == 500
 
 
+def test_a_hot_pixel_that_leaks_into_its_neighbours_is_not_light():
+    frame = np.full((200, 200), 500, np.uint16)
+    frame[49:52, 60] = frame[50, 59:62] = 16383
+    assert not is_saturated(frame, 16383)
+    assert peak_counts(frame) <= 1000
+
+
+def test_a_focus_three_pixels_wide_keeps_its_median():
+    rows, columns = np.indices((200, 200)) - 100
+    frame = (16000 * 0.5 ** ((rows**2 + columns**2) / 1.5**2)).astype(np.uint16)
+    assert peak_counts(frame) == frame[100, 101]
+
+
 def test_a_small_focus_is_light():
     frame = np.full((200, 200), 500, np.uint16)
     frame[0:3, 100:103] = 16383

@@ -12,9 +12,11 @@ from labapp_recon.defocus import poisson_tv
 from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.defocus.optics import transmittance_of
 from labapp_recon.geometry import Beam, Geometry
+from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.camera import standard_noise
 from labapp_recon.noise.conditions import Conditions
+from labapp_recon.pixel_map import PixelMap
 from labapp_recon.ptychography.generators.generator import load_generator
 from labapp_recon.ptychography.scan import fitting
 from labapp_recon.ptychography.scan.forward import simulate_stack
@@ -45,7 +47,9 @@ def measured(photons):
 
 def field_by_matrix(optics, transmittance):
     """The operator's matrix, column by column, so that autograd needs no adjoint of ours."""
-    columns = optics.scatter(torch.eye(80, dtype=torch.complex64).view(80, 8, 10))
+    columns = optics.scatter(
+        torch.eye(transmittance.numel(), dtype=torch.complex64).view(-1, *transmittance.shape[-2:])
+    )
     return optics.beam_field + torch.einsum("k,kyx->yx", transmittance.flatten() - 1, columns)
 
 
@@ -98,6 +102,26 @@ def test_the_whole_cost_of_poisson_tv(absorbing, monkeypatch):
     monkeypatch.setattr(torch.optim.LBFGS, "step", checked_step)
     poisson_tv._PoissonTv(absorbing=absorbing).solve_frame(problem, observation)
     assert checked
+
+
+def test_the_likelihood_in_measured_light():
+    rng = np.random.default_rng(0)
+    real, imaginary, response = (
+        PixelMap.of(rng.uniform(0.1, 0.5, each), 1e-3) for each in [(20, 20)] * 2 + [(24, 28)]
+    )
+    light = MeasuredLight(
+        deviation_real=real,
+        deviation_imaginary=imaginary,
+        response=response,
+        crosstalk=(0.05, 0.12),
+        blur_px2=0.3,
+    )
+    problem, observation = replace(measured(100), geometry=replace(GEOMETRY, light=light)).prepared()
+    phase = random(1, 8, 10)
+    taps = torch.outer(torch.tensor([0.05, 0.9, 0.05]), torch.tensor([0.12, 0.76, 0.12]))
+    shown = torch.nn.functional.conv2d(3 * phase, taps[None, None], padding=2)
+    cost = plain_cost(problem, observation, transmittance_of(shown, DIMMING)[0])
+    assert_is_gradient(3 * problem.phase_gradient(3 * phase.detach(), observation), cost, phase)
 
 
 def test_the_differentiable_forward_model():

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 import torch
 
-from labapp_recon.noise.camera import CameraNoise, simulate_counts, standard_noise
+from labapp_recon.noise.camera import CameraNoise, simulate_charge, standard_noise
 from labapp_recon.noise.likelihood import best_likelihood, linear_likelihood
 from labapp_recon.noise.pixel_noise import pixel_noise_variance
+from labapp_recon.noise.rays import struck_pixels
 
 
 def test_frames_have_the_em_ccd_moments():
     noise = CameraNoise(54, 17.5, 2, background_e=0.01, excess_noise_squared=2)
-    frame = simulate_counts(np.full((600, 600), 1.1, np.float32), noise, 100, np.random.default_rng(0))
+    frame = 100 + simulate_charge(np.full((600, 600), 1.1, np.float32), noise, np.random.default_rng(0))
     variance = (2 * 54**2 * 1.11 + 17.5**2) / 4
     assert frame.mean() == pytest.approx(100 + 54 * 1.11 / 2, abs=0.25)
     assert frame.var() == pytest.approx(variance, rel=0.02)
@@ -41,3 +42,16 @@ def test_the_slope_is_the_derivative_of_the_cost(photons):
     intensity = torch.tensor([0.7, 1.0, 2.0]).double()
     rise = likelihood.cost(intensity + 1e-5, statistic) - likelihood.cost(intensity - 1e-5, statistic)
     assert torch.allclose(likelihood.slope(intensity, statistic), rise / 2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("photons", [0.1, 1.1, 100])
+def test_a_cosmic_ray_is_found_and_a_focus_is_not(photons):
+    rows, columns = np.indices((300, 300)) - 80
+    light = photons * (1 + 30 * np.exp(-(rows**2 + columns**2) / 18))
+    rng = np.random.default_rng(0)
+    electrons = torch.from_numpy(rng.gamma(rng.poisson(light))).float()[None]
+    assert struck_pixels(electrons, photons) is None
+    electrons[0, 200, 0:6] += 60 + 10 * photons
+    assert torch.nonzero(struck_pixels(electrons, photons)).tolist() == [
+        [0, 200, column] for column in range(6)
+    ]

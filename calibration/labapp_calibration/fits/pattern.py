@@ -73,7 +73,9 @@ class PatternModel:
     `coarse` computes the field on binned pixels: four times quicker, and good to about a percent.
     """
 
-    def __init__(self, geometry: Geometry, mask: Mask, flat: Image, coarse: bool = False) -> None:
+    def __init__(
+        self, geometry: Geometry, mask: Mask | NDArray[np.complex64], flat: Image, coarse: bool = False
+    ) -> None:
         self.geometry = geometry
         self.binning = working_binning(geometry)
         self._field_binning = 2 if coarse and self.binning == 4 else 1

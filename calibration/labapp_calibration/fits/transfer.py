@@ -1,4 +1,7 @@
-"""Photon transfer: variance = read noise^2 + F^2 (G / K) x signal, all in counts."""
+"""Photon transfer: variance = read noise^2 + F^2 (G / K) x signal, all in counts.
+
+Charge that spreads to a pixel's neighbours takes its shot noise along. Their covariance puts it back.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +18,8 @@ from labapp_recon.errors import LabError
 LINEARITY_TOLERANCE = 0.015
 _OUTLIER_SIGMAS = 9.0
 _DARK_OUTLIER_SIGMAS = 60.0  # amplified clock-induced charge has a long tail, and belongs to the variance
+_FAR_PX = 3
+_LEAST_SIDE_PX = 16
 
 
 def transfer_point(stack: NDArray[Any], offset: NDArray[Any] | float, setting: float) -> TransferPoint:
@@ -29,24 +34,38 @@ def transfer_point(stack: NDArray[Any], offset: NDArray[Any] | float, setting: f
         if means.min() > 0 and means.std() < 0.1 * level:
             signal *= (level / means).astype(np.float32)[:, None, None]
     brightest = max(1.0, peak_of(signal.mean(axis=0)) / level) if level > 0 else 1.0
-    variance, samples = _half_mean_square(first - second, _OUTLIER_SIGMAS**2 * brightest)
-    return TransferPoint(em_gain_setting=setting, signal=level, variance=variance, samples=samples)
+    return _point(first - second, _OUTLIER_SIGMAS**2 * brightest, setting, level)
 
 
 def dark_point(stack: NDArray[Any], setting: float) -> TransferPoint:
     pairs = len(stack) // 2
     difference = stack[0 : 2 * pairs : 2].astype(np.float32) - stack[1 : 2 * pairs : 2]
-    variance, samples = _half_mean_square(difference, _DARK_OUTLIER_SIGMAS**2)
-    return TransferPoint(em_gain_setting=setting, signal=0, variance=variance, samples=samples)
+    return _point(difference, _DARK_OUTLIER_SIGMAS**2, setting, 0)
 
 
-def _half_mean_square(difference: NDArray[np.float32], outlier_ratio: float) -> tuple[float, int]:
-    squares = np.square(difference).ravel()
+def _point(
+    difference: NDArray[np.float32], outlier_ratio: float, setting: float, signal: float
+) -> TransferPoint:
+    squares = np.square(difference)
+    kept = squares.ravel()
     for _ in range(2):  # one cosmic ray can raise the first mean enough to hide a smaller one
-        squares = squares[squares <= outlier_ratio * mean_of(squares)]
-    if not squares.any():
+        limit = outlier_ratio * mean_of(kept)
+        kept = kept[kept <= limit]
+    if not kept.any():
         raise LabError("Successive frames are identical: they are saturated, clipped at zero, or copies.")
-    return mean_of(squares) / 2, squares.size
+    covariance = 0.0
+    if difference.ndim == 3 and min(difference.shape[1:]) >= _LEAST_SIDE_PX:
+        noise = np.where(squares <= limit, difference, 0)
+        # What pixels further apart have in common too is a change of the light, or a row's offset.
+        for lines in (noise, noise.swapaxes(1, 2)):
+            covariance += mean_of(lines[:, :-_FAR_PX] * (lines[:, 1 : 1 - _FAR_PX] - lines[:, _FAR_PX:])) / 2
+    return TransferPoint(
+        em_gain_setting=setting,
+        signal=signal,
+        variance=mean_of(kept) / 2,
+        samples=kept.size,
+        covariance=covariance,
+    )
 
 
 def fit_line(x: Sequence[float], y: Sequence[float], sigma: Sequence[float]) -> tuple[Measurand, Measurand]:
@@ -66,19 +85,31 @@ def transfer_slope(points: Sequence[TransferPoint]) -> PositiveMeasurand:
             f"At gain {points[0].em_gain_setting:g} the noise does not grow with the light, so it gives no "
             "scale. Use more light, short of saturation, and turn off any noise filter in the camera."
         )
-    return PositiveMeasurand(value=slope.value, sigma=slope.sigma)
+    correlation = neighbour_correlation(points)
+    return PositiveMeasurand.within(
+        slope.value * (1 + correlation.value) ** 2, slope.relative, 2 * correlation.sigma
+    )
+
+
+def neighbour_correlation(points: Sequence[TransferPoint]) -> Measurand:
+    """Of the shot noise, down plus across; 0 unless it stands out. It is twice the shares that spread."""
+    signals, variances, sigmas = _columns(points)
+    slope, _ = fit_line(signals, [point.covariance for point in points], [1.5 * sigma for sigma in sigmas])
+    correlation = slope.times(1 / fit_line(signals, variances, sigmas)[0].value)
+    return correlation if correlation.value > 3 * correlation.sigma else Measurand(value=0)
 
 
 def electrons_per_count(points: Sequence[TransferPoint]) -> PositiveMeasurand:
     slope = transfer_slope(points)
-    return PositiveMeasurand.within(1 / slope.value, slope.relative, _bend(points, slope.value))
+    return PositiveMeasurand.within(1 / slope.value, slope.relative, _bend(points))
 
 
-def _bend(points: Sequence[TransferPoint], slope: float) -> float:
+def _bend(points: Sequence[TransferPoint]) -> float:
     """How far the slope in dim light is from the line's, beyond noise: real sensors are not quite linear."""
     if len(points) < 5:
         return 0.0
     signals, variances, sigmas = _columns(points)
+    slope = fit_line(signals, variances, sigmas)[0].value
     (_, dim_slope, _), covariance = np.polyfit(signals, variances, 2, w=1 / np.array(sigmas), cov="unscaled")
     return math.sqrt(max(0.0, (dim_slope - slope) ** 2 - covariance[1, 1])) / slope
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from labapp_calibration.readiness import identify, wait_until_cold
 from labapp_calibration.record import Calibration, StepName, Verdict
 from labapp_calibration.steps.aperture_scan import measure_extinction, measure_relay
+from labapp_calibration.steps.beam import measure_beam
 from labapp_calibration.steps.camera import measure_camera
 from labapp_calibration.steps.dark import measure_dark
 from labapp_calibration.steps.geometry import measure_geometry
@@ -32,13 +33,13 @@ class Step:
 def _spoilt_by_geometry(old: Calibration, new: Calibration) -> tuple[StepName, ...]:
     """The side of focus sets the sign of the SLM's phase."""
     same_side = old.alignment is not None and old.geometry.distance_m * new.geometry.distance_m > 0
-    return () if same_side else ("slm", "photons")
+    return ("beam",) if same_side else ("slm", "beam", "photons")
 
 
 def _spoilt_by_slm(old: Calibration, new: Calibration) -> tuple[StepName, ...]:
     """The photon level is that of grey 0."""
     same_blank = old.slm and new.slm and abs(old.slm.look_up_table[0] - new.slm.look_up_table[0]) < 10
-    return () if same_blank else ("photons",)
+    return ("beam",) if same_blank else ("beam", "photons")
 
 
 STEPS = (
@@ -88,6 +89,14 @@ STEPS = (
         spoils=_spoilt_by_slm,
     ),
     Step(
+        "beam",
+        "beam",
+        "Beam",
+        "Do not touch the table. Patterns over the whole beam now show its dust and aberrations, and the "
+        "camera's own. To clean off what you find, measure the geometry and this step again afterwards.",
+        measure_beam,
+    ),
+    Step(
         "photons",
         "photons",
         "Photon counts",
@@ -121,7 +130,7 @@ _SCAN_STEPS = (
         "around it on the camera. This step finds where the sample's spectrum lies on the SLM.",
         measure_relay,
     ),
-    replace(STEPS[5], instructions=f"Take the sample holder out. {STEPS[5].instructions}"),
+    replace(STEPS[-1], instructions=f"Take the sample holder out. {STEPS[-1].instructions}"),
 )
 
 
@@ -161,7 +170,7 @@ def run_step(session: Session, record: Calibration, step: Step) -> Calibration:
             if "shutter" not in bench.manual_devices:
                 bench.block_beam()
     verdict = Verdict(outcome=finding.outcome, reason=finding.reason, measured=datetime.now().astimezone())
-    measured = record.with_changes(**{step.field: finding.result})
+    measured = record.with_changes(**finding.revised, **{step.field: finding.result})
     spoilt = step.spoils(record, measured)
     verdicts = {name: each for name, each in record.verdicts.items() if name not in spoilt}
     return measured.with_changes(

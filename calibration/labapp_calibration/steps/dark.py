@@ -14,7 +14,8 @@ from labapp_calibration.references import frame_mean
 from labapp_calibration.results import CameraResult, DarkResult, Gain
 from labapp_calibration.steps.lighting import require_dark_room, with_camera_covered
 from labapp_calibration.steps.session import Finding, Session
-from labapp_calibration.values import Measurand, PixelMap
+from labapp_calibration.values import Measurand
+from labapp_recon.pixel_map import PixelMap
 
 HOT_E_PER_S = 5.0
 _OFFSET_FRAMES = 12

@@ -16,7 +16,7 @@ from labapp_calibration.steps.patterns import PatternCamera
 from labapp_calibration.steps.session import Finding, Session
 from labapp_recon.errors import LabError
 
-_POOR_SHARE, _WORST_SHARE = 0.1, 0.5  # of the pattern's variance, left unexplained
+_WORST_SHARE = 0.5  # of the pattern's variance, left unexplained
 _POOR_CHANGE = 0.2  # against the bench file
 
 
@@ -76,14 +76,10 @@ def measure_geometry(session: Session, record: Calibration) -> Finding:
         pattern_profile=middle_row(*model.compared(pattern), model.binning),
     )
     warnings = []
-    if misfit.unexplained > _POOR_SHARE:
-        warnings.append(
-            "Something that the model lacks, such as dust or an aberration, will limit the results."
-        )
     changes = (geometry.distance_m / nominal.distance_m, geometry.object_pitch_m / nominal.object_pitch_m)
     if max(abs(change - 1) for change in changes) > _POOR_CHANGE:
         warnings.append(
             "The defocus or the magnification is far from the bench file's; is the beam collimated?"
         )
-    reason = f"The model explains {1 - misfit.unexplained:.1%} of the test pattern's picture."
+    reason = f"An ideal beam explains {1 - misfit.unexplained:.1%} of the test pattern's picture."
     return Finding.of(result, reason, warnings)

@@ -41,6 +41,12 @@ class PatternCamera:
         self.show(drive)
         return self.look(repeats * self._frames)
 
+    def picture_of_greys(self, greys: NDArray[np.uint8], settle_s: float) -> Image:
+        """Through the bench's look-up table."""
+        self._session.bench.show(greys)
+        self._session.bench.clock.sleep(settle_s)
+        return self.look(self._frames)
+
     def look(self, frames: int) -> Image:
         stack = self._session.lit(frames)
         require_unsaturated(stack, self._limit_counts)

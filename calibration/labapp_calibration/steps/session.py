@@ -1,8 +1,8 @@
 """What every step works with: the bench, the operator's choices, and someone watching."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeVar
 
@@ -55,6 +55,9 @@ class Finding:
     result: Strict | None
     reason: str
     outcome: Literal["passed", "warning", "skipped"] = "passed"
+    revised: Mapping[str, Strict] = field(
+        default_factory=dict
+    )  # earlier steps' results, by the record's fields
 
     @classmethod
     def of(cls, result: Strict, reason: str, warnings: Sequence[str]) -> "Finding":

@@ -34,8 +34,8 @@ class LightPath:
         self._changed_s = now_s
         self._settled = None
 
-    def intensity(self, now_s: float) -> Image:
-        """Relative to the bare beam's mean over the sensor."""
+    def intensity(self, now_s: float, exposure_s: float) -> Image:
+        """Over an exposure whose middle is now, relative to the bare beam's mean over the sensor."""
         drive = self._drive(now_s)
         return self.settled_intensity() if drive is self._target else self._propagate(drive)
 

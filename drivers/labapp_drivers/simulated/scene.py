@@ -11,15 +11,24 @@ from labapp_drivers.clock import Clock, SimulatedClock
 from labapp_drivers.layout import Layout
 from labapp_drivers.protocols import Frame, Greys
 from labapp_drivers.simulated.faults import Faults
+from labapp_drivers.simulated.flawed_path import FlawedPath
 from labapp_drivers.simulated.light_path import Image, LightPath, beam_share_ratio
 from labapp_drivers.simulated.scan_path import ScanPath
+from labapp_drivers.simulated.sensor import read_out
 from labapp_drivers.simulated.truth import Truth
-from labapp_recon.noise.camera import simulate_counts
 
 PLANCK_TIMES_C_J_M = 1.98644586e-25
 COOLING_TIME_CONSTANT_S = 60.0
 ROOM_TEMPERATURE_C = 20.0
 _STARTING_DENSITY = 2.0
+
+
+def _light_path_of(truth: Truth, layout: Layout) -> LightPath:
+    if truth.relay:
+        return ScanPath(truth, truth.relay, layout.slm)
+    if truth.flaws:
+        return FlawedPath(truth, truth.flaws, layout.slm)
+    return LightPath(truth.geometry, truth.slm, layout.slm)
 
 
 class Scene:
@@ -38,11 +47,7 @@ class Scene:
         self.worst_overexposure = 0.0  # the largest peak ever met with EM gain on, over the camera's range
 
         self._filter_positions = list(self.filter_drives)  # where the glass is
-        self._light_path = (
-            ScanPath(truth, truth.relay, layout.slm)
-            if truth.relay
-            else LightPath(truth.geometry, truth.slm, layout.slm)
-        )
+        self._light_path = _light_path_of(truth, layout)
         self._camera_rng, self._meter_rng, rng = np.random.default_rng(seed).spawn(3)
         self._laser_phase_rad, self._offset_phase_rad = rng.uniform(0, 2 * math.pi, 2)
         self._warmth = (0.0, 0.0)  # kelvin above the set point, and when
@@ -143,7 +148,9 @@ class Scene:
             np.float32,
         )
         if level > 0:
-            photons += self._light_path.intensity(self.clock.now() + exposure_s / 2) * np.float32(level)
+            photons += self._light_path.intensity(self.clock.now() + exposure_s / 2, exposure_s) * np.float32(
+                level
+            )
         hot_pixels, hot_e_per_s, column_offsets = self._blemishes
         photons.flat[hot_pixels] += hot_e_per_s * exposure_s
         offset = (
@@ -152,8 +159,8 @@ class Scene:
             + camera.offset_drift_counts * self._slow_wave(self._offset_phase_rad)
         )
         np.minimum(photons, 1e7, out=photons)  # far beyond any full well, and within what the generator takes
-        noise = camera.noise(self.em_gain_setting, exposure_s)
-        frame = simulate_counts(photons, noise, column_offsets + np.float32(offset), rng)
+        offset_counts = column_offsets + np.float32(offset)
+        frame = read_out(photons, camera, self.em_gain_setting, exposure_s, offset_counts, rng)
         self.clock.sleep(exposure_s + camera.readout_s)
         return frame, level * self._light_path.blank_transmission()
 

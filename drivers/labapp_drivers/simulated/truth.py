@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from labapp_drivers.simulated.flaws import Flaws, drawn_flaws
 from labapp_recon.geometry import Geometry
 from labapp_recon.noise.camera import CameraNoise
 from labapp_recon.ptychography.scan.relay import Relay
@@ -27,6 +28,8 @@ class CameraTruth:
     offset_drift_counts: float = 0.0
     offset_pattern_counts: float = 0.0  # from column to column
     hot_pixel_share: float = 0.0
+    charge_spread: tuple[float, float] = (0.0, 0.0)  # to each neighbour down and across, after the gain
+    rays_per_megapixel_s: float = 0.0
     frame_transfer_s: float = 0.0
     readout_s: float = 0.03
     stale_frames: int = 0
@@ -102,6 +105,7 @@ class Truth:
     drift_period_s: float = 1800.0
     seed: int = 0  # places the sensor's blemishes
     relay: Relay | None = None  # makes the layout aperture-scan
+    flaws: Flaws | None = None  # with any, the light takes a path that shares no code with the solvers
 
 
 def standard_truth(geometry: Geometry, quantum_efficiency: float, phase_range_rad: float) -> Truth:
@@ -156,6 +160,15 @@ def misaligned_truth(standard: Truth, seed: int) -> Truth:
         drift_period_s=between(1200, 3600),
         seed=seed,
     )
+
+
+def realistic_truth(standard: Truth, seed: int) -> Truth:
+    """The misaligned bench of this seed, with flaws in its light and its sensor."""
+    truth = misaligned_truth(standard, seed)
+    rng = np.random.default_rng([seed, 0x7265616C])
+    down, across = rng.uniform(0.005, 0.02, 2).tolist()
+    camera = replace(truth.camera, charge_spread=(down, across), rays_per_megapixel_s=rng.uniform(0.5, 2))
+    return replace(truth, camera=camera, flaws=drawn_flaws(rng, seed))
 
 
 def _misaligned_geometry(nominal: Geometry, rng: np.random.Generator) -> Geometry:

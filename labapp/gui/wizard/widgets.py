@@ -95,6 +95,12 @@ def _draw(pane: pg.PlotWidget, plot: Plot) -> None:
     pane.setTitle(plot.title)
     pane.setLabels(left=plot.y_label, bottom=plot.x_label)
     pane.setLogMode(plot.log_x, plot.log_y)
+    pane.setAspectLocked(plot.picture is not None)
+    pane.invertY(plot.picture is not None)
+    if plot.picture is not None:
+        pane.addItem(
+            pg.ImageItem(plot.picture, axisOrder="row-major", levels=plot.levels, autoDownsample=True)
+        )
     for index, series in enumerate(plot.series):
         colour = _COLOURS[index % len(_COLOURS)]
         dots = {"pen": None, "symbol": "o", "symbolSize": 6, "symbolPen": None, "symbolBrush": colour}

@@ -47,9 +47,9 @@ class Init(Request[Path]):
     job = "jobs.init"
     path: Annotated[StrPath, Option("The bench file to write.", positional=True)]
     _: KW_ONLY
-    preset: Annotated[str, Option("standard, misaligned or aperture-scan (all simulated), or hardware.")] = (
-        "standard"
-    )
+    preset: Annotated[
+        str, Option("standard, misaligned, realistic or aperture-scan (all simulated), or hardware.")
+    ] = "standard"
     seed: Seed = None
     overwrite: Overwrite = False
 

@@ -35,9 +35,12 @@ NO_EVIDENCE = {
 
 def gather_evidence(problem: Problem, observation: Observation, estimate: Estimate) -> Evidence:
     """For a batch of one frame."""
-    transmittance = problem.transmittance(torch.tensor(estimate.phase, device=problem.device)[None])
-    if estimate.amplitude is not None:
-        transmittance *= torch.tensor(estimate.amplitude, device=problem.device)
+    amplitude = (
+        None if estimate.amplitude is None else torch.tensor(estimate.amplitude, device=problem.device)
+    )
+    transmittance = problem.transmittance(
+        torch.tensor(estimate.phase, device=problem.device)[None], amplitude
+    )
     with problem.quick_optics():
         field = problem.optics.field(transmittance)
     intensity = squared_modulus(field)

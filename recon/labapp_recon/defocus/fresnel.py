@@ -51,6 +51,10 @@ def axis_matrix(geometry: Geometry, axis: int, source_count: int, binning: int) 
     camera_px = centred(geometry.camera_shape[axis]) - geometry.shift_px[axis]
     camera_px *= geometry.camera_pitch_m / geometry.object_pitch_m
     matrix = impulse_response(camera_px[:, None] - centred(source_count), geometry)
+    if light := geometry.light:
+        # Blurring the field blurs its interference with the beam alike, which is most of a frame's detail.
+        taps = [light.blur_px2 / 2, 1 - light.blur_px2, light.blur_px2 / 2]
+        matrix = ndimage.convolve1d(matrix, taps, axis=0, mode="nearest")
     bins = len(matrix) // binning
     return torch.from_numpy(matrix[: bins * binning].reshape(bins, binning, -1).mean(1)).to(torch.complex64)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labapp_recon.defocus.fit import NO_EVIDENCE, FitJudge, gather_evidence
-from labapp_recon.defocus.optics import Optics, squared_modulus, transmittance_of
+from labapp_recon.defocus.optics import Optics, squared_modulus
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.geometry import Geometry
 from labapp_recon.measurement import Estimate, Evidence, Judge, Measurement
@@ -66,11 +66,9 @@ class DefocusMeasurement(Measurement):
 
     def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         problem, _ = self.prepared()
-        transmittance = transmittance_of(phase.float(), self.modulation)[0]
         optics = _unbinned_optics(self.geometry, 1, phase.device)
-        camera_field = optics.differentiable_field(
-            transmittance if amplitude is None else transmittance * amplitude.float()
-        )
+        transmittance = optics.transmittance(phase.float(), self.modulation, amplitude)
+        camera_field = optics.differentiable_field(transmittance.to(torch.complex64))
         photons = squared_modulus(camera_field) * problem.conditions.photons
         electrons = (
             photons

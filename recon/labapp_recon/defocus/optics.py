@@ -1,14 +1,16 @@
 """The defocus bench's forward model, shared by the simulator and every solver."""
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from labapp_recon.defocus.fresnel import MatrixPropagator, axis_matrix, centred
+from labapp_recon.defocus.beam import about_centre, bare_field, ideal_amplitude, illumination
+from labapp_recon.defocus.fresnel import MatrixPropagator
 from labapp_recon.defocus.placement import Placement
-from labapp_recon.geometry import MAX_SIDE_PX, Beam, Geometry
+from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 
 
@@ -16,39 +18,61 @@ class Optics:
     """camera field = beam_field + scatter(t - 1), for a transmittance t that is 1 outside the object.
 
     Object arrays are (..., object rows, object columns) and camera arrays (..., rows // binning,
-    columns // binning). The bare beam's intensity has a mean of 1 over the sensor.
+    columns // binning). The bare beam's intensity has a mean of 1 over the sensor. Crosstalk spills
+    a phase into a rim of one pixel around the object, so arrays from `spread` have that too.
     """
 
     def __init__(self, geometry: Geometry, binning: int = 1, device: torch.device | str = "cpu") -> None:
         self.geometry = geometry
         self.binning = binning
         self.device = torch.device(device)
-        self._placement = Placement(geometry, self.device)
+        rows, columns = (side + 2 * bool(geometry.light) for side in geometry.object_shape)
+        self._rimmed_shape = rows, columns
+        self._placement = Placement(replace(geometry, object_shape=self._rimmed_shape), self.device)
         self._propagator = MatrixPropagator(geometry, self._placement.shape, binning, self.device)
-        self._illumination: Tensor | None = None
-        if geometry.beam is None:
-            beam_field = torch.ones(
-                [side // binning for side in geometry.camera_shape], dtype=torch.complex64
-            )
-        else:
-            beam_field = _bare_beam(geometry, geometry.beam, self._placement.shape, binning)
-            scale = squared_modulus(beam_field).mean().rsqrt()
-            beam_field *= scale
-            illumination = _beam_amplitude(geometry.beam, geometry.object_pitch_m, self._placement.shape)
-            self._illumination = (illumination * scale).to(self.device)
-        self.beam_field = beam_field.to(self.device)
+        shape = self._placement.shape
+        beam_field = bare_field(geometry, shape, binning)
+        self._root_response = None
+        if geometry.light:
+            response = torch.from_numpy(geometry.light.response.array())
+            root_response = functional.avg_pool2d(response[None], binning)[0].sqrt()
+            beam_field *= root_response
+            self._root_response = root_response.to(self.device)
+        scale = squared_modulus(beam_field).mean().rsqrt()
+        self.beam_field = (beam_field * scale).to(self.device)
+        lit = illumination(geometry, shape) * scale
+        ideal = ideal_amplitude(geometry, shape)
+        self.peak_illumination = float(ideal.max() * lit.norm() / ideal.norm()) ** 2  # but for its ripples
+        self._illumination = lit.to(self.device)
+
+    def gathered(self, gradient: Tensor) -> Tensor:
+        """The adjoint of `spread`."""
+        light = self.geometry.light
+        return gradient if light is None else self.without_rim(blurred(gradient, light.crosstalk))
+
+    def transmittance(
+        self, phase_rad: Tensor, modulation: Modulation, amplitude: Tensor | None = None
+    ) -> Tensor:
+        transmittance = transmittance_of(spread(phase_rad, self.geometry), modulation)[0]
+        return transmittance if amplitude is None else transmittance * (1 + self._rimmed(amplitude - 1))
+
+    def without_rim(self, array: Tensor) -> Tensor:
+        return about_centre(array, self.geometry.object_shape)
 
     def scatter(self, change: Tensor) -> Tensor:
-        return self._propagator.forward(self._lit(self._placement.forward(change)))
+        placed = self._placement.forward(self._rimmed(change))
+        return self._sensed(self._propagator.forward(placed * self._illumination))
 
     def adjoint(self, field: Tensor) -> Tensor:
-        return self._placement.adjoint(self._lit(self._propagator.adjoint(field)))
+        """With the rim."""
+        returned = self._propagator.adjoint(self._sensed(field))
+        return self._placement.adjoint(returned * self._illumination.conj())
 
     def field(self, transmittance: Tensor) -> Tensor:
         return self.scatter(transmittance - 1).add_(self.beam_field)
 
     def differentiable_field(self, transmittance: Tensor) -> Tensor:
-        scattered: Tensor = _Scatter.apply(transmittance - 1, self)  # type: ignore[no-untyped-call]
+        scattered: Tensor = _Scatter.apply(self._rimmed(transmittance - 1), self)  # type: ignore[no-untyped-call]
         return scattered + self.beam_field
 
     def intensity(self, transmittance: Tensor) -> Tensor:
@@ -57,14 +81,13 @@ class Optics:
     def backpropagate(self, change: Tensor) -> Tensor:
         """Undoes `scatter`, for the light that meets the sensor."""
         area_ratio = (self.geometry.camera_pitch_m * self.binning / self.geometry.object_pitch_m) ** 2
-        return self.adjoint(change) * (area_ratio / self.peak_illumination)
+        return self.without_rim(self.adjoint(change)) * (area_ratio / self.peak_illumination)
 
-    @property
-    def peak_illumination(self) -> float:
-        return 1.0 if self._illumination is None else float(self._illumination.max()) ** 2
+    def _rimmed(self, array: Tensor) -> Tensor:
+        return about_centre(array, self._rimmed_shape)
 
-    def _lit(self, array: Tensor) -> Tensor:
-        return array if self._illumination is None else array * self._illumination
+    def _sensed(self, field: Tensor) -> Tensor:
+        return field if self._root_response is None else field * self._root_response
 
 
 class _Scatter(torch.autograd.Function):
@@ -99,23 +122,15 @@ def transmittance_of(phase_rad: Tensor, modulation: Modulation) -> tuple[Tensor,
     return unit * amplitude, unit * torch.complex(rise / step_rad, amplitude)
 
 
-def _beam_amplitude(beam: Beam, pitch_m: float, shape: tuple[int, int]) -> Tensor:
-    rows, columns = (
-        torch.from_numpy(centred(shape[axis]) - beam.centre_m[axis] / pitch_m) for axis in (0, 1)
-    )
-    radius_px = torch.hypot(rows[:, None], columns).float()
-    amplitude = (beam.diameter_m / pitch_m / 2 + 0.5 - radius_px).clamp(0, 1)
-    if beam.waist_m is not None:
-        amplitude *= torch.exp(-((radius_px * pitch_m / beam.waist_m) ** 2))
-    return amplitude
+def spread(phase_rad: Tensor, geometry: Geometry) -> Tensor:
+    """The phase that the SLM shows when it is asked for this."""
+    light = geometry.light
+    return phase_rad if light is None else blurred(functional.pad(phase_rad, [1] * 4), light.crosstalk)
 
 
-def _bare_beam(geometry: Geometry, beam: Beam, object_shape: tuple[int, int], binning: int) -> Tensor:
-    """The whole beam, sampled on the object's grid carried on outwards, and propagated like the object."""
-    rows, columns = (
-        min(2 * math.ceil((beam.diameter_m / 2 + abs(centre_m)) / geometry.object_pitch_m + 1), MAX_SIDE_PX)
-        + side % 2
-        for side, centre_m in zip(object_shape, beam.centre_m, strict=True)
-    )
-    amplitude = _beam_amplitude(beam, geometry.object_pitch_m, (rows, columns)).to(torch.complex64)
-    return axis_matrix(geometry, 0, rows, binning) @ amplitude @ axis_matrix(geometry, 1, columns, binning).T
+def blurred(images: Tensor, shares: tuple[float, float]) -> Tensor:
+    """Each pixel gives these shares to either neighbour, down and across. It is its own adjoint."""
+    flow = functional.pad(images.diff(dim=-2), [0, 0, 1, 1])
+    images = images.add(flow.diff(dim=-2), alpha=shares[0])
+    flow = functional.pad(images.diff(dim=-1), [1, 1])
+    return images.add(flow.diff(dim=-1), alpha=shares[1])

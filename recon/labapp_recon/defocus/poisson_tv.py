@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
-from labapp_recon.defocus.optics import squared_modulus, transmittance_of
+from labapp_recon.defocus.optics import spread, squared_modulus, transmittance_of
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.measurement import Estimate
 
@@ -92,7 +92,7 @@ def polished(problem: Problem, observation: Observation, phase_rad: Tensor) -> T
 
 def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:
     if len(unknowns) == 1:
-        transmittance, derivative = transmittance_of(unknowns, problem.modulation)
+        transmittance, derivative = transmittance_of(spread(unknowns, problem.geometry), problem.modulation)
     else:
         transmittance = torch.complex(1 - unknowns[1:], unknowns[:1])
         derivative = transmittance.new_tensor([1j, -1])[:, None, None]
@@ -100,7 +100,8 @@ def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tup
     intensity = squared_modulus(field)
     cost = problem.likelihood.cost(intensity, observation.statistic).mul_(observation.pixels)
     gradient = (problem.misfit_gradient(field, intensity, observation).conj() * derivative).real
-    return float(cost.sum(-1).double().sum()), gradient
+    on_object = problem.optics.gathered if len(unknowns) == 1 else problem.optics.without_rim
+    return float(cost.sum(-1).double().sum()), on_object(gradient)
 
 
 def total_variation(images: Tensor) -> tuple[float, Tensor]:

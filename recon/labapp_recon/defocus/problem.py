@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labapp_recon.defocus.optics import Optics, squared_modulus, transmittance_of
+from labapp_recon.defocus.optics import Optics, spread, squared_modulus, transmittance_of
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.noise.likelihood import best_likelihood, linear_likelihood
+from labapp_recon.noise.rays import struck_pixels
 from labapp_recon.precision import compute_device, mixed_precision
 
 _QUICK_OPTICS_INFORMATION = 20.0  # per camera pixel; about 40 photons with EM gain
@@ -98,6 +99,8 @@ class Problem:
             usable = unsaturated.float() if usable is None else unsaturated * usable
             counts.nan_to_num_(0, 0, 0)
         raw = counts.sub_(self._tensor(conditions.offset_counts)).div_(noise.counts_per_photon)
+        if (struck := struck_pixels(raw, conditions.photons)) is not None:
+            usable = (1 - struck) * (1 if usable is None else usable)
         pixels = float(self.optics.binning**2) if usable is None else self._binned_sum(usable)
 
         def binned_mean(values: Tensor) -> Tensor:
@@ -116,8 +119,8 @@ class Problem:
 
         return Observation(lambda: intensity, statistic, pixels)
 
-    def transmittance(self, phase_rad: Tensor) -> Tensor:
-        return transmittance_of(phase_rad, self.modulation)[0]
+    def transmittance(self, phase_rad: Tensor, amplitude: Tensor | None = None) -> Tensor:
+        return self.optics.transmittance(phase_rad, self.modulation, amplitude)
 
     def phase_of(self, transmittance: Tensor) -> Tensor:
         """Wrapped about the middle of what the SLM can show, and kept within it."""
@@ -134,10 +137,10 @@ class Problem:
         """d(-log likelihood) / d(phase). `flat` promises a phase of zero, which needs no propagation."""
         gradients = []
         for index, phase in enumerate(phase_rad.split(1)):  # one frame's fields fit in the processor's cache
-            transmittance, derivative = transmittance_of(phase, self.modulation)
+            transmittance, derivative = transmittance_of(spread(phase, self.geometry), self.modulation)
             field = self.optics.beam_field if flat else self.optics.field(transmittance)
             gradient = self.misfit_gradient(field, squared_modulus(field), observation.frame(index))
-            gradients.append((gradient.conj() * derivative).real)
+            gradients.append(self.optics.gathered((gradient.conj() * derivative).real))
         return torch.cat(gradients)
 
     @cached_property

@@ -25,7 +25,7 @@ def gerchberg_saxton(
         transmittance = (
             _mostly_empty(transmittance)
             if absorbing
-            else problem.transmittance(problem.phase_of(transmittance))
+            else problem.optics.without_rim(problem.transmittance(problem.phase_of(transmittance)))
         )
         field = problem.optics.field(transmittance)
         transmittance += problem.optics.backpropagate(with_measured_modulus(field, observation) - field)

@@ -48,14 +48,3 @@ def simulate_charge(
     counts *= noise.read_noise_e / noise.electrons_per_count
     counts += electrons * np.float32(noise.counts_per_photon)
     return counts
-
-
-def simulate_counts(
-    photons: NDArray[np.float32],
-    noise: CameraNoise,
-    offset_counts: float | NDArray[np.float32],
-    rng: np.random.Generator,
-) -> NDArray[np.uint16]:
-    """One frame as the camera delivers it."""
-    counts = simulate_charge(photons, noise, rng) + offset_counts
-    return np.asarray(np.rint(counts).clip(0, noise.saturation_counts), np.uint16)

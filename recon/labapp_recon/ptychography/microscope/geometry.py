@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp_recon.errors import LabError
-from labapp_recon.geometry import MAX_SIDE_PX
+from labapp_recon.pixel_map import MAX_SIDE_PX
 from labapp_recon.ptychography.microscope.options import MAX_UPSAMPLING
 
 MAX_LEDS = 4096
