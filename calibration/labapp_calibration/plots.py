@@ -172,7 +172,7 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
             (transmission_plot if slm.extinction else response_plot)(slm.points),
             settling_plot(slm.settling_points),
         ]
-    if step == "beam" and record.beam:
+    if step == "beam" and record.alignment:
         return beam_pictures(record.geometry)
     if step == "photons" and (photons := record.photons):
         dots: dict[str, Points] = {}

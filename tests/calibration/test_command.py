@@ -51,7 +51,8 @@ def test_a_step_is_repeated_alone(record):
     run("--from old.json --step Geometry -o new.json")
     again = load_calibration("new.json")
     assert [name for name, verdict in again.verdicts.items() if verdict != record.verdicts[name]] == [
-        "geometry"
+        "geometry",
+        "beam",
     ]
     assert (again.camera, again.dark, again.photons) == (record.camera, record.dark, record.photons)
 
@@ -144,7 +145,7 @@ def test_another_wavelength_is_refused():
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        (["version"], 2, "format version 2"),
+        (["version"], 3, "format version 3"),
         (["format"], "other", "not a file from"),
         (["camera", "electrons_per_count", "value"], -1, "damaged at camera.electrons_per_count.value"),
         (["camera", "gains"], [{"setting": 3}], "damaged at camera.gains"),

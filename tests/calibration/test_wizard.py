@@ -72,7 +72,7 @@ def test_a_whole_calibration_with_mistakes(hands, config, tmp_path):
     scene.set_meter_in_beam(False)
     assert hands.click("Redo").startswith("Passed")
 
-    for title in ("SLM", "Photon counts"):
+    for title in ("SLM", "Beam", "Photon counts"):
         hands.click("Next")
         assert wizard.page.title == title
         assert hands.click("Measure").startswith("Passed")
