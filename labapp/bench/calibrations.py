@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from labapp import benches
 from labapp.bench_file import BenchConfig
-from labapp.benches import true_bench
 from labapp.files import StrPath
 from labapp.modalities import bench_modality
 from labapp_calibration.record import BenchIdentity, Calibration
@@ -68,7 +68,7 @@ def fitted_to(config: BenchConfig, record: Calibration, source: str = "The calib
 
 def standard_calibration(config: BenchConfig) -> Calibration:
     """A bench that is exactly as its file says needs no measuring."""
-    truth = true_bench(config)
+    truth = benches.true_bench(config)
     layout = config.layout
     camera = truth.camera
     settings = range(1, int(standard_noise(1).em_gain) + 1)

@@ -72,7 +72,7 @@ def report_picture(label: QLabel, picture: "LivePicture") -> None:
     parts += [] if math.isnan(photons) else [f"{photons:.3g} photons per pixel"]
     parts += [] if picture.pcc is None else [f"PCC {picture.pcc:.3f}"]
     if picture.misfit > 1:
-        parts.append("DO NOT TRUST IT: it does not explain the frame. Check focus and calibration")
+        parts.append("DO NOT TRUST IT: it does not explain the frame")
     else:
         parts.append(
             "fit not judged without a calibration" if math.isnan(picture.misfit) else "explains its frame"

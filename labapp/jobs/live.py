@@ -91,4 +91,5 @@ class LiveReconstruction:
         panels[first_look.title.lower()] = first_look
         panels["reconstruction"] = replace(found, title=f"Reconstruction: {name}{frame.caption}")
         score = pcc(found.image, panels["object"].image) if "object" in panels else None
-        return LivePicture(frame, panels, name, solver.note, self._judges[choice](evidence), score, solve_s)
+        note = " ".join(filter(None, [solver.note, *estimate.notes]))
+        return LivePicture(frame, panels, name, note, self._judges[choice](evidence), score, solve_s)

@@ -77,7 +77,7 @@ class Dataset(StoredFile):
         return self.modality.measurement(self, self._checked(index))
 
     def conditions(self, index: int) -> list[Conditions]:
-        """One for each exposure, without the reference frames."""
+        """One for each exposure, without the dark frames."""
         states, level = self.stack("data/camera_state")[index], int(self.level_index[index])
         return [self._conditions(level, state.tobytes()) for state in states.reshape(-1)]
 
@@ -111,4 +111,7 @@ class Dataset(StoredFile):
         names = [name for name in (*MAPS, "facts") if self.has(f"references/{name}")]
         values: dict[str, Any] = {name: self.stack(f"references/{name}")[level] for name in names}
         values["facts"] = json.loads(values["facts"].item()) if "facts" in values else {}
+        if self.has("references/beam_frames"):
+            with suppress(DamagedError):  # only the search for dust needs them
+                values["beam_frames"] = self.stack("references/beam_frames")[level]
         return Conditions(**values)

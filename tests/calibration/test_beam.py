@@ -1,6 +1,7 @@
 """A bench with dust, aberrations and crosstalk, whose light takes a path that the solvers know nothing of."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from scipy import ndimage
 
 import labapp
+from labapp import benches
 from labapp.bench_file import parse_bench
 from labapp.benches import true_bench
 from labapp_calibration.plots import plots_of
@@ -15,7 +17,7 @@ from labapp_calibration.record import Calibration
 from labapp_calibration.report import report_html
 from labapp_calibration.steps.catalogue import STEPS, run_step, starting_record, step_named
 from labapp_drivers.simulated.flawed_path import FlawedOptics
-from labapp_drivers.simulated.flaws import Flaws, pixel_response
+from labapp_drivers.simulated.flaws import Flaws, Speck, pixel_response
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Beam, Geometry
 from labapp_recon.modulation import Modulation
@@ -25,6 +27,7 @@ from tests.calibration.support import (
     opened,
     slm_errors,
 )
+from tests.support import with_distance_error
 
 BENCH = bench_text(("defocus_mm = 25.0", "defocus_mm = 50"), preset="realistic", seed=5, shrink=4)
 
@@ -99,6 +102,44 @@ def test_runs_and_their_files_use_the_measured_light(records, tmp_path):
             labapp.reconstruct(run, tmp_path / f"{name}-result.h5")
         ).overall.psnr_db
     assert psnr_db["measured"] > max(psnr_db["ideal"] + 3, 25)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("none", ""),
+        ("dust", "dust in the beam"),
+        ("window_specks", "dust on the camera"),
+        ("focus", "is shorter"),
+    ],
+)
+def test_the_flag_names_its_cause(flawed, tmp_path, fault, cause):
+    record, truth = flawed
+    calibration = tmp_path / "cal.json"
+    calibration.write_text(record.to_json(), "utf-8")
+    if hasattr(truth.flaws, fault):
+        specks = (*getattr(truth.flaws, fault), Speck((0.3, -0.2), 0.03, 0.8))
+        truth = replace(truth, flaws=replace(truth.flaws, **{fault: specks}))
+    with mock.patch.object(benches, "true_bench", return_value=truth):
+        run = labapp.acquire(
+            tmp_path / "run.h5",
+            bench=parse_bench(BENCH),
+            calibration=calibration,
+            count=2,
+            photons=100,
+            seed=0,
+        )
+    run = with_distance_error(run, 1.05) if fault == "focus" else run
+    with labapp.Result(labapp.reconstruct(run, tmp_path / "result.h5")) as result:
+        assert result.flagged.tolist() == [bool(cause)] * 2
+        assert all(cause in " ".join(result.notes(index)) for index in (0, 1))
+
+
+def test_a_wrong_picture_of_a_sound_bench_is_blamed_on_the_method(small, tmp_path):
+    run = labapp.acquire(tmp_path / "run.h5", bench=small.bench, count=1, photons=100, seed=0)
+    flat = labapp.reconstruct(run, tmp_path / "flat.h5", method=lambda each: np.full(each.shape, 1.5))
+    with labapp.Result(flat) as result:
+        assert result.flagged[0] and "method" in result.notes(0)[0]
 
 
 def test_the_interlock_foresees_the_flawed_light(flawed):

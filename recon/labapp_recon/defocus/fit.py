@@ -1,16 +1,19 @@
 """Whether a reconstruction explains its frame. A network always draws something plausible; this can say no.
 
 The estimate is sent through the forward model, and the residual is tested twice against the camera's noise:
-for structure of any kind, and for the particular structure that a wrong distance leaves.
+for structure of any kind, and for the particular structure that a wrong distance leaves. An estimate that
+fails gets a second opinion: if a short fit from it passes, the method only left detail out.
 """
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.defocus.beam_check import change_with_distance, distance_change, new_dust
 from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.measurement import Estimate, Evidence
@@ -22,6 +25,10 @@ _POOLED_PHOTONS = 2.0  # fainter frames are judged together with those before th
 _NETWORK_EXCESS = 0.45  # a network smooths away detail that the frame still shows faintly
 _MODEL_ERROR = 0.05  # of the beam's mean intensity
 _FOCUS_SIGMAS, _FOCUS_BIAS, _BRIGHT_FOCUS = 5.7, 2.5, 0.2
+_SECOND_OPINION_MISFIT = 0.75  # a fit for the purpose must pass with room to spare
+_MOST_DETAIL = 0.1  # of the range of phase, RMS: what the second fit may add to a picture that stands
+_MOVED_SHARE, _MOVED_SIGMAS, _HARMLESS_SHARE = 0.01, 4.0, 0.025  # of the distance
+_BEAM_DUST, _CAMERA_DUST_SIGMAS = 2.5, 8.0
 
 NO_EVIDENCE = {
     "photons": math.nan,
@@ -30,27 +37,63 @@ NO_EVIDENCE = {
     "patch_variance": math.nan,  # of such a mean, relative to the beam's mean intensity
     "patches": math.nan,
     "focus_sigma": math.nan,  # evidence that the camera stood further (+) or nearer (-) than believed
+    "tolerance": math.nan,  # the estimate's
+    "detail_left_out": math.nan,  # by the method, if a second fit explains the frame; as _MOST_DETAIL
+    "distance_change": math.nan,  # relative, where a doubtful frame's beam shows one
+    "dust_in_beam": math.nan,
+    "dust_on_camera": math.nan,
 }
 
 
-def gather_evidence(problem: Problem, observation: Observation, estimate: Estimate) -> Evidence:
-    """For a batch of one frame."""
+def gather_evidence(
+    problem: Problem, observation: Observation, estimate: Estimate, refit: Callable[[Tensor], Tensor]
+) -> Evidence:
+    """For a batch of one frame. `refit` takes a phase nearer to the frame."""
+    phase_rad = torch.tensor(estimate.phase, device=problem.device)
     amplitude = (
         None if estimate.amplitude is None else torch.tensor(estimate.amplitude, device=problem.device)
     )
-    transmittance = problem.transmittance(
-        torch.tensor(estimate.phase, device=problem.device)[None], amplitude
-    )
+    dust = new_dust(problem)
+    evidence = NO_EVIDENCE | _tested(problem, observation, phase_rad, amplitude)[0]
+    evidence |= {
+        "tolerance": estimate.tolerance,
+        "dust_in_beam": dust.in_beam,
+        "dust_on_camera": dust.on_camera,
+    }
+    evidence |= {"detail_left_out": 0.0, "distance_change": 0.0}
+    if not _residual_misfit(evidence, frames=1) > 1:
+        return evidence
+    refitted_rad = refit(phase_rad) if amplitude is None else phase_rad
+    tests, residual, root_weight = _tested(problem, observation, refitted_rad, amplitude)
+    change, sigma = distance_change(problem, residual, root_weight)
+    if abs(change) > max(_MOVED_SHARE, _MOVED_SIGMAS * sigma):
+        return evidence | {"distance_change": change}
+    second = evidence | tests | {"tolerance": 1.0}
+    if (
+        abs(change) + 3 * sigma < _HARMLESS_SHARE
+    ):  # the beam vouches for the focus; sharp edges mimic an error
+        second["focus_sigma"] = 0.0
+    if not _residual_misfit(second, frames=1) < _SECOND_OPINION_MISFIT:
+        return evidence
+    detail = float((refitted_rad - phase_rad).std()) / problem.modulation.phase_range_rad
+    return (second if detail < _MOST_DETAIL else evidence) | {"detail_left_out": detail}
+
+
+def _tested(
+    problem: Problem, observation: Observation, phase_rad: Tensor, amplitude: Tensor | None = None
+) -> tuple[dict[str, float], Tensor, Tensor]:
+    """The tests' figures, the residual in sigmas, and the root of each bin's weight."""
+    transmittance = problem.transmittance(phase_rad[None], amplitude)
     with problem.quick_optics():
         field = problem.optics.field(transmittance)
     intensity = squared_modulus(field)
     root_weight = (observation.pixels / problem.linear_likelihood.variance(intensity)).sqrt_()
     residual = (observation.intensity - intensity).mul_(root_weight)
     patches = functional.avg_pool2d(residual, _PATCH_BINS) * _PATCH_BINS
-    template = _change_with_distance(field).mul_(root_weight[..., 1:-1, 1:-1])
+    template = change_with_distance(field).mul_(root_weight[..., 1:-1, 1:-1])
     focus_sigma = (residual[..., 1:-1, 1:-1] * template).sum() / template.norm().clamp_min(1e-20)
     pixel_variance = float(problem.linear_likelihood.variance(torch.ones(())))
-    return {
+    tests = {
         "photons": problem.conditions.photons,
         "chi_squared": float(residual.square().mean()),
         "patch_chi_squared": float(patches.square().mean()),
@@ -58,13 +101,42 @@ def gather_evidence(problem: Problem, observation: Observation, estimate: Estima
         "patches": patches.numel(),
         "focus_sigma": float(focus_sigma) * math.copysign(1, problem.geometry.distance_m),
     }
+    return tests, residual, root_weight
 
 
-def _change_with_distance(field: Tensor) -> Tensor:
-    """In proportion to dI/dz, by the paraxial wave equation: dU/dz is i times the Laplacian of U."""
-    neighbours = field[..., 2:, 1:-1] + field[..., :-2, 1:-1] + field[..., 1:-1, 2:] + field[..., 1:-1, :-2]
-    centre = field[..., 1:-1, 1:-1]
-    return centre.imag * neighbours.real - centre.real * neighbours.imag
+def _residual_misfit(evidence: Evidence, frames: int) -> float:
+    """Of the mean evidence of this many frames."""
+    chance = 6 * math.sqrt(2 / (evidence["patches"] * frames))
+    structure_limit = _NETWORK_EXCESS + chance + _MODEL_ERROR**2 / evidence["patch_variance"]
+    bright_limit = _BRIGHT_FOCUS / math.sqrt(evidence["patch_variance"])
+    focus_limit = math.hypot(_FOCUS_BIAS, _FOCUS_SIGMAS / math.sqrt(frames), bright_limit)
+    misfit = max(
+        (evidence["patch_chi_squared"] - 1) / structure_limit, abs(evidence["focus_sigma"]) / focus_limit
+    )
+    return misfit if evidence["distance_change"] else misfit / evidence["tolerance"]
+
+
+def causes(evidence: Evidence) -> list[str]:
+    """What is likely wrong, and what mends it. Faint frames may be flagged together with none of these."""
+    if math.isnan(evidence["patches"]):
+        return []
+    if change := evidence["distance_change"]:
+        side = "longer" if change > 0 else "shorter"
+        return [f"The defocus is {side} than calibrated. Repeat the calibration's geometry step."]
+    if evidence["dust_on_camera"] > _CAMERA_DUST_SIGMAS:
+        return ["There is dust on the camera's window. Clean it, or repeat the calibration's beam step."]
+    if evidence["dust_in_beam"] > _BEAM_DUST:
+        return ["There is dust in the beam. Clean the optics, or repeat the calibration's beam step."]
+    if evidence["detail_left_out"] >= _MOST_DETAIL:
+        return ["The bench is sound, but this method's picture is far from the frame. Try another."]
+    if evidence["detail_left_out"]:
+        return ["The bench is sound. This method left out some detail that the frame holds."]
+    if _residual_misfit(evidence, frames=1) > 1:
+        return [
+            "The picture does not explain the frame. If the default method's does not either, the bench is "
+            "not as calibrated: repeat the geometry and slm steps."
+        ]
+    return []
 
 
 class FitJudge:
@@ -74,7 +146,7 @@ class FitJudge:
         self._pool: deque[Evidence] = deque(maxlen=1)
 
     def misfit(self, evidence: Evidence) -> float:
-        """The worse test over its limit: above 1, the frame is flagged. NaN when there is no evidence."""
+        """The worst test over its limit: above 1, the frame is flagged. NaN when there is no evidence."""
         if math.isnan(evidence["patches"]):
             return math.nan
         size = max(round(_POOLED_PHOTONS / evidence["photons"] - 0.5), 1)
@@ -83,11 +155,7 @@ class FitJudge:
         self._pool.append(evidence)
         frames = len(self._pool)
         pooled = {name: sum(each[name] for each in self._pool) / frames for name in evidence}
-        chance = 6 * math.sqrt(2 / (pooled["patches"] * frames))
-        structure_limit = _NETWORK_EXCESS + chance + _MODEL_ERROR**2 / pooled["patch_variance"]
-        bright_limit = _BRIGHT_FOCUS / math.sqrt(pooled["patch_variance"])
-        focus_limit = math.hypot(_FOCUS_BIAS, _FOCUS_SIGMAS / math.sqrt(frames), bright_limit)
-        misfit = max(
-            (pooled["patch_chi_squared"] - 1) / structure_limit, abs(pooled["focus_sigma"]) / focus_limit
-        )
+        dust = max(evidence["dust_in_beam"] / _BEAM_DUST, evidence["dust_on_camera"] / _CAMERA_DUST_SIGMAS)
+        misfit = _residual_misfit(pooled, frames)
+        misfit = max(misfit, dust) if dust > 1 else misfit
         return misfit if math.isfinite(misfit) else math.inf

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labapp_recon.defocus.fit import NO_EVIDENCE, FitJudge, gather_evidence
+from labapp_recon.defocus.fit import NO_EVIDENCE, FitJudge, causes, gather_evidence
 from labapp_recon.defocus.optics import Optics, squared_modulus
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.geometry import Geometry
@@ -79,7 +79,14 @@ class DefocusMeasurement(Measurement):
         return (electrons * problem.noise.counts_per_photon + offset_counts).unsqueeze(-3)
 
     def evidence(self, estimate: Estimate) -> Evidence:
-        return gather_evidence(*self.prepared(), estimate) if self.calibrated else NO_EVIDENCE
+        from labapp_recon.defocus.poisson_tv import refitted
+
+        if not self.calibrated:
+            return NO_EVIDENCE
+        return gather_evidence(*self.prepared(), estimate, partial(refitted, *self.prepared()))
+
+    def remarks(self, evidence: Evidence) -> list[str]:
+        return causes(evidence)
 
     @staticmethod
     def judge() -> Judge:

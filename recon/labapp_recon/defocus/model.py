@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from labapp_recon.tensor_file import read_tensor_file, write_tensor_file
 from labapp_recon.training.checkpoint import TrainingState
 
 _KIND = "model"
+_SINGLE_PASS_TOLERANCE = 2.0  # such a network never compares its picture with the frame
 
 
 class LevelFit(BaseModel):
@@ -76,6 +77,7 @@ class Model:
 
 def predict(measurements: Sequence[DefocusMeasurement], model: Model) -> list[Estimate]:
     """Frames that share their conditions go through the network together."""
+    sees_physics = "unrolled" in model.methods
     estimates = []
     for _, alike in groupby(measurements, lambda measurement: measurement.conditions):
         (problem, *_), observations = zip(*(measurement.prepared() for measurement in alike), strict=True)
@@ -84,10 +86,9 @@ def predict(measurements: Sequence[DefocusMeasurement], model: Model) -> list[Es
         )
         phases_rad = level.polynomial(raw_output(model.network, problem, Observation.joined(observations)))
         for phase_rad, observation in zip(phases_rad, observations, strict=True):
-            phase_rad = (
-                polished(problem, observation, phase_rad) if "unrolled" in model.methods else phase_rad
-            )
-            estimates.append(estimate_of(phase_rad.clamp(0, problem.modulation.phase_range_rad)))
+            phase_rad = polished(problem, observation, phase_rad) if sees_physics else phase_rad
+            estimate = estimate_of(phase_rad.clamp(0, problem.modulation.phase_range_rad))
+            estimates.append(replace(estimate, tolerance=1.0 if sees_physics else _SINGLE_PASS_TOLERANCE))
     return estimates
 
 

@@ -90,6 +90,11 @@ def polished(problem: Problem, observation: Observation, phase_rad: Tensor) -> T
     return solver.solve_frame(problem, observation, phase_rad[None])[0]
 
 
+def refitted(problem: Problem, observation: Observation, phase_rad: Tensor) -> Tensor:
+    """A few steps from any method's picture, with little smoothing."""
+    return _PoissonTv(iterations=12, smoothing=0.4).solve_frame(problem, observation, phase_rad[None])[0]
+
+
 def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tuple[float, Tensor]:
     if len(unknowns) == 1:
         transmittance, derivative = transmittance_of(spread(unknowns, problem.geometry), problem.modulation)
