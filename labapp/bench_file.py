@@ -26,6 +26,7 @@ from labapp_drivers.options import (
     SlmOptions,
 )
 from labapp_drivers.registry import find_driver
+from labapp_drivers.simulated.specimens import SpecimenKind
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Beam, Geometry
 from labapp_recon.modulation import Modulation
@@ -71,6 +72,7 @@ class SimulationTable(BenchTable):
     preset: Annotated[Literal["standard", "misaligned", "realistic"], AnyCase] = "standard"
     seed: Annotated[int, Field(ge=0)] = 0
     stale_frames: Annotated[int, Field(ge=0, le=16)] = 0
+    specimen: Annotated[SpecimenKind, AnyCase] = "still"
     slm_time_constant_ms: Annotated[float, Field(ge=0)] | None = None
 
 

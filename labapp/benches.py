@@ -12,6 +12,7 @@ from labapp.files import StrPath
 from labapp_drivers.bench import Bench
 from labapp_drivers.operator import Nobody, Operator
 from labapp_drivers.simulated.scan_path import with_scan
+from labapp_drivers.simulated.specimens import Cells
 from labapp_drivers.simulated.truth import Truth, misaligned_truth, realistic_truth, standard_truth
 
 
@@ -25,6 +26,7 @@ def true_bench(config: BenchConfig) -> Truth:
         truth = misaligned_truth(truth, simulation.seed)
     elif simulation.preset == "realistic":
         truth = realistic_truth(truth, simulation.seed)
+    truth = replace(truth, specimen=Cells(simulation.specimen, config.geometry.object_shape, simulation.seed))
     if relay := config.layout.relay:
         truth = with_scan(truth, relay, misaligned=simulation.preset != "standard")
     if simulation.slm_time_constant_ms is not None:

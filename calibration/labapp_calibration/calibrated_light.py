@@ -25,6 +25,7 @@ _LIGHT_STEP, _OFFSET_STEP = 0.006, 0.02
 _LEAST_DRIFT = 0.0015
 _REFERENCE_PRECISION = 0.002
 _MOST_REFERENCES = 32
+_DARK_FRAMES = 4
 _ATTEMPTS = 5
 _LARGEST_CHANGE = 3.0
 _CHECK_FILL = 0.04
@@ -51,9 +52,9 @@ class CalibratedLight:
         slm = needed(calibration.slm, "slm")
         bench.lookup_table = np.array(slm.look_up_table, np.uint8)
         bench.settle_s = slm.settling_s
-        self._inform_interlock()
+        self.inform_interlock()
 
-    def _inform_interlock(self) -> None:
+    def inform_interlock(self) -> None:
         gains = self._camera.gains
         scale = self._photons.electrons_per_count.value
         settings = [gain.setting for gain in gains]
@@ -119,6 +120,18 @@ class CalibratedLight:
         blank(bench)
         bench.set_em_gain(max(gain.setting for gain in self._camera.gains if gain.setting <= bench.em_gain))
         return self._measure(self._rate_at(bench.filter_position) * bench.exposure_s)[0]
+
+    def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
+        """The same light, at the highest calibrated gain up to `max_gain`. The beam must be blocked."""
+        bench = self._bench
+        usable = (gain.setting for gain in self._camera.gains if gain.setting >= bench.lowest_em_gain)
+        bench.set_em_gain(max((gain for gain in usable if gain <= max_gain), default=1))
+        dark = np.stack([bench.snap() for _ in range(_DARK_FRAMES)])
+        noise = self._reader.with_stray_light(dark, self._noise(), level.photons)
+        offset_counts = self._reader.offset_counts(
+            self._reader.mean_counts(dark, noise), noise, bench.exposure_s
+        )
+        return replace(level, em_gain_setting=bench.em_gain, noise=noise, offset_counts=offset_counts)
 
     def _apply(self, settings: Settings) -> None:
         bench = self._bench

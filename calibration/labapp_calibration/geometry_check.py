@@ -24,6 +24,10 @@ LARGEST_MODULATION_ERROR = 0.15
 _TEST_GREY = 170
 
 
+class GeometryError(LabError):
+    """The test pattern does not look as the calibration says."""
+
+
 def check_geometry(
     bench: Bench, calibration: Calibration, noise: CameraNoise, photons: float
 ) -> dict[str, float]:
@@ -76,12 +80,12 @@ def _judged(misfit: Misfit, geometry: Geometry, modulation: Modulation) -> dict[
         if abs(misfit.distance_change) > LARGEST_DEFOCUS_CHANGE + 4 * misfit.distance_sigma:
             changes.append(f"the defocus has changed by about {misfit.distance_change:+.1%}")
     if changes:
-        raise LabError(
+        raise GeometryError(
             f"The calibrated geometry no longer holds: {'; '.join(changes)}. "
             "Measure it again: labapp calibrate --from CALIBRATION --step geometry."
         )
     if found["modulation_error"] > LARGEST_MODULATION_ERROR + 4 * misfit.sigmas[0]:
-        raise LabError(
+        raise GeometryError(
             "The SLM's phase or amplitude is not as calibrated: has a polariser been turned? "
             "Measure it again: labapp calibrate --from CALIBRATION --step slm."
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,6 +48,24 @@ class LightControl:
             level = self._uncalibrated()
         self._taken_s = self._bench.clock.now()
         return level
+
+    def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
+        """The offset afresh, at up to this gain, and with no bare beam. Block the beam first."""
+        if self._calibrated is not None:
+            level = self._calibrated.with_new_darks(level, max_gain)
+        else:
+            gain = self._bench.set_em_gain(1)
+            dark = np.stack([self._bench.snap() for _ in range(8)]).mean(axis=0, dtype=np.float32)
+            level = replace(level, em_gain_setting=gain, offset_counts=dark)
+        self._taken_s = self._bench.clock.now()
+        return level
+
+    def predict_peaks(self, possible: bool) -> None:
+        """Whether the interlock may trust the calibration, as it may not with a specimen in the beam."""
+        if possible and self._calibrated is not None:
+            self._calibrated.inform_interlock()
+        else:
+            self._bench.expect_light(None)
 
     def is_due(self) -> bool:
         """Whether light or offset may have drifted enough to call `hold` again."""

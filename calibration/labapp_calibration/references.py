@@ -73,12 +73,12 @@ class ReferenceReader:
     def frames_needed(self, photons: float, noise: CameraNoise, relative_sigma: float) -> int:
         return math.ceil((self._sigma(photons, noise, 1) / photons / relative_sigma) ** 2)
 
+    def mean_counts(self, stack: Stack, noise: CameraNoise) -> float:
+        return float(np.mean([frame_mean(frame, self._good, noise.counts_per_photon) for frame in stack]))
+
     def photons(self, dark: Stack, beam: Stack, noise: CameraNoise) -> tuple[Measurand, float]:
         """The level, with the uncertainty of these frames alone, and the dark frames' mean."""
-        dark_counts, beam_counts = (
-            float(np.mean([frame_mean(frame, self._good, noise.counts_per_photon) for frame in stack]))
-            for stack in (dark, beam)
-        )
+        dark_counts, beam_counts = (self.mean_counts(stack, noise) for stack in (dark, beam))
         photons = (beam_counts - dark_counts) / noise.counts_per_photon / (1 + noise.smear_fraction)
         return Measurand(value=photons, sigma=self._sigma(max(photons, 0), noise, len(beam))), dark_counts
 

@@ -18,9 +18,10 @@ class Action(Enum):
     UNCOVER_CAMERA = auto()
     ZERO_METER = auto()
     READ_METER = auto()
-    PLACE_HOLDER = auto()  # these three on an aperture-scan bench
+    PLACE_HOLDER = auto()  # these two on an aperture-scan bench
     REMOVE_HOLDER = auto()
     PLACE_SAMPLE = auto()
+    REMOVE_SAMPLE = auto()
     OTHER = auto()
 
 

@@ -17,6 +17,7 @@ from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.plan_form import PlanForm
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
+from labapp.jobs.acquire import recorded_kind
 from labapp.jobs.plan import cost_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire, RecordingRequest, Resume
@@ -84,7 +85,6 @@ class AcquireTab(QWidget):
     def _bench_changed(self) -> None:
         config = self._workspace.config
         self.rest.setValue(bench_modality(config).simulated_pause_s if config.is_simulated else 0)
-        self.method.suit(bench_modality(config))
         self.form.suit(calibrated=self._workspace.calibration is not None)
         self._plan_changed()
 
@@ -94,6 +94,7 @@ class AcquireTab(QWidget):
         rest_s = self.rest.value()
         folder = self._workspace.folder
         config, calibration = workspace.config, workspace.calibration
+        self.method.suit(recorded_kind(config, plan.objects))
 
         def cost() -> str:
             frames, size_bytes, duration_s = cost_of(plan, config, calibration, rest_s)

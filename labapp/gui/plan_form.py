@@ -21,6 +21,7 @@ from labapp.gui.fields import (
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import SPECIMEN
 from labapp.jobs.plan import RunPlan
+from labapp.jobs.requests.bench import MAX_PATTERNS
 from labapp.storage.stored import MAX_MEASUREMENTS
 from labapp_recon.errors import LabError
 
@@ -35,9 +36,10 @@ class PlanForm(Form):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        words = {BUILTIN: "Generated objects", SPECIMEN: "A real specimen (blank SLM, no truth)"}
+        words = {BUILTIN: "Generated objects", SPECIMEN: "A real specimen (you are asked to put it in)"}
         self.objects = PathField("", OBJECT_FILES, folders=True, words=words)
         self.photons = QLineEdit()
+        self.patterns = whole_number(0, MAX_PATTERNS, 0, "patterns", "default")
         self.count = whole_number(0, MAX_OBJECTS, 0, "objects", "all")
         self.repeats = whole_number(1, MAX_MEASUREMENTS, 1, "× each")
         self.validation, self.test = number(0, 100, 0, "% valid."), number(0, 100, 0, "% test")
@@ -53,6 +55,7 @@ class PlanForm(Form):
         )
         self.add("Count", self.count, "How many of the objects. For builtin, all is 20")
         self.add("Light", row(self.photons, unit), "Detected photons per pixel. Several levels: 1.1, 10, 100")
+        self.add("Patterns", self.patterns, "A specimen's coded patterns, which share the light. Default: 4")
         self.add("Repeats", self.repeats, "Frames of each object at each light level")
         self.add(
             "Held back", row(self.validation, self.test), "Shares of the objects that training never sees"
@@ -71,15 +74,21 @@ class PlanForm(Form):
         for signal in (
             *edits,
             self.notes.textChanged,
-            *(box.valueChanged for box in (self.count, self.repeats, self.validation, self.test)),
+            *(
+                box.valueChanged
+                for box in (self.patterns, self.count, self.repeats, self.validation, self.test)
+            ),
         ):
             signal.connect(self.changed)
+        self.changed.connect(lambda: self.patterns.setEnabled(self.objects.text == SPECIMEN))
+        self.changed.emit()
 
     @property
     def plan(self) -> RunPlan:
         return RunPlan(
             objects=self.objects.text or BUILTIN,
             photons=self.photons.text(),
+            patterns=self.patterns.value() or None if self.objects.text == SPECIMEN else None,
             count=self.count.value() or None,
             repeats=self.repeats.value(),
             validation_percent=self.validation.value(),
@@ -90,6 +99,7 @@ class PlanForm(Form):
 
     def fill(self, plan: RunPlan) -> None:
         self.photons.setText(plan.photons)
+        self.patterns.setValue(min(plan.patterns or 0, MAX_PATTERNS))
         self.count.setValue(min(plan.count or 0, MAX_OBJECTS))
         self.repeats.setValue(min(plan.repeats, MAX_MEASUREMENTS))
         self.validation.setValue(plan.validation_percent)

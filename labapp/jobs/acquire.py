@@ -14,7 +14,7 @@ from labapp.files import atomic_output, check_output, name_of, require_space, so
 from labapp.formats.objects import checked_count, open_objects
 from labapp.jobs.requests.bench import Acquire, RecordingRequest
 from labapp.modalities import bench_modality
-from labapp.modalities.base import Exposer
+from labapp.modalities.base import BenchModality, Exposer
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, DatasetPlan, Recorder, create_dataset
@@ -32,12 +32,15 @@ def run(request: Acquire) -> Path:
     config = request.config()
     check_output(output, request.overwrite, (request.objects, config.source, request.calibration))
     calibration = calibration_for(config, request.calibration)
+    modality = run_modality(request, config, calibration)
     plan = plan_run(request, config, calibration)
     require_space(output, plan.size_bytes)
     with sole_writer(output):
         request.progress("Connecting", 0, 1)
-        with open_bench(config, request.seed, request.operator) as bench:
-            exposer = bench_modality(config).exposer(bench, config, calibration)
+        with (
+            open_bench(config, request.seed, request.operator) as bench,
+            modality.recording(bench, config, calibration) as exposer,
+        ):
             request.progress("Connecting", 1, 1)
             wait_until_cold(bench, request.progress)
             facts = {
@@ -62,12 +65,12 @@ def plan_run(request: Acquire, config: BenchConfig, calibration: Calibration | N
     objects = None
     if not is_specimen(request.objects):
         objects = open_objects(request.objects, config.object_shape, request.count, request.seed or 0)
-    modality = bench_modality(config).on_bench(config, calibration)
+    modality = run_modality(request, config, calibration)
     return DatasetPlan(
         Origin("acquired", tuple(config.simulated_roles)),
         name_of(request.objects),
         modality,
-        Capture((), [modality.level_conditions()]),
+        Capture((), [modality.level_conditions()], arrays=modality.capture_arrays()),
         (checked_count(request.count) or 1) if objects is None else len(objects),
         objects,
         levels,
@@ -76,6 +79,16 @@ def plan_run(request: Acquire, config: BenchConfig, calibration: Calibration | N
         sample=request.sample,
         notes=request.notes,
     )
+
+
+def run_modality(request: Acquire, config: BenchConfig, calibration: Calibration | None) -> BenchModality:
+    modality = recorded_kind(config, request.objects).on_bench(config, calibration)
+    return modality if request.patterns is None else modality.with_patterns(request.patterns)
+
+
+def recorded_kind(config: BenchConfig, objects: object) -> type[BenchModality]:
+    kind = bench_modality(config)
+    return kind.for_specimens() if is_specimen(objects) else kind
 
 
 def is_specimen(objects: object) -> bool:

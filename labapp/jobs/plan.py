@@ -9,10 +9,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from labapp.bench_file import BenchConfig
 from labapp.files import atomic_output
 from labapp.formats.objects import BUILTIN
-from labapp.jobs.acquire import plan_run
+from labapp.jobs.acquire import plan_run, recorded_kind
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire
-from labapp.modalities import bench_modality
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
@@ -29,6 +28,7 @@ class RunPlan(BaseModel):
     version: Literal[1] = 1
     objects: str = BUILTIN
     photons: str = "1.1"  # empty: the light stays as it is
+    patterns: int | None = None
     count: int | None = None
     repeats: int = 1
     validation_percent: float = 4.5
@@ -65,7 +65,7 @@ def cost_of(
 ) -> tuple[int, int, float]:
     """Frames, bytes, and a rough duration in seconds."""
     run = plan_run(from_options(Acquire, plan.options(), output=""), config, calibration)
-    modality = bench_modality(config)
+    modality = recorded_kind(config, plan.objects)
     camera = config.layout.camera
     levels = [level for level in run.levels if not math.isnan(level)]
     if levels and calibration is None:

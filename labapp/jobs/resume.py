@@ -18,7 +18,7 @@ from labapp.formats.objects import open_objects
 from labapp.jobs.acquire import is_specimen, record
 from labapp.jobs.requests.bench import Resume
 from labapp.jobs.verify import damaged_parts
-from labapp.modalities import bench_modality
+from labapp.modalities.base import BenchModality
 from labapp.storage.checked import CheckedStack, DamagedError, checksum, reading
 from labapp.storage.dataset import Dataset
 from labapp.storage.migrations import make_recordable
@@ -58,13 +58,14 @@ def run(request: Resume) -> Path:
                     CheckedStack.of(file["entry/data"], "objects")[index] = image
         if len(dataset) == dataset.frames_planned and not again:
             return output
+        assert isinstance(dataset.modality, BenchModality)
         with open_bench(config, seed, request.operator) as bench:
             _check_identities(json.loads(texts["devices"]), bench.describe(), output)
-            exposer = bench_modality(config).exposer(bench, config, calibration)
-            wait_until_cold(bench, request.progress)
-            exposer.check(())
-            make_recordable(output)
-            record(request, exposer, seed, dataset.modality.exposure_count, again)
+            with dataset.modality.recording(bench, config, calibration, resumed=True) as exposer:
+                wait_until_cold(bench, request.progress)
+                exposer.check(())
+                make_recordable(output)
+                record(request, exposer, seed, dataset.modality.exposure_count, again)
     return output
 
 
@@ -83,6 +84,7 @@ def _check_plan(request: Resume, dataset: Dataset, seed: int | None) -> None:
         ("the light", levels, None if request.photons is None else checked_levels(request.photons)),
         ("the count of objects", count, request.count),
         ("the count of repeats", dataset.frames_planned // (len(levels) * count), request.repeats),
+        ("the count of patterns", dataset.modality.exposure_count, request.patterns),
         ("the sample", dataset.read("sample/name"), request.sample),
         ("the note", dataset.read("notes"), request.notes),
     ):

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from labapp.bench_file import BenchConfig
 
 # An import goes to the first that claims it.
-_BUILT_IN = ("led_array", "hologram", "aperture_scan", "defocus")
+_BUILT_IN = ("led_array", "hologram", "aperture_scan", "specimen", "defocus")
 
 
 def modality_named(name: str) -> type[Modality]:

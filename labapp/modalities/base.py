@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -206,6 +206,24 @@ class BenchModality(Modality):
     @classmethod
     @abstractmethod
     def exposer(cls, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None") -> Exposer: ...
+
+    def recording(
+        self, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None", resumed: bool = False
+    ) -> AbstractContextManager[Exposer]:
+        """Lasts for one run."""
+        return nullcontext(self.exposer(bench, config, calibration))
+
+    @classmethod
+    def for_specimens(cls) -> type["BenchModality"]:
+        """The kind that this bench records of a real specimen."""
+        return cls
+
+    def with_patterns(self, count: int) -> Self:
+        raise LabError("--patterns is for --objects specimen, on a defocus bench.")
+
+    def capture_arrays(self) -> dict[str, NDArray[Any]]:
+        """Of the shapes that each measurement stores beside its frames."""
+        return {}
 
     @abstractmethod
     def first_look(self, measurement: Any) -> Panel:

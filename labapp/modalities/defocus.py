@@ -64,7 +64,7 @@ class Defocus(BenchModality):
         return self.geometry.object_pitch_m
 
     @property
-    def white(self) -> float:
+    def white(self) -> float | None:
         return self.modulation.phase_range_rad
 
     def facts(self, stored: "StoredFile") -> dict[str, Any]:
@@ -128,6 +128,12 @@ class Defocus(BenchModality):
         from labapp.modalities.defocus_bench import DefocusExposer
 
         return DefocusExposer(cls.on_bench(config, calibration), bench, calibration)
+
+    @classmethod
+    def for_specimens(cls) -> type[BenchModality]:
+        from labapp.modalities.specimen import Specimen
+
+        return Specimen
 
     def level_conditions(self) -> Conditions:
         from labapp_calibration.references import KEPT_FRAMES

@@ -66,6 +66,8 @@ METHODS = [
     _network("plt-phenn"),
     _defocus("approximant", "projections:approximant"),
     _defocus("gerchberg-saxton", "projections:gerchberg_saxton"),
+    Method("poisson-tv", "specimen.poisson_tv:poisson_tv", "specimen", automatic=True, side_by_side=True),
+    Method("approximant", "specimen.poisson_tv:approximant", "specimen"),
     Method("poisson-tv", "hologram.poisson_tv:poisson_tv", "hologram", automatic=True, side_by_side=True),
     Method("approximant", "hologram.projections:approximant", "hologram"),
     Method("gerchberg-saxton", "hologram.projections:gerchberg_saxton", "hologram"),

@@ -11,6 +11,7 @@ from tests.drivers.small_bench import small_bench
 from tests.modalities import toy
 from tests.ptychography import led_stacks
 from tests.ptychography.scan_bench import scan_bench_text
+from tests.specimen.support import bench_with, truth_of
 from tests.support import smooth_objects
 
 
@@ -38,6 +39,18 @@ def defocus(folder):
         0.95,
         True,
         True,
+    )
+
+
+def coded_specimen(folder):
+    bench = bench_with("still")
+    request = {"bench": bench, "objects": "specimen", "count": 2, "photons": 1000, "seed": 1}
+    return Case(
+        lambda output, **options: labapp.acquire(output, **request, **options),
+        np.stack([truth_of(bench)[0]] * 2),
+        0.95,
+        recorded=True,
+        options={"iterations": 30},
     )
 
 
@@ -128,6 +141,7 @@ def phase_steps(folder):
 
 CASES = {
     "defocus": defocus,
+    "specimen": coded_specimen,
     "bench scan": bench_scan,
     "simulated scan": simulated_scan,
     "one plane": _hologram([80e-6]),

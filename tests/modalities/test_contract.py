@@ -197,6 +197,7 @@ def test_a_data_loader_takes_it(case):
 def test_every_modality_has_a_case():
     assert {each.name for each in all_modalities()} == {
         "defocus",
+        "specimen",
         "aperture-scan",
         "hologram",
         "led-array",
@@ -207,7 +208,7 @@ def test_every_modality_has_a_case():
 
 def test_nothing_else_asks_which_kind_it_has():
     package = Path(labapp.__file__).parent
-    names = "Defocus|Scan|Hologram|LedArray|Microscope|ApertureScan|\\w+Measurement"
+    names = "Defocus|Specimen|Scan|Hologram|LedArray|Microscope|ApertureScan|\\w+Measurement"
     asking = re.compile(rf"isinstance\(.*\b({names})\b|modality\.name (==|!=|in )|if .*config\.scan\b")
     exempt = ("modalities", "migrations.py", "bench_file.py")
     paths = [path for path in package.rglob("*.py") if not set(exempt) & set(path.relative_to(package).parts)]

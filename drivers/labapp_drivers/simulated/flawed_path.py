@@ -36,6 +36,7 @@ class FlawedPath(LightPath):
 
     def intensity(self, now_s: float, exposure_s: float) -> Image:
         self._follow_drift(now_s)
+        self._follow_specimen(now_s)
         refresh_hz = self._options.refresh_hz
         flicker = self._flaws.flicker * np.sinc(refresh_hz * exposure_s)
         flicker *= math.sin(2 * math.pi * refresh_hz * now_s)
@@ -64,7 +65,7 @@ class FlawedPath(LightPath):
         )
         transmittance = amplitude * np.exp(1j * np.float32(phase_scale) * phase_rad)
         shift_px = self._drift * np.array(self._flaws.drift_px)
-        intensity = self._bench.intensity(transmittance, shift_px)
+        intensity = self._bench.intensity(self._with_specimen(transmittance), shift_px)
         intensity *= self._slm.amplitude(around)[0] ** 2
         return intensity
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from labapp_drivers.options import SlmOptions
 from labapp_drivers.protocols import Greys
+from labapp_drivers.simulated.specimens import Cells
 from labapp_drivers.simulated.truth import SlmTruth
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
@@ -26,6 +27,13 @@ class LightPath:
         self._start: Image | None = None  # the liquid crystal's state when the target arrived
         self._changed_s = 0.0
         self._settled: Image | None = None
+        self._specimen: Cells | None = None
+        self._specimen_s = 0.0  # the moment at which it is seen
+
+    def hold(self, specimen: Cells | None) -> None:
+        """In the SLM's plane."""
+        self._specimen = specimen
+        self._settled = None
 
     def display(self, panel: Greys, now_s: float) -> None:
         if self._slm.time_constant_s > 0:
@@ -36,6 +44,7 @@ class LightPath:
 
     def intensity(self, now_s: float, exposure_s: float) -> Image:
         """Over an exposure whose middle is now, relative to the bare beam's mean over the sensor."""
+        self._follow_specimen(now_s)
         drive = self._drive(now_s)
         return self.settled_intensity() if drive is self._target else self._propagate(drive)
 
@@ -48,6 +57,14 @@ class LightPath:
         """Of the drive around the pattern, which a look-up table may have moved from 0."""
         return float(self._slm.amplitude(np.full(1, self._window(self._target)[1], np.float32))[0]) ** 2
 
+    def _follow_specimen(self, now_s: float) -> None:
+        if self._specimen and self._specimen.shift(now_s) != self._specimen.shift(self._specimen_s):
+            self._specimen_s = now_s
+            self._settled = None
+
+    def _with_specimen(self, window: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        return self._specimen.behind(window, self._specimen_s) if self._specimen else window
+
     def _drive(self, now_s: float) -> Image | Greys:
         elapsed_s = now_s - self._changed_s
         if self._start is None or elapsed_s > _SETTLED_TIME_CONSTANTS * self._slm.time_constant_s:
@@ -57,15 +74,16 @@ class LightPath:
 
     def _propagate(self, drive: Image | Greys) -> Image:
         window, surround = self._window(drive)
-        if window.shape not in self._optics:
-            rows, columns = window.shape
-            self._optics[window.shape] = Optics(replace(self._geometry, object_shape=(rows, columns)))
         around = np.full(1, surround, np.float32)
         transmittance = torch.polar(
             torch.from_numpy(self._slm.amplitude(window) / self._slm.amplitude(around)),
             torch.from_numpy(self._slm.phase_rad(window) - self._slm.phase_rad(around)),
         )
-        intensity: Image = self._optics[window.shape].intensity(transmittance).numpy()
+        transmittance = torch.from_numpy(self._with_specimen(transmittance.numpy()))
+        rows, columns = transmittance.shape
+        if (rows, columns) not in self._optics:
+            self._optics[rows, columns] = Optics(replace(self._geometry, object_shape=(rows, columns)))
+        intensity: Image = self._optics[rows, columns].intensity(transmittance).numpy()
         intensity *= self._slm.amplitude(around)[0] ** 2
         return intensity
 

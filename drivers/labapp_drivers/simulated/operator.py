@@ -33,6 +33,8 @@ class SimulatedOperator:
                 scene.move_filter(filter_index(scene, prompt.device), prompt.value)
             elif action in (Action.COVER_CAMERA, Action.UNCOVER_CAMERA):
                 scene.set_camera_covered(action is Action.COVER_CAMERA)
+            elif action in (Action.PLACE_SAMPLE, Action.REMOVE_SAMPLE) and not scene.truth.relay:
+                scene.set_specimen_in_beam(action is Action.PLACE_SAMPLE)
             elif action in (Action.PLACE_HOLDER, Action.PLACE_SAMPLE):
                 scene.place_sample(self.next_sample if action is Action.PLACE_SAMPLE else _EMPTY_WINDOW)
             elif action is Action.REMOVE_HOLDER:

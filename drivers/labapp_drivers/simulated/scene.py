@@ -74,6 +74,10 @@ class Scene:
         self._light_path.place(sample)
         self._watch()
 
+    def set_specimen_in_beam(self, in_beam: bool) -> None:
+        self._light_path.hold(self.truth.specimen if in_beam else None)
+        self._watch()
+
     def set_em_gain(self, setting: float) -> None:
         self.em_gain_setting = setting
         self._watch()

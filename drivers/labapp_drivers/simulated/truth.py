@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp_drivers.simulated.flaws import Flaws, drawn_flaws
+from labapp_drivers.simulated.specimens import Cells
 from labapp_recon.geometry import Geometry
 from labapp_recon.noise.camera import CameraNoise
 from labapp_recon.ptychography.scan.relay import Relay
@@ -106,6 +107,7 @@ class Truth:
     seed: int = 0  # places the sensor's blemishes
     relay: Relay | None = None  # makes the layout aperture-scan
     flaws: Flaws | None = None  # with any, the light takes a path that shares no code with the solvers
+    specimen: Cells | None = None  # what the operator has at hand
 
 
 def standard_truth(geometry: Geometry, quantum_efficiency: float, phase_range_rad: float) -> Truth:

@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from annotated_types import Interval
+
 from labapp.files import StrPath
 from labapp.jobs.requests.base import Built, Option, Outcome, Request
 from labapp.jobs.requests.shared import BenchFile, CalibrationFile, Count, Output, Overwrite, Seed
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from labapp.jobs.check import BenchReport  # noqa: F401
     from labapp.jobs.selftest import Check
     from labapp_calibration.existing.sources import TableSource
+
+MAX_PATTERNS = 64
 
 _OBJECTS = Option("A folder or zip of images, an .npz, builtin (the default), or specimen.")
 _REPEATS = Option("Frames of each object at each level.")
@@ -161,6 +165,11 @@ class RecordingRequest(BenchRequest[Path]):
     photons: Annotated[
         float | Sequence[float] | None,
         Option("Light levels in photons per pixel, such as 1.1,10. Default: 1.1.", parse=parse_levels),
+    ] = None
+    patterns: Annotated[
+        int | None,
+        Interval(ge=1, le=MAX_PATTERNS),
+        Option("A specimen's coded patterns, which share the light. Default: 4. 1 is one blank frame."),
     ] = None
     count: Count = None
     seed: Seed = None

@@ -65,9 +65,14 @@ class DefocusMeasurement(Measurement):
         return self._prepared
 
     def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
-        problem, _ = self.prepared()
         optics = _unbinned_optics(self.geometry, 1, phase.device)
-        transmittance = optics.transmittance(phase.float(), self.modulation, amplitude)
+        return self.expected_counts(
+            optics.transmittance(phase.float(), self.modulation, amplitude)
+        ).unsqueeze(-3)
+
+    def expected_counts(self, transmittance: Tensor) -> Tensor:
+        problem, _ = self.prepared()
+        optics = _unbinned_optics(self.geometry, 1, transmittance.device)
         camera_field = optics.differentiable_field(transmittance.to(torch.complex64))
         photons = squared_modulus(camera_field) * problem.conditions.photons
         electrons = (
@@ -75,8 +80,8 @@ class DefocusMeasurement(Measurement):
             + problem.noise.smear_fraction * photons.mean(-2, keepdim=True)
             + problem.noise.background_e
         )
-        offset_counts = torch.as_tensor(self.conditions.offset_counts, device=phase.device)
-        return (electrons * problem.noise.counts_per_photon + offset_counts).unsqueeze(-3)
+        offset_counts = torch.as_tensor(self.conditions.offset_counts, device=transmittance.device)
+        return electrons * problem.noise.counts_per_photon + offset_counts
 
     def evidence(self, estimate: Estimate) -> Evidence:
         from labapp_recon.defocus.poisson_tv import refitted

@@ -1,0 +1,109 @@
+"""A real specimen in the SLM's plane, behind coded patterns that share the light."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labapp.modalities.base import Exposer
+from labapp.modalities.defocus import Defocus
+from labapp.views.panels import Panel, image_panel
+from labapp_recon.measurement import Measurement
+
+if TYPE_CHECKING:
+    from labapp.bench_file import BenchConfig
+    from labapp.jobs.requests.data import FramesRequest
+    from labapp.storage.dataset import Dataset
+    from labapp.storage.recorder import Capture
+    from labapp.storage.stored import StoredFile
+    from labapp_calibration.record import Calibration
+    from labapp_drivers.bench import Bench
+
+
+@dataclass(frozen=True)
+class Code:
+    patterns: int = 4
+
+
+@dataclass(frozen=True)
+class Specimen(Defocus):
+    name = "specimen"
+    noun = "measurement"
+    quick = False
+    snaps_per_exposure = 4  # the interlock takes the others on its way up
+
+    code: Code = Code()
+
+    @classmethod
+    def load(cls, stored: "StoredFile") -> Self:
+        return replace(super().load(stored), code=stored.record("instrument/code", Code))
+
+    def optics(self) -> dict[str, Any]:
+        return super().optics() | {"code": self.code}
+
+    @property
+    def exposure_axis(self) -> tuple[int, ...]:
+        return (self.code.patterns,) if self.code.patterns > 1 else ()
+
+    @property
+    def white(self) -> None:
+        return None
+
+    def facts(self, stored: "StoredFile") -> dict[str, Any]:
+        facts = super().facts(stored) | {"patterns": self.code.patterns}
+        if stored.has("data/dose"):
+            dose = float(stored.read("data/dose")[: len(stored)].sum())
+            facts["dose_photons_per_pixel"] = None if np.isnan(dose) else round(dose, 4)
+        return facts
+
+    def measurement(self, dataset: "Dataset", index: int) -> Measurement:
+        patterns = dataset.stack("data/patterns")[index]
+        return self.measurement_of(replace(dataset.capture(index), arrays={"patterns": patterns}))
+
+    def measurement_of(self, capture: "Capture") -> Measurement:
+        from labapp_recon.defocus.measurement import DefocusMeasurement
+        from labapp_recon.specimen.measurement import SpecimenMeasurement
+
+        exposures = [
+            DefocusMeasurement(self.geometry, self.modulation, counts, conditions)
+            for counts, conditions in zip(capture.frames, capture.conditions, strict=True)
+        ]
+        return SpecimenMeasurement(exposures, capture.arrays["patterns"])
+
+    def first_look(self, measurement: Any) -> Panel:
+        from labapp_recon.specimen.poisson_tv import approximant
+
+        return image_panel(self, "Approximant", "phase", approximant(measurement).images["phase"])
+
+    @classmethod
+    def claims(cls, request: "FramesRequest[Any]") -> bool:
+        return False
+
+    @classmethod
+    def describes(cls, config: "BenchConfig") -> bool:
+        return False  # a run asks for it, and no bench does
+
+    def with_patterns(self, count: int) -> Self:
+        return replace(self, code=Code(count))
+
+    def capture_arrays(self) -> dict[str, NDArray[Any]]:
+        shape = self.code.patterns, *self.geometry.object_shape
+        return {"patterns": np.empty(shape, np.uint8), "dose": np.empty((), np.float64)}
+
+    @contextmanager
+    def recording(
+        self, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None", resumed: bool = False
+    ) -> Iterator[Exposer]:
+        from labapp.modalities.specimen_bench import SpecimenExposer
+
+        exposer = SpecimenExposer(self, bench, calibration, placed=resumed)
+        try:
+            yield exposer
+        except BaseException as error:
+            if exposer.placed:
+                error.add_note("The specimen is still in its place. Take it out before the next job.")
+            raise
+        exposer.take_out("The run has ended.")

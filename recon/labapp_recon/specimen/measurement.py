@@ -1,0 +1,139 @@
+"""A specimen in the SLM's plane, seen behind one or more patterns, and whether an estimate explains it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from labapp_recon.defocus.fresnel import centred
+from labapp_recon.defocus.measurement import DefocusMeasurement
+from labapp_recon.geometry import Geometry
+from labapp_recon.measurement import Estimate, Evidence, Measurement
+from labapp_recon.noise.pixel_noise import mean_signal
+from labapp_recon.specimen.exposures import CodedFrame, behind
+from labapp_recon.specimen.patterns import fresnel_length_px
+
+_PATCH = 0.25  # in Fresnel lengths
+_EXCESS = 0.15  # of the noise's variance: detail that the prior smoothed away
+_MODEL_ERROR = 0.04  # of the beam's mean intensity
+
+_TOO_WIDE = (
+    "The light around the object's window is not the bare beam's: the specimen probably reaches beyond the "
+    "window. Widen object_shape in the bench file's [slm] table, and record it again."
+)
+_UNEXPLAINED = (
+    "The picture does not explain its frames. The specimen may have moved between the patterns, "
+    "lie outside the SLM's plane, or be too thick for so few patterns."
+)
+_ONE_FRAME = "One frame does not settle a phase above about 1 rad, however well it fits. Four patterns do."
+
+
+@dataclass(eq=False)
+class SpecimenMeasurement(Measurement):
+    modality = "specimen"
+
+    exposures: Sequence[DefocusMeasurement]
+    patterns: NDArray[np.uint8]  # (exposures, rows, columns), as greys
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.exposures[0].geometry
+
+    @property
+    def frames(self) -> NDArray[Any]:
+        return np.stack([each.counts for each in self.exposures])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.geometry.object_shape
+
+    @property
+    def device_name(self) -> str:
+        return self.exposures[0].device_name
+
+    @property
+    def phase_information(self) -> float:
+        """Typical Fisher information on one pixel's phase, in 1/rad^2."""
+        return sum(each.prepared()[0].phase_information for each in self.exposures)
+
+    @cached_property
+    def coded_frames(self) -> list[CodedFrame]:
+        frames = []
+        for exposure, greys in zip(self.exposures, self.patterns, strict=True):
+            problem, observation = exposure.prepared()
+            mean_signal(observation.intensity.cpu().numpy())  # refuses a frame with no light
+            shown_rad = torch.tensor(greys, device=problem.device) * (
+                problem.modulation.phase_range_rad / 255
+            )
+            code = problem.transmittance(shown_rad[None])
+            pixels = observation.pixels * torch.ones_like(observation.statistic)
+            frames.append(CodedFrame(problem.optics, code, problem.likelihood, observation.statistic, pixels))
+        return frames
+
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
+        transmittance = torch.exp(1j * phase.float()) * (1 if amplitude is None else amplitude.float())
+        return torch.stack(
+            [
+                exposure.expected_counts(behind(frame.code[0].to(phase.device), transmittance))
+                for exposure, frame in zip(self.exposures, self.coded_frames, strict=True)
+            ],
+            -3,
+        )
+
+    def evidence(self, estimate: Estimate) -> Evidence:
+        """The residual's structure over its limit, behind the object's window and around it."""
+        if not all(each.calibrated for each in self.exposures):
+            return dict.fromkeys(("misfit", "misfit_within", "misfit_around"), math.nan)
+        geometry = self.geometry
+        optics = self.coded_frames[0].optics
+        transmittance = torch.tensor(estimate.field, device=optics.device)
+        bin_px = optics.binning * geometry.camera_pitch_m / geometry.object_pitch_m
+        side = max(round(_PATCH * fresnel_length_px(geometry) / bin_px), 2)
+        squares = []
+        limits = []
+        for frame in self.coded_frames:
+            mean, _ = frame.likelihood.mean(frame.rescaled(transmittance).intensity(transmittance))
+            residual = functional.avg_pool2d(
+                (frame.statistic - mean) * frame.pixels, side, divisor_override=1
+            )
+            noise = frame.likelihood.variance(mean) * frame.pixels
+            variance = functional.avg_pool2d(noise, side, divisor_override=1).clamp_min(1e-12)
+            squares.append(residual.square() / variance)
+            limits.append(_MODEL_ERROR**2 * frame.likelihood.information * (side * optics.binning) ** 2)
+        chi_squared = torch.cat(squares).cpu().numpy()
+        limit = _EXCESS + float(np.mean(limits))
+
+        def misfit(values: NDArray[np.float32]) -> float:
+            if not values.size:
+                return 0.0
+            return max(float(values.mean()) - 1, 0) / (limit + 5 * math.sqrt(2 / values.size))
+
+        shadow = _behind_window(geometry, chi_squared.shape[1:], side * optics.binning)
+        within = misfit(chi_squared[:, shadow])
+        around = misfit(chi_squared[:, ~shadow])
+        return {"misfit": max(within, around), "misfit_within": within, "misfit_around": around}
+
+    def remarks(self, evidence: Evidence) -> list[str]:
+        if evidence["misfit_around"] > max(1, evidence["misfit_within"]):
+            return [_TOO_WIDE]
+        if evidence["misfit"] > 1:
+            return [_UNEXPLAINED]
+        return [_ONE_FRAME] if len(self.exposures) == 1 else []
+
+
+def _behind_window(geometry: Geometry, shape: tuple[int, ...], patch_px: int) -> NDArray[np.bool_]:
+    """Which patches of the sensor lie in the window's geometric shadow."""
+    sides = geometry.object_shape[::-1] if geometry.transpose else geometry.object_shape
+    rows, columns = (
+        abs(centred(count) * patch_px - shift_px) * geometry.camera_pitch_m
+        < side * geometry.object_pitch_m / 2
+        for count, shift_px, side in zip(shape, geometry.shift_px, sides, strict=True)
+    )
+    return np.logical_and.outer(rows, columns)

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import labapp
+from labapp_drivers.operator import Action
+from labapp_drivers.simulated.operator import SimulatedOperator
+from labapp_drivers.simulated.scene import Scene
+from labapp_drivers.simulated.specimens import Cells
+from tests.specimen.support import bench_with, rms, truth_of
+from tests.support import stop_at
+
+PLACE, REMOVE = Action.PLACE_SAMPLE, Action.REMOVE_SAMPLE
+
+
+class Log(list):
+    scene = None
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """What the operator is asked, who must find the bench dark and at gain 1."""
+    log, confirm = Log(), SimulatedOperator.confirm
+
+    def logged(operator, prompt):
+        log.scene = operator._scene
+        assert not log.scene.beam_open and log.scene.em_gain_setting == 1
+        log.append(prompt.action)
+        confirm(operator, prompt)
+
+    monkeypatch.setattr(SimulatedOperator, "confirm", logged)
+    return log
+
+
+def record(folder, kind="thick", **options):
+    return labapp.acquire(folder / "run.h5", bench=bench_with(kind), objects="specimen", seed=1, **options)
+
+
+def test_the_patterns_share_the_light_and_references_are_of_the_bare_beam(tmp_path, asked):
+    run = record(tmp_path, "absorbing", photons=[400, 4], count=2)
+    assert asked == [PLACE, REMOVE] * 2
+    with labapp.Dataset(run) as dataset:
+        assert dataset.frames.shape[:2] == (4, 4)
+        np.testing.assert_allclose(dataset.photons, [400, 400, 4, 4], rtol=0.03)
+        np.testing.assert_allclose(dataset.photons, dataset.read("simulator/true_photons"), rtol=0.03)
+        assert dataset.conditions(0)[0].photons == pytest.approx(100, rel=0.01)
+        assert len({pattern.tobytes() for pattern in dataset.stack("data/patterns")[0]}) == 4
+
+
+def test_one_pattern_is_one_blank_frame_and_the_result_says_what_that_costs(tmp_path):
+    with labapp.Dataset(run := record(tmp_path, patterns=1)) as dataset:
+        assert dataset.frame(0).ndim == 2 and not dataset.stack("data/patterns")[0].any()
+    assert "One frame" in labapp.info(labapp.reconstruct(run, tmp_path / "r.h5", absorbing=True))["note"]
+
+
+def test_the_dose_is_all_the_light_that_the_shutter_let_through(tmp_path, monkeypatch, asked):
+    moves, set_beam = [], Scene.set_beam
+
+    def timed(scene, is_open):
+        if asked == [PLACE]:
+            moves.append((scene.clock.now(), scene.beam_photons_per_s()))
+        set_beam(scene, is_open)
+
+    monkeypatch.setattr(Scene, "set_beam", timed)
+    dose = labapp.info(record(tmp_path, photons=2, count=2))["dose_photons_per_pixel"]
+    times_s, rates = np.transpose(moves)
+    received = np.diff(times_s) @ rates[1:]
+    assert 4 < received <= 1.03 * dose and dose < 2.5 * received  # a moving shutter counts as open
+
+
+def test_a_specimen_that_is_a_lens_lowers_the_gain_and_harms_nothing(tmp_path, monkeypatch, asked):
+    geometry = bench_with("wide").geometry
+    radius2_m2 = np.add.outer(*[((np.arange(64) - 31.5) * geometry.object_pitch_m) ** 2] * 2)
+    lens = np.exp(-1j * np.pi * radius2_m2 / geometry.fresnel_area_m2).astype(np.complex64)
+    monkeypatch.setattr(Cells, "behind", lambda *_: lens)
+    with labapp.Dataset(record(tmp_path, photons=4)) as dataset:
+        found = dataset.conditions(0)[0]
+        assert found.em_gain_setting < 100 and dataset.frame(0).max() < found.noise.saturation_counts
+        assert np.median(dataset.frame(0)) == pytest.approx(np.mean(found.offset_counts), abs=10)
+    assert asked.scene.worst_overexposure < 1
+
+
+def test_a_stopped_run_names_the_specimen_and_resumes_with_the_bare_beam(tmp_path, asked):
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        record(tmp_path, count=2, progress=stop_at("Recording", 5, KeyboardInterrupt))
+    assert "still in its place" in " ".join(stopped.value.__notes__)
+    with pytest.raises(labapp.LabError, match="patterns was 4"):
+        labapp.resume(tmp_path / "run.h5", patterns=2)
+    labapp.resume(tmp_path / "run.h5")
+    assert asked == [PLACE, REMOVE] * 2
+
+
+def test_a_specimen_that_was_left_in_is_asked_for(tmp_path, monkeypatch, asked):
+    start = Scene.__init__
+
+    def with_specimen_in(scene, *arguments):
+        start(scene, *arguments)
+        scene.set_specimen_in_beam(True)
+
+    monkeypatch.setattr(Scene, "__init__", with_specimen_in)
+    prism = np.exp(0.5j * np.arange(32), dtype=np.complex64)
+    monkeypatch.setattr(Cells, "behind", lambda _cells, window, _now_s: window * prism)
+    record(tmp_path)
+    assert asked == [REMOVE, PLACE, REMOVE]
+
+
+def test_a_bench_with_no_calibration_records_one(tmp_path):
+    bench = bench_with("still", "misaligned")
+    run = labapp.acquire(tmp_path / "run.h5", bench=bench, objects="specimen")
+    assert labapp.info(run)["dose_photons_per_pixel"] is None
+    assert labapp.info(labapp.reconstruct(run, tmp_path / "r.h5", iterations=5))["frames_judged"] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"patterns": 4}, "--objects specimen"), ({"objects": "specimen", "patterns": 0}, "patterns")],
+)
+def test_wrong_patterns_are_refused(tmp_path, options, cause):
+    with pytest.raises(labapp.LabError, match=cause):
+        labapp.acquire(tmp_path / "run.h5", bench=bench_with("still"), **options)
+
+
+def test_thick_cells_come_out_unwrapped_with_their_absorption(tmp_path):
+    bench = bench_with("thick", shrink=2)
+    run = labapp.acquire(tmp_path / "run.h5", bench=bench, objects="specimen", photons=4, seed=1)
+    phase_rad, amplitude = truth_of(bench)
+    with labapp.Result(labapp.reconstruct(run, tmp_path / "r.h5")) as result:
+        assert phase_rad.min() < -2 and phase_rad.max() > 6 and rms(result.phase[0] - phase_rad) < 0.1
+        assert rms(result.amplitude[0] - amplitude) < 0.5 * rms(1 - amplitude) and not result.flagged.any()
+
+
+def test_a_specimen_wider_than_the_window_is_flagged_as_that(tmp_path):
+    facts = labapp.info(labapp.reconstruct(record(tmp_path, "wide", photons=100), tmp_path / "r.h5"))
+    assert facts["frames_flagged"] == 1 and "beyond the window" in facts["note"]
