@@ -2,9 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from labapp.bench_file import BenchConfig
 from labapp.files import atomic_output
@@ -25,7 +25,7 @@ class RunPlan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     format: Literal["labapp-plan"] = "labapp-plan"
-    version: Literal[1] = 1
+    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = 2  # which added `patterns`
     objects: str = BUILTIN
     photons: str = "1.1"  # empty: the light stays as it is
     patterns: int | None = None

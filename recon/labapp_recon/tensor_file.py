@@ -12,7 +12,7 @@ from torch import Tensor
 
 from labapp_recon.errors import LabError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only added to version 1
 MAX_FILE_BYTES = 2**30
 
 Header = TypeVar("Header", bound=BaseModel)
@@ -46,9 +46,9 @@ def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[
             metadata = file.metadata() or {}
             if metadata.get("labapp") != kind:
                 raise LabError(f"{path} is not a labapp {kind}.")
-            if (version := metadata["format_version"]) != str(FORMAT_VERSION):
+            if (version := metadata["format_version"]) not in ("1", str(FORMAT_VERSION)):
                 raise LabError(
-                    f"{path} has {kind} format {version}; this labapp reads {FORMAT_VERSION}. Upgrade it."
+                    f"{path} has {kind} format {version}; this labapp reads up to {FORMAT_VERSION}. Upgrade it."
                 )
             header = header_type.model_validate_json(metadata["header"])
             # Copies, because Windows cannot replace a file that tensors still map.

@@ -15,7 +15,7 @@ _ROUNDING_S = 1.001e-3  # the coarsest step that cameras count in
 _LONGEST_ROUNDED_S = 1.0  # beyond it, rounding is under 0.1 % and not worth a frame to learn
 
 
-class Exposure:
+class ExposureControl:
     def __init__(
         self,
         core: "CMMCorePlus",

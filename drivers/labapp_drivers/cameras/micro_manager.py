@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labapp_drivers.cameras.exposure import Exposure
+from labapp_drivers.cameras.exposure import ExposureControl
 from labapp_drivers.cameras.loading import INSTALL_COMMAND, load_core
 from labapp_drivers.cameras.options import MicroManagerOptions
 from labapp_drivers.cameras.profiles import PROFILES, PropertyNames
@@ -32,7 +32,9 @@ class MicroManagerCamera:
             self._properties = Properties(core, self._label)
             self._require_own_profile()
             self._names = {key: self._find(key) for key in PropertyNames.model_fields}
-            self._exposure = Exposure(core, self._properties, self._profile, lambda: list(self.sequence(1)))
+            self._exposure = ExposureControl(
+                core, self._properties, self._profile, lambda: list(self.sequence(1))
+            )
             self._set_up()
         except BaseException:
             self.close()

@@ -23,7 +23,7 @@ class Firmware(ABC):
         return self.scene.faults.take(self.name, Fault.WRONG_MOVE) is not None
 
 
-class _Elliptec(Firmware):
+class _ElliptecFirmware(Firmware):
     _description: str
 
     def __init__(self, scene: Scene, name: str, address: str) -> None:
@@ -50,7 +50,7 @@ class _Elliptec(Firmware):
     def _move(self, command: str) -> bool: ...
 
 
-class Ell14(_Elliptec):
+class Ell14(_ElliptecFirmware):
     _description = "0E" + "00000000" + "2020" + "1501" + "0168" + "00023000"
     _PULSES_PER_DEG = 0x23000 / 360
 
@@ -73,7 +73,7 @@ class Ell14(_Elliptec):
         return True
 
 
-class Ell6(_Elliptec):
+class Ell6(_ElliptecFirmware):
     _description = "06" + "00000000" + "2020" + "1501" + "001F" + "00000000"
 
     def __init__(self, scene: Scene, name: str, address: str, open_slot: int) -> None:
@@ -133,7 +133,7 @@ class _Meter(Firmware):
         return self.scene.meter_reading_w() - self._zero_w
 
 
-class Pm101(_Meter):
+class Pm101Firmware(_Meter):
     _SETTERS = (
         "SENS:POW:UNIT",
         "SENS:CORR",
@@ -172,7 +172,7 @@ class Pm101(_Meter):
         return ""
 
 
-class Newport1830c(_Meter):
+class Newport1830cFirmware(_Meter):
     def __init__(self, scene: Scene, name: str) -> None:
         super().__init__(scene, name)
         self._settings = {"W": 1064, "U": 3, "R": 4, "F": 2, "Z": 0, "A": 0, "G": 1, "L": 0}

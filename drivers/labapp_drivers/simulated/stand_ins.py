@@ -63,8 +63,8 @@ def firmware_for(scene: Scene, name: str, options: Any) -> firmware.Firmware:
         case "ell6":
             return firmware.Ell6(scene, name, options.address, options.open_slot)
         case "pm101":
-            return firmware.Pm101(scene, name)
-    return firmware.Newport1830c(scene, name)
+            return firmware.Pm101Firmware(scene, name)
+    return firmware.Newport1830cFirmware(scene, name)
 
 
 def _role_keys(options: DeviceOptions, wanted: type[DeviceOptions]) -> dict[str, Any]:
