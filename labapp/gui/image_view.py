@@ -126,6 +126,11 @@ class PanelGrid(QWidget):
             for number, view in enumerate(self._pool):
                 self._grid.addWidget(view, *divmod(number, arrangement[1]))
                 view.setVisible(number < len(panels))
+            # Left alone, the layout favours the views that were once alone in their row.
+            for column in range(self._grid.columnCount()):
+                self._grid.setColumnStretch(column, int(column < min(arrangement)))
+            for row in range(self._grid.rowCount()):
+                self._grid.setRowStretch(row, int(row * arrangement[1] < len(panels)))
         for name, panel in panels.items():
             self.views[name].show_panel(panel, simulated)
 

@@ -119,7 +119,8 @@ def _reconstructed(
             notes.append(message_of(error))
         else:
             compared.append(_compared(dataset.modality, solver.method.name, estimate, shown.truth))
-            notes += filter(None, [solver.note, *estimate.notes])
+            own = [note for note in (solver.note, *estimate.notes) if note and note not in notes]
+            notes += own if len(compared) == 1 else [f"{solver.method.name}: {note}" for note in own]
     return replace(shown, compared=compared, notes=list(dict.fromkeys(notes)))
 
 

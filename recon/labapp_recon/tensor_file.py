@@ -48,7 +48,7 @@ def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[
                 raise LabError(f"{path} is not a labapp {kind}.")
             if (version := metadata["format_version"]) not in ("1", str(FORMAT_VERSION)):
                 raise LabError(
-                    f"{path} has {kind} format {version}; this labapp reads up to {FORMAT_VERSION}. Upgrade it."
+                    f"{path} has {kind} format {version}; this labapp's is {FORMAT_VERSION}. Upgrade it."
                 )
             header = header_type.model_validate_json(metadata["header"])
             # Copies, because Windows cannot replace a file that tensors still map.

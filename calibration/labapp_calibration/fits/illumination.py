@@ -32,6 +32,7 @@ _ROUGH_SWEEPS = 4
 _BLOCK_SIZES = (1, 1 / 2, 1 / 4, 1 / 8)  # in units of sqrt(wavelength x distance)
 _BLANK_EVERY = 8
 _FLOOR = 0.02  # of the mean intensity: darker pixels count for less
+_PIXEL_FLOOR = 0.15  # a single pixel's dark frame is noisier than a bin's
 _NUDGES = np.array([*[0.003] * 8, 0.002])
 _LARGEST_STEP = 0.3
 _NEGLIGIBLE_DISTANCE = 1e-4
@@ -215,7 +216,7 @@ class LightFit:
             model = squared_modulus(bare + propagator.forward(source))
             measured_sum += torch.from_numpy(shot.frame) * (model.sum() / float(shot.frame.sum()))
             model_sum += model
-        response = _ratio(measured_sum, blurred(model_sum, (blur_px2 / 2, blur_px2 / 2)))
+        response = _ratio(measured_sum, blurred(model_sum, (blur_px2 / 2, blur_px2 / 2)), _PIXEL_FLOOR)
         deviation = (self._illumination - self._ideal).numpy()
         light = MeasuredLight(
             deviation_real=PixelMap.of(deviation.real, _MAP_STEP),
@@ -256,10 +257,10 @@ def unexplained_share(
     return float(np.mean(shares))
 
 
-def _ratio(measured: Tensor, model: Tensor) -> Tensor:
+def _ratio(measured: Tensor, model: Tensor, floor_share: float = _FLOOR) -> Tensor:
     """It tends to 1 where there is no light."""
-    floor = _FLOOR * model.mean()
-    return ((measured + floor) / (model + floor)).clamp_(*_RESPONSE_LIMITS)
+    floor = floor_share * model.mean()
+    return (1 + (measured - model) * model / (model**2 + floor**2)).clamp_(*_RESPONSE_LIMITS)
 
 
 def _binned_geometry(geometry: Geometry, binning: int) -> Geometry:

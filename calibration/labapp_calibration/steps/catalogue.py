@@ -93,7 +93,7 @@ STEPS = (
         "beam",
         "Beam",
         "Do not touch the table. Patterns over the whole beam now show its dust and aberrations, and the "
-        "camera's own. To clean off what you find, measure the geometry and this step again afterwards.",
+        "camera's own. If you clean any off, measure the geometry and this step again.",
         measure_beam,
     ),
     Step(
