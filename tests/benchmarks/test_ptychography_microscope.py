@@ -100,7 +100,7 @@ print(time.process_time(), *(line.split()[1] for line in open("/proc/self/status
     for name in ("stack.tif", "run.h5"):
         (tmp_path / name).unlink()
     with labapp.Result(tmp_path / "result.h5") as result:
-        image = result.amplitude(0, 2) * np.exp(1j * result.phase(0, 2))
+        image = result.amplitude[0, ::2, ::2] * np.exp(1j * result.phase[0, ::2, ::2])
     errors = image / truth[::2, ::2]
     steps = abs(np.diff(errors, axis=1)).mean(0)  # a seam is a column at which the error jumps
     tiles, joins = spans(2048, 256), np.zeros(len(steps), bool)

@@ -141,7 +141,7 @@ def test_too_little_overlap_and_empty_frames_are_flagged():
 
 def test_a_job_too_large_for_memory_is_refused_before_anything_is_read(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=4e9))
-    with pytest.raises(LabError, match=r"need about \d+\.\d GB of memory, and 4.0 GB are free. Tiles of \d+"):
+    with pytest.raises(LabError, match=r"needs about \d+\.\d GB of memory; 4.0 GB are free. Smaller tiles"):
         FieldSolver(pytest.fail, microscope((2048, 2048), grid=31), EpryOptions(tile_px=1024))
 
 

@@ -23,7 +23,8 @@ from labapp_recon.ptychography.scan.forward import Fields, Floats
 MAX_SWEEPS = 40
 MARGIN_PX = 6
 _LAST_STEP = 0.1
-_STALLED = 0.03  # in `score` and in the logarithm of the whole misfit, over one sweep
+_STALLED = 0.025  # in `score` and in the logarithm of the whole misfit, over one sweep
+_SETTLED = 0.15  # likewise, for the shorter steps, which only average
 _EXACT = 1e-7  # a residual that single precision cannot better by much
 _PUPIL_DAMPING = 5e-5  # of the zero order's power
 _RIM_TOLERANCE = 0.3  # of a bright-field frame's misfit
@@ -147,7 +148,7 @@ class Tile:
         while len(self.convergence) < MAX_SWEEPS:
             self._sweep(step)
             after = np.array([self.score, math.log(self._misfits.sum() + _TINY)])
-            if (after > before - _STALLED).all():
+            if (after > before - (_STALLED if step == 1 else _SETTLED)).all():
                 step /= 2
             if step < _LAST_STEP or self.score < math.log(10 * _EXACT):
                 break

@@ -16,7 +16,7 @@ from labapp_recon.ptychography.microscope.bright_field import LEAST_FRAMES, Brig
 from labapp_recon.ptychography.microscope.epry import Tile
 from labapp_recon.ptychography.microscope.fit import NO_DETAIL, Fit
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs
-from labapp_recon.ptychography.microscope.memory import require_memory
+from labapp_recon.ptychography.microscope.memory import require_room
 from labapp_recon.ptychography.microscope.options import LED_AXES, EpryOptions
 from labapp_recon.ptychography.microscope.pupils import Pupil, SampledPupil, ZernikePupil
 from labapp_recon.ptychography.microscope.setups import Setup
@@ -101,7 +101,7 @@ class FieldSolver:
         self.upsampling = options.upsampling or microscope.least_upsampling
         if self.upsampling < microscope.least_upsampling:
             raise LabError(f"These LEDs need an upsampling of {microscope.least_upsampling} or more.")
-        require_memory(microscope, options.tile_px, self.upsampling)
+        require_room(microscope, options.tile_px, self.upsampling)
         self._rows, self._columns = (spans(side, options.tile_px) for side in microscope.frame_shape)
         self._middle = self._rows[len(self._rows) // 2], self._columns[len(self._columns) // 2]
         self.tiled = len(self._rows) * len(self._columns) > 1

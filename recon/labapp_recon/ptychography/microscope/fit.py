@@ -14,6 +14,7 @@ from labapp_recon.ptychography.scan.forward import Floats
 
 _WORST_SHARE = 0.15
 NO_DETAIL = 2 / _WORST_SHARE  # more than any misfit of frames that hold some
+_WORST_RESIDUAL = 0.03  # noise apart
 _JUDGED_RADII = 2.5
 _LEAST_JUDGED = 25
 
@@ -83,4 +84,8 @@ class Fit:
         """
         shares = self.shares[radii <= max(_JUDGED_RADII, np.sort(radii)[:_LEAST_JUDGED].max())]
         shares = shares[np.isfinite(shares)]
-        return float(np.median(shares)) / _WORST_SHARE if len(shares) else NO_DETAIL
+        if not len(shares):
+            return NO_DETAIL
+        # Frames that overlap little can mostly be fitted one by one, but the brightest then fail badly.
+        overall = min(self.error_detail.sum() / self.energies.sum() / _WORST_RESIDUAL, 1 / _WORST_SHARE)
+        return float(max(np.median(shares) / _WORST_SHARE, overall))

@@ -2,9 +2,7 @@
 
 import os
 
-import psutil
-
-from labapp_recon.errors import LabError
+from labapp_recon.memory import require_memory
 from labapp_recon.ptychography.microscope.epry import MARGIN_PX
 from labapp_recon.ptychography.microscope.geometry import Microscope
 from labapp_recon.ptychography.microscope.options import MIN_TILE_PX
@@ -24,18 +22,10 @@ def needed_bytes(microscope: Microscope, tile_px: int, upsampling: int) -> int:
     return int(stacks + images + strip)
 
 
-def require_memory(microscope: Microscope, tile_px: int, upsampling: int) -> None:
-    free = psutil.virtual_memory().available
-    if (needed := needed_bytes(microscope, tile_px, upsampling)) <= free:
-        return
-    smaller = range(tile_px // MIN_TILE_PX * MIN_TILE_PX, 0, -MIN_TILE_PX)
-    fitting_px = next((side for side in smaller if needed_bytes(microscope, side, upsampling) <= free), None)
-    remedy = (
-        f"Tiles of {fitting_px} pixels would fit."
-        if fitting_px
-        else "Import a smaller region, or lower the upsampling."
-    )
-    raise LabError(
-        f"{microscope.count} frames in tiles of {tile_px} pixels, at {upsampling} times the sampling, need "
-        f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free. {remedy}"
+def require_room(microscope: Microscope, tile_px: int, upsampling: int) -> None:
+    least_gb = needed_bytes(microscope, MIN_TILE_PX, upsampling) / 1e9
+    require_memory(
+        needed_bytes(microscope, tile_px, upsampling),
+        f"A stack of {microscope.count} frames, in tiles of {tile_px} pixels upsampled {upsampling} times,",
+        f"Smaller tiles need as little as {least_gb:.1f} GB; or import a smaller region.",
     )
