@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -52,7 +53,8 @@ class Fit:
         self.stepped = stepped
         self.transfer = propagator.transfer(grid)
         self.corner = _CORNER_PER_CONTRAST * math.hypot(frames.contrast, frames.noise)
-        self.first_weight = math.hypot(_PER_RESIDUAL * frames.noise, _FIRST_PER_CONTRAST * frames.contrast)
+        weight = math.hypot(_PER_RESIDUAL * frames.noise, _FIRST_PER_CONTRAST * frames.contrast)
+        self._prior = Prior(weight, self.corner, propagator.fresnel_px, len(self.transfer))
 
     def empty(self, absorbs: bool) -> Solution:
         return Solution(Unknowns.empty(self.frames, self.grid), absorbs)
@@ -64,8 +66,8 @@ class Fit:
         return Solution(solution.unknowns._replace(images=images), absorbs=False)
 
     def refined(self, start: Solution, steps: int) -> Solution:
-        """At the one weight under which the costs of all explanations compare."""
-        return self._minimised(start, steps, self.first_weight)
+        """Under the one prior by which the costs of all explanations compare."""
+        return self._minimised(start, steps, self._prior)
 
     def through_blurs(self, absorbs: bool, blurs: Sequence[float], steps: int) -> Solution:
         """Blurred frames show only where the light was bent to, which has one answer however thick the
@@ -74,40 +76,47 @@ class Fit:
         for index, blur in enumerate(blurs):
             blur_px = blur * self.propagator.fresnel_px
             if blur_px > _LEAST_BLUR_PX:
-                weight = self.first_weight * _BLURRED_SHARE * (index + 1) / len(blurs)
-                solution = self._minimised(solution, steps, weight, blur_px=blur_px)
+                weight = self._prior.weight * _BLURRED_SHARE * (index + 1) / len(blurs)
+                solution = self._minimised(solution, steps, replace(self._prior, weight=weight), blur_px)
         return solution
 
     def polished(self, start: Solution, steps: int, smoothing: float) -> Solution:
         """Smoothed for what `start` left unexplained: in real frames, far more than the pixels' noise."""
         rms = max(start.rms, self.frames.noise / 2)
         weight = smoothing * math.hypot(_PER_RESIDUAL * rms, _LEAST_PER_CONTRAST * self.frames.contrast)
-        # Only a specimen that fills the frame has steps even in its quietest tenth.
-        roughness = blurred(self.in_frame(squared_steps(start.unknowns.images[:1])), 3)[0][self.frames.seen]
-        quietest = float(roughness.kthvalue(len(roughness) // 10 + 1).values.clamp_min(0).sqrt())
-        texture = _TEXTURE * (quietest - 4 * self.corner)
+        delay = self._delay(start) if start.absorbs and self.frames.inside.all() else 0.0
+        prior = replace(self._prior, weight=weight, texture=self._texture(start), delay=delay)
         # With no amplitude to take it, a shadow in the beam would become a hill of phase.
-        return self._minimised(start, steps, weight, texture=texture, mottled=not start.absorbs)
+        return self._minimised(start, steps, prior, mottled=not start.absorbs)
+
+    def _texture(self, solution: Solution) -> float:
+        """Only a specimen that fills the frame has steps even in its quietest tenth."""
+        steps = self.in_frame(squared_steps(solution.unknowns.images[:1]))
+        roughness = blurred(steps, 3)[0][self.frames.seen]
+        quietest = float(roughness.kthvalue(len(roughness) // 10 + 1).values.clamp_min(0).sqrt())
+        return _TEXTURE * (quietest - 4 * self.corner)
+
+    def _delay(self, solution: Solution) -> float:
+        """In a specimen of one material, phase follows absorption. Edges show the ratio, which then fills in
+        the broad phase that a frame hardly shows."""
+        images = self.in_frame(solution.unknowns.images)
+        steps = torch.cat([images.diff(dim=1).flatten(1), images.diff(dim=2).flatten(1)], 1)
+        (phase, both), (_, absorbed) = (steps @ steps.T + 1e-9 * torch.eye(2)).tolist()
+        return float(both / absorbed * abs(both) / math.sqrt(phase * absorbed))
 
     def in_frame(self, images: Tensor) -> Tensor:
         rows, columns = self.frames.shape
         return images[:, :rows, :columns]
 
     def _minimised(
-        self,
-        start: Solution,
-        steps: int,
-        weight: float,
-        blur_px: float = 0.0,
-        texture: float = 0.0,
-        mottled: bool = False,
+        self, start: Solution, steps: int, prior: Prior, blur_px: float = 0.0, mottled: bool = False
     ) -> Solution:
-        prior = Prior(weight, self.corner, self.propagator.fresnel_px, len(self.transfer), texture)
         objective = Objective(
             self.frames, self.propagator, self.transfer, prior, start.absorbs, blur_px, mottled
         )
-        vector = objective.pack(start.unknowns)
-        cost, vector = minimise(objective, vector, objective.precondition, steps, self.stepped)
+        cost, vector = minimise(
+            objective, objective.pack(start.unknowns), objective.precondition, steps, self.stepped
+        )
         found = objective.unpack(vector)
         absorbed = (found if objective.channels == 2 else start.unknowns).images[1]
         images = torch.stack([unwrapped(found.images[0]), absorbed])

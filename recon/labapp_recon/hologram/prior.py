@@ -24,6 +24,7 @@ class Prior:
     fresnel_px: float
     planes: int
     texture: float = 0.0  # steps below this are the specimen's grain, to be smoothed and not levelled
+    delay: float = 0.0  # the phase that goes with a unit of absorption, and so costs nothing more
 
     @property
     def sparsities(self) -> Tensor:
@@ -42,14 +43,21 @@ class Prior:
 
     def cost(self, images: Tensor, slopes: Tensor, inside: Tensor | None) -> float:
         """Adds its derivative to `slopes`. The amplitude is drawn to 1 only `inside` the beam."""
-        value = self._variation(images, slopes)
-        if len(images) == 2:
-            excess = images[1] - images[1].clamp(0, 1)
-            slopes[1].add_(excess, alpha=self.stiffness)
-            value += self.stiffness / 2 * total(excess.square_())
-            if inside is not None:
-                images = torch.stack([images[0], images[1] * inside])
-        return value + self._sparsity(images, slopes)
+        if len(images) == 1:
+            return self._variation(images, slopes) + self._sparsity(images, slopes)
+        excess = images[1] - images[1].clamp(0, 1)
+        slopes[1].add_(excess, alpha=self.stiffness)
+        value = self.stiffness / 2 * total(excess.square_())
+        if self.delay:
+            images = torch.stack([images[0] - self.delay * images[1], images[1]])
+            before = slopes[0].clone()
+        value += self._variation(images, slopes)
+        value += self._sparsity(
+            images if inside is None else torch.stack([images[0], images[1] * inside]), slopes
+        )
+        if self.delay:
+            slopes[1].add_(before.sub_(slopes[0]), alpha=self.delay)
+        return value
 
     def curvatures(self, laplacian: Tensor) -> Tensor:
         """(2, ...): typical second derivatives, at frequencies where the Laplacian has these gains."""
