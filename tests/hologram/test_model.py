@@ -61,6 +61,9 @@ def plain_cost(objective, vector):
         knee = corners * prior.corner
         return knee * torch.log1p(((squares.sum(0) + prior.corner**2).sqrt() - prior.corner) / knee).sum()
 
+    other_sign = (images[0].clamp_min(0) ** 2 + prior.corner**2).sqrt() - prior.corner
+    cost += prior.weight * prior.sparsities[0, 0, 0] * priors.OTHER_SIGN * 0.5 * other_sign.sum()
+    images = torch.cat([images[:1] - prior.delay * images[1:].sum(0), images[1:]])
     steps = (images.roll(-1, 1) - images) ** 2 + (images.roll(-1, 2) - images) ** 2
     sparsities = prior.sparsities[: len(images)]
     cost += prior.weight * concave(steps, priors.EDGE)
@@ -74,7 +77,7 @@ def plain_cost(objective, vector):
 def test_the_gradient_is_autograds(absorbs, blur_px):
     measurement = scenes.scene(4, scenes.thin_cells, ("clipped", "hot"), 3, 2000, 48, 30).measurement
     frames, propagator = measurement.cleaned, measurement.propagator
-    prior = Prior(0.05, 0.02, propagator.fresnel_px, 3)
+    prior = Prior(0.05, 0.02, propagator.fresnel_px, 3, delay=0.7, skew=-0.5)
     objective = Objective(frames, propagator, propagator.transfer((64, 60)), prior, absorbs, blur_px)
     vector = objective.pack(Unknowns.empty(frames, (64, 60)))
     vector += 0.1 * torch.randn(len(vector), generator=torch.Generator().manual_seed(0))

@@ -21,7 +21,7 @@ _FIRST_PER_CONTRAST = 0.1
 _LEAST_PER_CONTRAST = 0.05
 _CORNER_PER_CONTRAST = 0.03
 _BLURRED_SHARE = 0.5
-_TEXTURE = 3.0
+_TEXTURE = 6.0
 _LEAST_BLUR_PX = 0.6
 
 
@@ -77,7 +77,9 @@ class Fit:
             blur_px = blur * self.propagator.fresnel_px
             if blur_px > _LEAST_BLUR_PX:
                 weight = self._prior.weight * _BLURRED_SHARE * (index + 1) / len(blurs)
-                solution = self._minimised(solution, steps, replace(self._prior, weight=weight), blur_px)
+                solution = self._minimised(
+                    solution, steps, replace(self._prior, weight=weight, skew=self._skew(solution)), blur_px
+                )
         return solution
 
     def polished(self, start: Solution, steps: int, smoothing: float) -> Solution:
@@ -85,7 +87,9 @@ class Fit:
         rms = max(start.rms, self.frames.noise / 2)
         weight = smoothing * math.hypot(_PER_RESIDUAL * rms, _LEAST_PER_CONTRAST * self.frames.contrast)
         delay = self._delay(start) if start.absorbs and self.frames.inside.all() else 0.0
-        prior = replace(self._prior, weight=weight, texture=self._texture(start), delay=delay)
+        prior = replace(
+            self._prior, weight=weight, texture=self._texture(start), delay=delay, skew=self._skew(start)
+        )
         # With no amplitude to take it, a shadow in the beam would become a hill of phase.
         return self._minimised(start, steps, prior, mottled=not start.absorbs)
 
@@ -94,7 +98,14 @@ class Fit:
         steps = self.in_frame(squared_steps(solution.unknowns.images[:1]))
         roughness = blurred(steps, 3)[0][self.frames.seen]
         quietest = float(roughness.kthvalue(len(roughness) // 10 + 1).values.clamp_min(0).sqrt())
-        return _TEXTURE * (quietest - 4 * self.corner)
+        return _TEXTURE * (quietest - 3 * self.corner)
+
+    def _skew(self, solution: Solution) -> float:
+        """Most specimens only delay the light, or only advance it. 0 for one that does both."""
+        phase = self.in_frame(solution.unknowns.images)[0][self.frames.seen]
+        cubes = (phase - phase.median()) ** 3
+        skew = float(cubes.sum() / (cubes.abs().sum() + 1e-20))
+        return math.copysign(max(2 * abs(skew) - 1, 0), skew)
 
     def _delay(self, solution: Solution) -> float:
         """In a specimen of one material, phase follows absorption. Edges show the ratio, which then fills in

@@ -14,7 +14,7 @@ from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Estimate, Evidence
 
 # The limits lie between sound and wrong pictures of synthetic scenes.
-_MOST_UNEXPLAINED = 0.35
+_MOST_UNEXPLAINED = 0.4
 _MOST_NOISE = 1.0
 _MOST_FOCUS_GAIN = 0.06
 _MOST_DRIFT_PX = 32

@@ -20,7 +20,7 @@ from labapp_recon.memory import require_memory
 from labapp_recon.noise.conditions import Conditions
 
 SMALLEST_SIDE_PX = 8
-_BYTES_PER_PIXEL = 170  # the default method's peak, measured
+_BYTES_PER_PIXEL = 150  # the default method's peak, measured
 _BYTES_PER_PLANE_PIXEL = 60
 
 

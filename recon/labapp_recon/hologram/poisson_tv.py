@@ -16,13 +16,14 @@ from labapp_recon.hologram.measurement import HologramMeasurement
 from labapp_recon.measurement import Estimate
 from labapp_recon.progress import Progress, silent
 
-_BLURS = (1 / 3, 1 / 4.5, 1 / 7, 1 / 12, 1 / 22)
+_BLURS = (0.6, 0.4, 0.27, 0.17, 0.1, 0.06)
 _BLUR_STEPS = 15
 _PREVIEW_STEPS = 6
 _SEARCH_STEPS = 35
 _FINAL_STEPS = 60
 _FINAL_ROUNDS = 3
 _SEARCH_PIXELS = 300**2  # larger frames are searched at half their resolution
+_HUGE_PIXELS = 3e6  # of the search: such a frame's rim is not worth the memory of a wide margin
 _DOUBTFUL_ODDS = 1.0
 
 
@@ -57,7 +58,8 @@ def poisson_tv(
     large = math.prod(frames.shape) > _SEARCH_PIXELS * binning**2 and min(frames.shape) >= 64 * binning
     search_binning = 2 * binning if large else binning
     coarse = frames.binned(search_binning)
-    grid = propagator.binned(search_binning).padded_shape(coarse.shape, 0.5)
+    margin = 0.5 if math.prod(coarse.shape) < _HUGE_PIXELS else 0.1
+    grid = propagator.binned(search_binning).padded_shape(coarse.shape, margin)
     fit = Fit(coarse, propagator.binned(search_binning), grid, stepped)
     solution, odds = _search(fit, absorbing, clear, show)
     show(solution)

@@ -1,5 +1,6 @@
 """What specimens are like: mostly level, on mostly empty ground, and never brighter than the beam."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ _AMPLITUDE_SPARSITY = 3.0
 BULK = 50.0  # in corners: larger values are drawn to the ground ever less
 EDGE = 60.0  # in corners: larger steps cost ever less
 _WIDEST_PX = 24.0
+OTHER_SIGN = 8.0
 _STIFFNESS = 2.0
 _ROUNDING = 3.0
 
@@ -25,6 +27,7 @@ class Prior:
     planes: int
     texture: float = 0.0  # steps below this are the specimen's grain, to be smoothed and not levelled
     delay: float = 0.0  # the phase that goes with a unit of absorption, and so costs nothing more
+    skew: float = 0.0  # towards 1 or -1, phase of the other sign costs more
 
     @property
     def sparsities(self) -> Tensor:
@@ -43,11 +46,12 @@ class Prior:
 
     def cost(self, images: Tensor, slopes: Tensor, inside: Tensor | None) -> float:
         """Adds its derivative to `slopes`. The amplitude is drawn to 1 only `inside` the beam."""
+        value = self._other_sign(images[0], slopes[0]) if self.skew else 0.0
         if len(images) == 1:
-            return self._variation(images, slopes) + self._sparsity(images, slopes)
+            return value + self._variation(images, slopes) + self._sparsity(images, slopes)
         excess = images[1] - images[1].clamp(0, 1)
         slopes[1].add_(excess, alpha=self.stiffness)
-        value = self.stiffness / 2 * total(excess.square_())
+        value += self.stiffness / 2 * total(excess.square_())
         if self.delay:
             images = torch.stack([images[0] - self.delay * images[1], images[1]])
             before = slopes[0].clone()
@@ -69,28 +73,45 @@ class Prior:
         """The images share their edges."""
         down = images.roll(-1, 1).sub_(images)
         across = images.roll(-1, 2).sub_(images)
-        value, divisor = self._concave((down * down).addcmul_(across, across), self._step, EDGE)
+        value, divisor = self._concave(_products([*down, *across], [*down, *across]), self._step, EDGE)
         down /= divisor
         across /= divisor
-        slopes.add_(down.roll(1, 1).sub_(down).add_(across.roll(1, 2)).sub_(across), alpha=self.weight)
+        slopes.add_(down.roll(1, 1), alpha=self.weight).add_(across.roll(1, 2), alpha=self.weight)
+        slopes.sub_(down.add_(across), alpha=self.weight)
         return self.weight * value
 
     def _sparsity(self, images: Tensor, slopes: Tensor) -> float:
         """The images share their support: where a specimen absorbs, its phase costs little more."""
         sparsities = self.sparsities[: len(images)]
         weighted = images * (sparsities / sparsities[0]) ** 2
-        value, divisor = self._concave(weighted * images, self.corner, BULK)
+        value, divisor = self._concave(_products(weighted, images), self.corner, BULK)
         weight = self.weight * float(sparsities[0])
         slopes.addcdiv_(weighted, divisor, value=weight)
         return weight * value
 
+    def _other_sign(self, phase: Tensor, slope: Tensor) -> float:
+        weight = self.weight * float(self.sparsities[0]) * OTHER_SIGN * abs(self.skew)
+        wrong = phase.clamp_max(0) if self.skew > 0 else phase.clamp_min(0)
+        length = wrong.square().add_(self.corner**2).sqrt_()
+        slope.addcdiv_(wrong, length, value=weight)
+        return weight * total(length.sub_(self.corner))
+
     def _concave(self, squares: Tensor, corner: float, corners: float) -> tuple[float, Tensor]:
         """The sum of knee x log(1 + length / knee), and what divides a component to give its derivative."""
         knee = corners * corner
-        length = (squares[0] if len(squares) == 1 else squares[0].add_(squares[1])).add_(corner**2).sqrt_()
+        length = squares.add_(corner**2).sqrt_()
         growth = length.mul(1 / knee).add_(1 - 1 / corners)
         length *= growth
         return knee * total(growth.log_()), length
+
+
+def _products(first: Iterable[Tensor], second: Iterable[Tensor]) -> Tensor:
+    """Their sum, in the memory of one image."""
+    (left, right), *others = zip(first, second, strict=True)
+    summed = left * right
+    for pair in others:
+        summed.addcmul_(*pair)
+    return summed
 
 
 def total(image: Tensor) -> float:
