@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from types import EllipsisType
 
 import numpy as np
 
-from labapp_calibration.fits.frames import Image
+from labapp_calibration.fits.frames import Image, Mask
 from labapp_calibration.record import Calibration, StepName
 from labapp_calibration.results import CameraPoint, ExposurePoint, MeterPoint, SlmPoint, TransferPoint
 from labapp_recon.geometry import Geometry
@@ -144,12 +145,13 @@ def beam_pictures(geometry: Geometry) -> list[Plot]:
         ("Wavefront (rad)", "SLM pixels", np.angle(beam / beam.sum()) * lit, lit),
         ("Pixels' response", "camera pixels", light.response.array(), ...),
     )
-    plots = []
-    for name, unit, picture, where in pictures:
-        black, white = np.quantile(picture[where], (0.002, 0.998)).tolist()
-        title = f"{name}: {black:.2f} to {white:.2f}"
-        plots.append(Plot(title, unit, "", [], picture=picture.astype(np.float32), levels=(black, white)))
-    return plots
+    return [_picture(*each) for each in pictures]
+
+
+def _picture(name: str, unit: str, picture: Image, where: Mask | EllipsisType = ...) -> Plot:
+    black, white = np.quantile(picture[where], (0.002, 0.998)).tolist()
+    title = f"{name}: {black:.2f} to {white:.2f}"
+    return Plot(title, unit, "", [], picture=picture.astype(np.float32), levels=(black, white))
 
 
 def plots_of(step: StepName, record: Calibration) -> list[Plot]:
@@ -162,7 +164,10 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
         return [meter_plot(meter.points, meter.floor_w)]
     if step == "geometry" and (found := record.alignment):
         if found.relay:
-            return [profile_plot("Test aperture", found.pattern_profile)]
+            beam = (
+                [_picture("Bare beam", "camera pixels", found.relay_beam.array())] if found.relay_beam else []
+            )
+            return [profile_plot("Test aperture", found.pattern_profile), *beam]
         return [
             profile_plot("Bare beam", found.beam_profile),
             profile_plot("Test pattern", found.pattern_profile),

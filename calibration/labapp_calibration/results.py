@@ -115,6 +115,8 @@ class GeometryResult(Strict):
     beam_profile: tuple[tuple[float, float, float], ...] = ()  # pixel, measured, model
     pattern_profile: tuple[tuple[float, float, float], ...] = ()
     relay: Relay | None = None  # of an aperture-scan bench, whose `geometry` is only the bench file's
+    relay_beam: PixelMap | None = None  # its bare beam on the camera, with a mean of 1; None: even
+    seen_window_px: Positive | None = None  # the side that its window seems to have through the aberration
 
 
 class SlmPoint(Strict):

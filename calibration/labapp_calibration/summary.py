@@ -161,13 +161,17 @@ def _geometry(found: GeometryResult) -> Facts:
 def _relay(relay: Relay) -> Facts:
     (a, b), (c, d) = relay.cycles_per_slm_px
     mirrored = ", mirrored" * (a * d < b * c)
+    wavefront = relay.wavefront_rad(56)
     return {
         "Zero order": "SLM row {:.1f}, column {:.1f}".format(*relay.zero_order_px),
-        "Frequency scale": f"{1 / math.sqrt(abs(a * d - b * c)) / relay.window_side_px:.3f} SLM px a cycle",
+        "Frequency scale": f"{relay.slm_px_a_cycle:.3f} SLM px a cycle",
         "SLM against the camera": f"turned {math.degrees(math.atan2(c, a)):.2f}°{mirrored}",
         "Window's centre": "camera row {:.2f}, column {:.2f}".format(*relay.window_centre_px),
         "Window": f"{relay.window_side_px:.2f} pixels wide, turned {relay.window_turn_deg:.2f}°",
         "Leak": f"{relay.leak**2:.2%} of the light, at a phase of {relay.leak_phase_rad:.2f} rad",
+        "Aberration": "none found"
+        if wavefront is None
+        else f"{wavefront.std():.2f} rad RMS within ±28 cycles",
     }
 
 

@@ -77,9 +77,14 @@ class Bench:
             raise LabError("The SLM's look-up table must have 256 entries.")
         self._lookup_table = as_greys(np.reshape(table, (1, 256)))[0]
 
-    def show(self, greys: ArrayLike) -> None:
-        """Show a pattern, centred on the object's place with grey 0 around it, and let it settle."""
+    def show(self, greys: ArrayLike, hot_pixels: tuple[int, ...] = ()) -> None:
+        """Show a pattern, centred on the object's place with grey 0 around it, and let it settle.
+
+        Until the next pattern, the interlock takes none of `hot_pixels` (flat indices) for a focus. Whoever
+        names them must keep the gain safe for any light that one pixel could get without its neighbours.
+        """
         self._display(as_greys(greys), through_table=True, settle_s=None)
+        self._note(hot_pixels=hot_pixels)
 
     def show_drive(self, drive: ArrayLike, settle_s: float | None = None) -> None:
         """As `show`, but in raw drive levels, whose effect the interlock does not presume to know."""
@@ -88,7 +93,9 @@ class Bench:
     def _display(self, greys: Greys, through_table: bool, settle_s: float | None) -> None:
         table = self._lookup_table if through_table else np.arange(256, dtype=np.uint8)
         panel = on_panel(table[greys], int(table[0]), self.layout.slm)
-        with self._changing(greys=greys if through_table else None, disturbs=not through_table):
+        with self._changing(
+            greys=greys if through_table else None, hot_pixels=(), disturbs=not through_table
+        ):
             self._slm.call(lambda slm: slm.display(panel))
             self.clock.sleep(self.settle_s if settle_s is None else settle_s)
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from labapp_drivers.errors import DeviceError, InterlockError, SaturationError
 from labapp_drivers.filters import Position
 from labapp_drivers.guard import Guard
@@ -34,6 +36,7 @@ class LightState:
     beam_open: bool | None = None
     position: Position | None = None
     greys: Greys | None = None
+    hot_pixels: tuple[int, ...] = ()  # flat indices of those on which this pattern can hide no harmful focus
 
 
 class Interlock:
@@ -162,6 +165,7 @@ class Interlock:
             beam_open=before.beam_open if before.beam_open == wanted.beam_open else None,
             position=before.position if before.position is wanted.position else None,
             greys=before.greys if before.greys is wanted.greys else None,
+            hot_pixels=(),
         )
 
     def _refuse_if_predicted_to_saturate(self, conditions: LightState, gain: float) -> bool:
@@ -196,7 +200,9 @@ class Interlock:
         for _attempt in range(2):  # a large cosmic ray does not strike twice
             frame = self.inspect(self._fresh_frame())
             # The offset counts as light: that errs on the safe side, and needs no calibration.
-            peak = max(float(frame.max()) if every_pixel_counts else peak_counts(frame), 1.0)
+            peak = max(peak_counts(frame), 1.0)
+            if every_pixel_counts:
+                peak = max(peak, float(np.delete(frame, list(self.conditions.hot_pixels)).max(initial=0)))
             step = min(self.gain * min(RAMP_STEP, limit_counts / peak), self.gain + self._largest_step)
             if step >= gain:
                 return gain

@@ -17,7 +17,6 @@ from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
 
 _MAX_FILE_BYTES = 1_000_000
-_SIMULATED_S_PER_PIXEL = 1e-7
 _READ_OUT_S = 0.05
 
 
@@ -76,12 +75,13 @@ def cost_of(
         for level in levels:
             planner.require_reachable(level)
         exposures_s = [planner.settings(level).exposure_s for level in levels]
-    snap_s = (sum(exposures_s) / len(exposures_s) + _READ_OUT_S) * (1 + camera.stale_frames)
+    exposure_s = modality.exposure_stretch * sum(exposures_s) / len(exposures_s)
+    snap_s = (exposure_s + _READ_OUT_S) * (1 + camera.stale_frames)
     settle_s = (
         calibration.slm.settling_s if calibration and calibration.slm else config.layout.slm.settle_ms / 1e3
     )
     if config.is_simulated:
-        snap_s = _SIMULATED_S_PER_PIXEL * math.prod(camera.frame_shape)
+        snap_s = modality.simulated_s_per_pixel * math.prod(camera.frame_shape)
         settle_s = 0
     frames = run.count * run.modality.exposure_count
     references_s = len(exposures_s) * modality.snaps_per_level * snap_s

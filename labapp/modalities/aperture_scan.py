@@ -38,7 +38,9 @@ class Scan(BenchModality):
     export_suffixes = (".hdf5", ".h5")
     scanning = True
     simulated_pause_s = 0.1
-    snaps_per_exposure = 25  # a probe, a longer frame, and the interlock's steps up to each one's gain
+    snaps_per_exposure = 7  # a probe, a longer frame, and the interlock's steps up to each one's gain
+    exposure_stretch = 5.5  # half of them take ten times as long
+    simulated_s_per_pixel = 6e-7
 
     scan: ApertureScan
     reader: "FrameReader | None" = None  # for a bench's counts; simulated stacks are amplitudes already
@@ -82,12 +84,12 @@ class Scan(BenchModality):
 
     def measurement(self, dataset: "Dataset", index: int) -> ScanMeasurement:
         if self.reader:
-            return ScanMeasurement(
-                self.scan, *self.reader.stack(dataset.frame(index), dataset.conditions(index))
-            )
-        return ScanMeasurement(
-            self.scan, *(dataset.stack(f"data/{name}")[index] for name in ("frames", "mask", "noise"))
+            frames = map(self.reader.read, dataset.frame(index), dataset.conditions(index))
+            return self.reader.measurement(dict(enumerate(frames)))
+        amplitudes, mask, noise = (
+            dataset.stack(f"data/{name}")[index] for name in ("frames", "mask", "noise")
         )
+        return ScanMeasurement(self.scan, amplitudes, mask, noise)
 
     def first_look(self, measurement: ScanMeasurement) -> Panel:
         """A colour stack's green."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from labapp.benches import simulator_of, true_photons
 from labapp.modalities.aperture_scan import Scan
+from labapp.modalities.aperture_scan_frames import ReadFrame
 from labapp.modalities.base import Exposure, Greys
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, Slot
@@ -19,20 +20,21 @@ from labapp_calibration.planning import LONGEST_EXPOSURE_S, Planner
 from labapp_calibration.readiness import identify
 from labapp_calibration.record import needed
 from labapp_calibration.references import electron_variance, frame_mean
+from labapp_calibration.relay_check import check_relay
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import InterlockError
 from labapp_drivers.operator import Action
+from labapp_drivers.saturation import PATCH_PX
 from labapp_recon.errors import LabError
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
-from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
 _LONGER = (1, 3, 10)  # times the central aperture's exposure; few, because each needs dark frames
 _AIM, _TOLERANCE = 0.015, 0.05
 _ATTEMPTS = 8
 _LARGEST_STEP, _DARKEST_SAMPLE = 30.0, 1e-3
 _PEAK_OVER_LEVEL = 10.0  # the planner leaves more than three times this above a level
-_HOT_FILL = 0.45
+_HIDDEN_FILL = 0.2  # leaves room for an uneven beam, and for ringing at edges
 _DARK_FRAMES = 4
 
 
@@ -42,6 +44,7 @@ class _Frame:
     conditions: Conditions
     mean_photons: float
     peak_photons: float
+    true_photons: float | None
 
 
 def simulated_specimen(side_px: int, seed: int) -> NDArray[np.complex64]:
@@ -62,11 +65,14 @@ class ScanExposer:
         self._planner = Planner(calibration, bench.max_em_gain)
         self._placed: int | None = None
         camera = needed(calibration.camera, "camera")
-        dark_map = needed(calibration.dark, "dark").dark_map_e_per_s
         self._settings = [gain.setting for gain in camera.gains]
-        self._hottest_counts_per_s = (
-            float(dark_map.array().max()) if dark_map else 0
-        ) / camera.electrons_per_count.value
+        self._hot_pixels = needed(calibration.dark, "dark").hot_pixels
+        # What is sharp enough to hide on a hot pixel: only the leak, unless the aperture is very wide.
+        relay = self.reader.relay
+        self._sharp_share = (
+            relay.leak**2 if relay.window_side_px >= PATCH_PX * self.reader.scan.diameter else 1.0
+        )
+        self._brightness = 1.0
         slm = needed(calibration.slm, "slm")
         bench.lookup_table = np.array(slm.look_up_table, np.uint8)
         bench.settle_s = slm.settling_s
@@ -74,10 +80,13 @@ class ScanExposer:
         self._watched: tuple[float, Iterator[Exposure]] | None = None
 
     def check(self, levels: Iterable[float]) -> dict[str, float]:
-        """Checking the geometry would take the empty holder; a bench that moved shows in the residual."""
+        """With the empty holder, because a dark sample hides its window's edges."""
         for photons in levels:
             self._planner.require_reachable(photons)
-        return {}
+        found = check_relay(self.bench, self._calibration, self.reader.scan.side_px)
+        self._brightness = found["brightness"]
+        self._placed = None
+        return found
 
     def forget_level(self) -> None:
         self._watched = None
@@ -111,24 +120,21 @@ class ScanExposer:
         bench, scan = self.bench, self.reader.scan
         frames = np.zeros(self._modality.frames_shape, np.uint16)
         conditions = [Conditions()] * scan.count
-        amplitudes, mask = np.zeros(scan.stack_shape, np.float32), np.zeros(scan.stack_shape, np.bool_)
-        noise = np.zeros(scan.count, np.float32)
+        read: dict[int, ReadFrame] = {}
         self._darks.clear()
         for done, aperture in enumerate(scan.centre_first.tolist(), start=1):
             bench.set_em_gain(1)
-            bench.show(
-                self.reader.relay.aperture(scan.centres[aperture], scan.diameter, bench.layout.slm.shape)
-            )
+            panel = self.reader.relay.aperture(scan.centres[aperture], scan.diameter, bench.layout.slm.shape)
+            bench.show(panel, self._hot_pixels)
             if done == 1:
                 frame = central = self._at_level(photons)
                 capture = Capture(
-                    frames, conditions, central.mean_photons, self._uncertainty(central), true_photons(bench)
+                    frames, conditions, central.mean_photons, self._uncertainty(central), central.true_photons
                 )
             else:
                 frame = self._like(central)
             frames[aperture], conditions[aperture] = frame.counts, frame.conditions
-            amplitudes[aperture], noise[aperture] = self.reader.amplitudes(frame.counts, frame.conditions)
-            mask[aperture] = self.reader.inside
+            read[aperture] = self.reader.read(frame.counts, frame.conditions)
             yield Exposure(
                 Origin("acquired", bench.layout.simulated_roles),
                 frame.counts,
@@ -136,7 +142,7 @@ class ScanExposer:
                 self._pitch_m,
                 self._modality,
                 truth,
-                partial(ScanMeasurement, scan, amplitudes.copy(), mask.copy(), noise.copy()),
+                partial(self.reader.measurement, read.copy()),
                 capture.photons,
                 capture if done == scan.count else None,
                 f", {done} of {scan.count} apertures",
@@ -198,20 +204,26 @@ class ScanExposer:
         bench.set_em_gain(1)
         exposure_s = bench.set_exposure(exposure_s)
         bench.unblock_beam()
-        # The interlock cannot tell a hot pixel from a pinhole, so it would refuse more gain than this.
-        hottest_counts = self._hottest_counts_per_s * exposure_s + 1
-        highest_gain = max(min(highest_gain, _HOT_FILL * bench.saturation_counts / hottest_counts), 1)
+        density = bench.filters.density(bench.filter_position)
+        beam_photons = self._brightness * self._planner.photons_per_s(density) * exposure_s
+        hidden_counts = (
+            self._sharp_share * beam_photons * self._calibration.noise(1, exposure_s).counts_per_photon
+        )
+        if self._hot_pixels:
+            highest_gain = max(min(highest_gain, _HIDDEN_FILL * bench.saturation_counts / hidden_counts), 1)
         for gain in sorted((each for each in self._settings if each <= highest_gain), reverse=True):
             with suppress(InterlockError):
                 bench.set_em_gain(gain)
                 break
         counts = bench.snap()
-        beam_photons = self._planner.photons_per_s(bench.filters.density(bench.filter_position)) * exposure_s
+        true_level = true_photons(bench)
         dark_counts = self._dark_counts(exposure_s, gain, beam_photons)
         noise = self._calibration.noise(gain, exposure_s)
         conditions = Conditions(beam_photons, noise, dark_counts, exposure_s=exposure_s, em_gain_setting=gain)
         photons = self.reader.photons(counts, conditions)
-        return _Frame(counts, conditions, float(photons.mean()), float(np.quantile(photons, 0.998)))
+        return _Frame(
+            counts, conditions, float(photons.mean()), float(np.quantile(photons, 0.998)), true_level
+        )
 
     def _dark_counts(self, exposure_s: float, gain: float, beam_photons: float) -> float:
         if (exposure_s, gain) not in self._darks:

@@ -240,6 +240,26 @@ def test_a_focus_as_narrow_as_a_hot_pixel_stops_the_ramp(bench, scene):
     assert scene.worst_overexposure < 0.7
 
 
+def test_named_hot_pixels_hide_no_focus_and_last_for_one_pattern(bench, scene):
+    expose = scene.expose
+
+    def blemished():
+        frame, photons = expose()
+        frame.flat[7] = 16383
+        return frame, photons
+
+    scene.expose = blemished
+    plate = zone_plate(small_bench().geometry)
+    bench.show(plate, hot_pixels=(7,))
+    light_up(bench, 0.1, 10)
+    with pytest.raises(InterlockError, match="too high for this light"):
+        light_up(bench, 10, 100)
+    assert scene.worst_overexposure < 0.7
+    bench.show(plate)
+    with pytest.raises(InterlockError, match="already 16383"):
+        light_up(bench, 0.1, 10)
+
+
 def test_the_standard_bench_resolves_every_focus():
     assert load_bench().layout.sharpest_focus_px == pytest.approx(632.8e-9 * 0.4 / (18e-3 / 2.3) / 8e-6)
 

@@ -23,10 +23,11 @@ from tests.ptychography.scan_bench import scan_bench_text
 
 def test_an_aperture_passes_the_frequency_that_it_is_drawn_for():
     relay = Relay((90.3, 101.6), ((0.0002, -0.004), (-0.004, -0.0002)), (49.0, 52.0), 64.0, 10.0)
-    across = (np.arange(32) + 0.5) / 32
-    wave = np.exp(2j * np.pi * (5 * across[:, None] - 3 * across))
+    cycles = relay.spectrum_cycles((100, 100))
+    wave = np.exp(2j * np.pi * np.tensordot((5, -3), relay.across_window((100, 100)), 1))
+    spectrum = np.fft.fft2(wave * relay.window_share((100, 100)))
     passed = [
-        abs(relay.filtered(relay.on_camera(wave, (100, 100)), relay.aperture(centre, 6, (200, 200)) == 0))
+        abs(np.fft.ifft2(spectrum * relay.openness(relay.aperture(centre, 6, (200, 200)), cycles)))
         for centre in np.array([(5, -3), (-5, 3), (-3, 5)])
     ]
     assert [relay.on_object(each, 32)[8:-8, 8:-8].mean() for each in passed] == pytest.approx(
@@ -56,7 +57,7 @@ def test_a_digit_is_scanned_and_recovered(cli, scan_bench, digits):
         assert data["photons"][0] == pytest.approx(true_photons, rel=0.03) == pytest.approx(10, rel=0.06)
         exposures_s = data["camera_state"][0]["exposure_s"]
     assert exposures_s[0] == pytest.approx(10 * exposures_s[24])
-    for method in ("masked-fit", "deep-ptych-plus"):
+    for method in ("masked-fit", "deep-ptych-plus", "copram"):
         assert cli("reconstruct", "run.h5", "--method", method, "-o", f"{method}.h5").status == 0
         scores = json.loads(cli("evaluate", f"{method}.h5", "--json").out)["overall"]
         assert scores["pcc"] > 0.98 and scores["psnr_db"] > 26 and not scores["flagged"]

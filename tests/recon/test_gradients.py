@@ -19,8 +19,9 @@ from labapp_recon.noise.conditions import Conditions
 from labapp_recon.pixel_map import PixelMap
 from labapp_recon.ptychography.generators.generator import load_generator
 from labapp_recon.ptychography.scan import fitting
-from labapp_recon.ptychography.scan.forward import simulate_stack
-from labapp_recon.ptychography.scan.measurement import ScanMeasurement
+from labapp_recon.ptychography.scan.apertures import ApertureScan
+from labapp_recon.ptychography.scan.forward import Lighting, simulate_stack
+from labapp_recon.ptychography.scan.measurement import CameraLaw, ScanMeasurement
 from labapp_recon.solver import shipped_path
 from tests.ptychography.test_forward import scans
 
@@ -150,6 +151,23 @@ def test_a_scans_misfit(scan, fraction):
     value, gradient = measurement.misfit(image.detach().numpy(), weights)
     assert value == pytest.approx(cost.item(), rel=1e-3)
     assert_is_gradient(gradient, cost, image)
+
+
+def test_a_scans_likelihood_through_a_beam_and_lenses():
+    rng = np.random.default_rng(3)
+    scan = ApertureScan(20, 7.0, grid=3, edge=1.0, leak=0.07, leak_phase_rad=1.0)
+    beam, wavefront_rad = 0.5 + rng.random((2, 20, 20), np.float32)
+    slopes, floors, margins, noise = 0.02 + 0.1 * rng.random((4, 9), np.float32)
+    amplitudes, mask = simulate_stack(rng.random((20, 20), np.float32), scan, 0.5, 0.3, rng)
+    measurement = ScanMeasurement(
+        scan, amplitudes, mask, noise, Lighting(beam, wavefront_rad), CameraLaw(slopes, floors, margins)
+    )
+    image = random(1, 20, 20)
+    expected = measurement.forward(torch.zeros(20, 20), image[0]) ** 2 + torch.tensor(floors)[:, None, None]
+    measured = torch.tensor(amplitudes * abs(amplitudes) + floors[:, None, None])
+    cost = ((expected - measured * expected.log()) / torch.tensor(slopes)[:, None, None])[mask].sum()
+    weights = (1 / (noise**2 + margins))[measurement.model.apertures]
+    assert_is_gradient(measurement.cost(image.detach().numpy(), weights)[1], cost, image)
 
 
 def test_deep_ptychs_prior():

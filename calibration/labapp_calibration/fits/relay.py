@@ -1,8 +1,10 @@
-"""An aperture-scan bench's geometry and leak, from pictures of the sample holder's empty window."""
+"""An aperture-scan bench's geometry, leak and aberration, from pictures of the holder's empty window."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -11,11 +13,12 @@ from scipy import fft, ndimage, optimize
 
 from labapp_calibration.fits.frames import Floats, Image
 from labapp_recon.errors import LabError
-from labapp_recon.ptychography.scan.relay import CLOSED, Pair, Relay
+from labapp_recon.ptychography.scan.relay import TERM_COUNT, Pair, Relay, wavefront_terms
 
 _SQUARENESS = (0.33, 0.52)  # |sum z^4| / sum |z|^4 is 3/7 for a square, and 0 for a disc
 _NEAREST_GHOST_PX = 4
 _WORST_GHOST_PX = 0.6
+_LEAST_ABERRATION_SHARE = 0.01  # of the test pictures' variance; what explains less is left out
 
 
 def amplitude_of(picture: Image) -> Image:
@@ -89,36 +92,97 @@ def frequency_scale(gratings: Floats, shifts_px: Floats, nominal: Relay) -> tupl
     return (a, b), (c, d)
 
 
-def fitted_leak(
-    relay: Relay, plain: Image, panels: Sequence[NDArray[np.uint8]], pictures: Sequence[Sequence[Image]]
-) -> tuple[Relay, list[Image], float]:
-    """The relay with the leak that explains the pictures best; its own pictures; and the share left over.
+class _TestApertures:
+    """The empty window through each panel, modelled and measured. Each panel has two pictures.
 
-    The leak beats with the light of each aperture, which shows its phase. Each panel has two pictures.
+    `values` are the leak's two parts; then, if any, the window's growth in pixels and the aberration.
     """
-    window = amplitude_of(plain).clip(0)
-    passed = np.array(
-        [replace(relay, leak=0).filtered(window, 1 - panel / np.float32(CLOSED)) for panel in panels]
-    )
-    measured = np.array(pictures)
-    measured -= measured.mean((2, 3), keepdims=True)  # the camera's offset drifts
-    weights = 1 / np.sum(measured**2, (1, 2, 3))
 
-    def shared(pairs: Image) -> float:
-        """The power that both pictures of each pair hold, which leaves their noise out."""
-        return float(weights @ np.sum(pairs[:, 0] * pairs[:, 1], (1, 2)))
+    def __init__(
+        self,
+        relay: Relay,
+        beam: Image,
+        light: float,
+        panels: Sequence[NDArray[np.uint8]],
+        pictures: Sequence[Sequence[Image]],
+    ) -> None:
+        self._relay, self._beam, self._light = relay, beam, light
+        self._padded = [fft.next_fast_len(side * 3 // 2) for side in beam.shape]
+        cycles = relay.spectrum_cycles(self._padded)
+        self._open = np.array([relay.openness(panel, cycles) for panel in panels])
+        self._pairs = _centred(np.array(pictures))
+        self._weights = np.sum(self._pairs**2, (1, 2, 3), keepdims=True) ** -0.5
+        self._window = lru_cache(maxsize=2)(self._spectrum_and_terms)
 
-    def modelled(leak: Floats) -> Image:
-        return np.asarray(np.abs(passed + np.complex64(complex(*leak)) * (window - passed)) ** 2)
+    def _spectrum_and_terms(self, side_px: float) -> tuple[NDArray[np.complex64], Image]:
+        relay = replace(self._relay, window_side_px=side_px)
+        window = relay.window_share(self._beam.shape) * np.sqrt(self._beam.clip(0))
+        window *= math.sqrt(self._light / np.sum(window**2))
+        terms = wavefront_terms(*relay.spectrum_cycles(self._padded))
+        return fft.fft2(window.astype(np.float32), self._padded), terms
 
-    def unexplained(leak: Floats) -> float:
-        model = modelled(leak)[:, None]
-        return shared(model - model.mean((2, 3), keepdims=True) - measured) / abs(shared(measured))
+    def relay(self, values: Floats) -> Relay:
+        leak = complex(*values[:2])
+        return replace(
+            self._relay,
+            leak=min(abs(leak), 0.9),
+            leak_phase_rad=cmath.phase(leak),
+            window_side_px=self._relay.window_side_px + float(values[2:3].sum()),
+            aberration_rad=tuple(values[3:].tolist()),
+        )
 
+    def modelled(self, values: Floats) -> Image:
+        relay = self.relay(values)
+        spectrum, terms = self._window(relay.window_side_px)
+        if relay.aberration_rad:
+            spectrum = spectrum * np.exp(1j * np.tensordot(values[3:].astype(np.float32), terms, 1))
+        fields = fft.ifft2(spectrum * (relay.leak_field + (1 - relay.leak_field) * self._open))
+        rows, columns = self._beam.shape
+        return np.asarray(np.abs(fields[:, :rows, :columns]) ** 2)
+
+    def _errors(self, values: Floats) -> Image:
+        return np.asarray((_centred(self.modelled(values))[:, None] - self._pairs) * self._weights)
+
+    def unexplained(self, values: Floats) -> float:
+        """Of the power that both pictures of each pair hold, which leaves their noise out."""
+        left, whole = (
+            float(pairs.prod(1).sum()) for pairs in (self._errors(values), self._pairs * self._weights)
+        )
+        return left / abs(whole)
+
+    def fitted(self, start: Floats) -> Floats:
+        def errors(shifted: Floats) -> Image:
+            return np.asarray(self._errors(shifted - 10).mean(1).ravel())
+
+        # Far from zero, SciPy's relative steps are all large enough for single precision.
+        found = optimize.least_squares(
+            errors, start + 10, x_scale="jac", diff_step=1e-4, ftol=1e-3, max_nfev=20
+        )
+        return np.asarray(found.x - 10)
+
+
+def _centred(pictures: Image) -> Image:
+    """The camera's offset drifts."""
+    return np.asarray(pictures - pictures.mean((-2, -1), keepdims=True))
+
+
+def fitted_pupil(
+    relay: Relay,
+    plain: Image,
+    beam: Image,
+    panels: Sequence[NDArray[np.uint8]],
+    pictures: Sequence[Sequence[Image]],
+) -> tuple[Relay, Image, float]:
+    """The relay with the leak and aberration that fit best; its own pictures; and the share left over.
+
+    The leak beats with the light of each aperture, which shows the phases of both. `plain` is the empty
+    window through the open panel, and `beam` the picture without the holder.
+    """
+    test = _TestApertures(relay, beam, float(plain.sum()), panels, pictures)
     turns = np.linspace(-math.pi, math.pi, 8, endpoint=False)
-    start = min((relay.leak * np.array([math.cos(turn), math.sin(turn)]) for turn in turns), key=unexplained)
-    simplex = start + np.array([(0, 0), (0.01, 0), (0, 0.01)])
-    best = optimize.minimize(unexplained, start, method="Nelder-Mead", options={"initial_simplex": simplex})
-    leak = complex(*best.x)
-    found = replace(relay, leak=min(abs(leak), 0.9), leak_phase_rad=float(np.angle(leak)))
-    return found, list(modelled(best.x)), max(float(best.fun), 0.0)
+    leaks = (relay.leak * np.array([math.cos(turn), math.sin(turn)]) for turn in turns)
+    perfect = test.fitted(min(leaks, key=test.unexplained))
+    aberrated = test.fitted(np.pad(perfect, (0, 1 + TERM_COUNT)))
+    matters = test.unexplained(perfect) - test.unexplained(aberrated) > _LEAST_ABERRATION_SHARE
+    best = aberrated if matters else perfect
+    return test.relay(best), test.modelled(best), max(test.unexplained(best), 0.0)

@@ -18,6 +18,7 @@ from labapp_calibration.steps.session import Finding, Session
 from labapp_drivers.operator import Action
 from labapp_recon.errors import LabError
 from labapp_recon.modulation import Modulation
+from labapp_recon.pixel_map import PixelMap
 from labapp_recon.ptychography.scan.relay import CLOSED, OPEN, Relay
 
 _FILL = 0.3  # the sample is in focus, so nothing is much brighter than the bare beam
@@ -27,7 +28,8 @@ _LEAST_EXTINCTION, _POOR_EXTINCTION = 10.0, 50.0
 _GRATING_TURNS_DEG = (27, 63, 117, 153)
 _GHOST_SHARE = 0.14  # of the window's side
 _TEST_DIAMETER = 15.0  # these two in cycles across the window
-_TEST_CENTRES = ((10, 0), (0, -10), (-16, 2), (2, 16), (9, 9), (-6, 1))
+_TEST_CENTRES = ((10, 0), (0, -10), (-16, 2), (2, 16), (9, 9), (-6, 1), (-12, 12), (-14, -14))
+_LEAST_BARE_OVER_WINDOW = 1.03
 _POOR_SHARE, _WORST_SHARE = 0.15, 0.5  # of the test pictures' variance, left unexplained
 
 
@@ -98,15 +100,22 @@ def _settling(
     return points
 
 
+def window_camera(session: Session, record: Calibration) -> PatternCamera:
+    """Has the empty holder put in, and lights it."""
+    bench = session.bench
+    bench.ask(Action.PLACE_HOLDER, "Put the sample holder in, with nothing in its square window.")
+    transfer_s = needed(record.camera, "camera").frame_transfer_s.value
+    camera = PatternCamera(session, record, steady_exposure_s(transfer_s, bench.layout.slm.refresh_hz), _FILL)
+    camera.settle_s = 2 * needed(record.slm, "slm").settling_s
+    return camera
+
+
 def measure_relay(session: Session, record: Calibration) -> Finding:
     bench = session.bench
     slm = needed(record.slm, "slm")
     nominal = session.bench.layout.relay
     assert nominal is not None and slm.extinction is not None
-    bench.ask(Action.PLACE_HOLDER, "Put the sample holder in, with nothing in its square window.")
-    transfer_s = needed(record.camera, "camera").frame_transfer_s.value
-    camera = PatternCamera(session, record, steady_exposure_s(transfer_s, bench.layout.slm.refresh_hz), _FILL)
-    camera.settle_s = 2 * slm.settling_s
+    camera = window_camera(session, record)
     table = np.array(slm.look_up_table, np.uint8)
     shape = bench.layout.slm.shape
 
@@ -133,21 +142,27 @@ def measure_relay(session: Session, record: Calibration) -> Finding:
             [camera.picture(table[panel]) for panel in session.each(f"Geometry: leak {number}", panels)]
         )
     pictures = list(zip(*rounds, strict=True))
-    relay, modelled, unexplained = fits.fitted_leak(relay, plain, panels, pictures)
+    bench.ask(Action.REMOVE_HOLDER, "Take the sample holder out of the beam.")
+    bare = camera.picture(np.zeros(shape, np.uint8), repeats=2)
+    if mean_of(bare) < _LEAST_BARE_OVER_WINDOW * mean_of(plain):
+        raise LabError("The holder is still in the beam. Take it out when asked.")
+    bare /= mean_of(bare)
+    relay, modelled, unexplained = fits.fitted_pupil(relay, plain, bare, panels, pictures)
     if unexplained > _WORST_SHARE:
         raise LabError(
             f"The model explains only {max(0, 1 - unexplained):.0%} of the test apertures' pictures. Focus "
             "the camera on the window, and check that the SLM stands in the Fourier plane."
         )
-    bench.ask(Action.REMOVE_HOLDER, "Take the sample holder out of the beam.")
     result = GeometryResult(
         geometry=session.nominal,
         relay=relay,
+        seen_window_px=side_px,
+        relay_beam=PixelMap.of(bare, 1e-3),
         unexplained=unexplained,
         share_on_sensor=beam.share_on_sensor(session.nominal),
         pattern_profile=middle_row(np.mean(pictures[1], 0), modelled[1], 1),
     )
-    warnings = ["Something that the model lacks, such as defocus, will limit the results."]
+    warnings = ["Something that the model lacks, such as stray light, will limit the results."]
     reason = f"The model explains {1 - unexplained:.1%} of the test apertures' pictures."
     return Finding.of(result, reason, warnings * (unexplained > _POOR_SHARE))
 
@@ -158,20 +173,26 @@ def _gratings(nominal: Relay, side_px: float) -> Floats:
     return np.asarray(length * np.column_stack([np.cos(turns), np.sin(turns)]))
 
 
+def knife_imbalance(
+    camera: PatternCamera, table: NDArray[np.uint8], shape: tuple[int, int], axis: int, edge: int
+) -> float:
+    """The mean counts through the panel before this row or column, less those through the rest."""
+    before = np.broadcast_to(np.indices(shape, sparse=True)[axis] < edge, shape)
+    means = []
+    for side in (before, ~before):
+        camera.show(table[np.where(side, OPEN, CLOSED)])
+        means.append(mean_of(camera.look(1)))
+    return means[0] - means[1]
+
+
 def _zero_order_px(
     session: Session, camera: PatternCamera, table: NDArray[np.uint8], axis: int, plain: Image
 ) -> float:
     """A knife edge that passes as much light from either side runs through the zero order."""
     shape = session.bench.layout.slm.shape
-    places = np.indices(shape, sparse=True)[axis]
 
     def imbalance(edge: int) -> float:
-        before = np.broadcast_to(places < edge, shape)
-        shares = []
-        for side in (before, ~before):
-            camera.show(table[np.where(side, OPEN, CLOSED)])
-            shares.append(mean_of(camera.look(1)) / mean_of(plain))
-        return shares[0] - shares[1]
+        return knife_imbalance(camera, table, shape, axis, edge) / mean_of(plain)
 
     ends = [(edge, imbalance(edge)) for edge in (0, shape[axis])]
     if not ends[0][1] < -0.5 < 0.5 < ends[1][1]:

@@ -1,4 +1,4 @@
-"""`epry` for an aperture scan: a sample with phase, seen through pupils that the calibration has fixed."""
+"""`epry` for an aperture scan: a sample with phase, seen through pupils that the calibration has measured."""
 
 import numpy as np
 from scipy import fft
@@ -15,7 +15,8 @@ def epry(measurement: ScanMeasurement, iterations: int = 30) -> Fields:
     if measurement.scan.channels > 1:
         raise LabError("epry takes grey stacks, and this one has colours.")
     pupils = measurement.scan.pupils()
-    spectrum = fft.fft2(measurement.mean_frame()[0])
+    lighting = measurement.model.lighting
+    spectrum = fft.fft2(lighting.applied(measurement.mean_frame()[0]))
     apertures = [number for number in measurement.scan.centre_first if measurement.kept_shares[number]]
     for step in np.geomspace(1, _LAST_STEP, iterations, dtype=np.float32):
         for number in apertures:
@@ -23,4 +24,5 @@ def epry(measurement: ScanMeasurement, iterations: int = 30) -> Fields:
             moduli = np.abs(field) + np.float32(1e-12)
             errors = np.where(measurement.mask[0, number], measurement.stack[0, number] / moduli - 1, 0)
             spectrum += step * pupils[number].conj() * fft.fft2(field * errors)
-    return np.asarray(fft.ifft2(spectrum * np.exp(-1j * np.angle(spectrum[0, 0]))), np.complex64)
+    sample = lighting.undone(fft.ifft2(spectrum))
+    return np.asarray(sample * np.exp(-1j * np.angle(sample.sum())), np.complex64)

@@ -5,6 +5,7 @@
 
 x lies within [0, 1]. H and S are the generator's measured fidelity and residual power at each
 frequency, so the paper's lambda is sigma^2 / S.
+For a camera's frames, its likelihood takes the first sum's place.
 """
 
 import math
@@ -44,11 +45,11 @@ def fit_latents(
 ) -> Vector:
     # What the generator cannot draw counts as noise.
     undrawn = float((generator.residual_power * measurement.coverage()).mean())
-    weights = (1 / (measurement.noise**2 + np.float32(undrawn)))[measurement.model.apertures]
+    weights = (1 / (measurement.fit_noise**2 + np.float32(undrawn)))[measurement.model.apertures]
 
     def cost(latents: Vector) -> tuple[float, Vector]:
         image, adjoint = generator.with_adjoint(latents)
-        misfit, gradient = measurement.misfit(image, weights)
+        misfit, gradient = measurement.cost(image, weights)
         return misfit + float(latents @ latents) / 2, adjoint(gradient) + latents
 
     return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations)
@@ -126,10 +127,10 @@ def _fit_image(
     measurement: ScanMeasurement, prior: _Prior, image: Floats, latents: Vector, iterations: int | None
 ) -> Floats:
     """Clean data gets a sigma that falls step by step, so that the prior fills its gaps."""
-    least = max(float(np.median(measurement.noise)), _LAST_SIGMA)
+    least = max(float(np.median(measurement.fit_noise)), _LAST_SIGMA)
     stages = max(math.ceil(math.log(_FIRST_SIGMA / least, _SIGMA_STEP)), 0)
     for sigma in (*np.geomspace(_FIRST_SIGMA, least, stages, endpoint=False), _LAST_SIGMA):
-        weights = 1 / np.maximum(measurement.noise, np.float32(sigma)) ** 2
+        weights = 1 / np.maximum(measurement.fit_noise, np.float32(sigma)) ** 2
         image, latents = _refined(measurement, prior, weights, image, latents, iterations or IMAGE_ITERATIONS)
     return image.clip(0, 1)
 
@@ -155,7 +156,7 @@ def _refined(
 
     def cost(change: Vector) -> tuple[float, Vector]:
         image, moved = unpacked(change)
-        misfit, gradient = measurement.misfit(image, sample_weights)
+        misfit, gradient = measurement.cost(image, sample_weights)
         prior_cost, pull, latent_gradient = prior.cost(image, moved)
         excess = image - image.clip(0, 1)
         gradient = prior.filtered(gradient + pull + stiffness * excess, gains)

@@ -1,9 +1,11 @@
 """The forward model of an aperture scan: A_l x = M_l F^-1 (P_l F x), and y_l = |A_l x| + noise.
 
+On a bench, x is first lit by the measured beam and passed through the measured lenses.
 Inside `recon`, images are (colours, rows, columns) and stacks are (colours, apertures, rows, columns).
 """
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +29,33 @@ def colours_first(stored: NDArray[Any], scan: ApertureScan) -> NDArray[Any]:
 
 def as_stored(planes: NDArray[Any]) -> NDArray[Any]:
     return planes[0] if len(planes) == 1 else np.moveaxis(planes, 0, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Lighting:
+    """What a bench does to a sample whichever aperture is open. Each is (rows, columns), or None if ideal."""
+
+    beam: Floats | None = None  # the amplitude that lights each pixel
+    wavefront_rad: Floats | None = None  # in the order of an FFT
+
+    def applied(self, image: Floats | Fields) -> Floats | Fields:
+        return self._through_lenses(image if self.beam is None else image * self.beam, 1)
+
+    def adjoint(self, image: Fields) -> Fields:
+        lit = self._through_lenses(image, -1)
+        return np.asarray(lit if self.beam is None else lit * self.beam)
+
+    def undone(self, image: Fields) -> Fields:
+        lit = self._through_lenses(image, -1)
+        return np.asarray(lit if self.beam is None else lit / self.beam)
+
+    def _through_lenses(self, image: Floats | Fields, direction: int) -> Floats | Fields:
+        if self.wavefront_rad is None:
+            return image
+        return np.asarray(fft.ifft2(fft.fft2(image) * np.exp(direction * 1j * self.wavefront_rad)))
+
+
+IDEAL_LIGHTING = Lighting()
 
 
 class _Windows:
@@ -67,8 +96,9 @@ class SampledModel:
     The fields lack each aperture's carrier wave, which no modulus can see.
     """
 
-    def __init__(self, scan: ApertureScan, mask: Mask) -> None:
+    def __init__(self, scan: ApertureScan, mask: Mask, lighting: Lighting = IDEAL_LIGHTING) -> None:
         self.scan = scan
+        self.lighting = lighting
         self._windows = _windows(scan)
         side = scan.side_px
         waves = self._windows.waves
@@ -97,6 +127,7 @@ class SampledModel:
             )
 
     def fields(self, image: Floats | Fields) -> Fields:
+        image = self.lighting.applied(image)
         waves = self._windows.waves
         width = self._windows.waves.shape[1]
         lines = (self._windows.cut @ fft.fft2(image, norm="ortho").ravel()).reshape(-1, width) @ waves.T
@@ -119,7 +150,7 @@ class SampledModel:
         image = fft.ifft2(spectrum.reshape(-1, side, side), norm="ortho")
         if self._leak is not None:
             image += (fields.conj() @ self._leak).conj().reshape(image.shape)
-        return np.asarray(image)
+        return self.lighting.adjoint(image)
 
 
 def check_sampling(scan: ApertureScan, fraction: float, noise: float, allowed: Mask | None = None) -> None:

@@ -4,6 +4,7 @@ Places are (row, column) indices of the SLM's panel or of the camera's frame.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from labapp_recon.errors import LabError
 from labapp_recon.ptychography.scan.apertures import ApertureScan
 
+MEASURE_AGAIN = "Measure it again: labapp calibrate --from CALIBRATION --step geometry."
 OPEN, CLOSED = 0, 255  # greys
 _EDGE = 1.0  # a sample's spectrum is continuous, so a rim cuts through the image's frequencies
 _PASSBAND = 0.56  # cycles per object pixel: a little past Nyquist, for the leak's finest fringes
@@ -20,12 +22,26 @@ _PASSBAND = 0.56  # cycles per object pixel: a little past Nyquist, for the leak
 Pair = tuple[float, float]
 Array = NDArray[Any]
 
+_PUPIL_RADIUS = 28.0  # cycles across the window
+_POWERS = [(down, order - down) for order in (1, 2, 3) for down in range(order + 1)]
+TERM_COUNT = len(_POWERS)
+
+
+def wavefront_terms(rows: Array, columns: Array) -> Array:
+    """(9, ...): all powers up to cubic ones, of frequencies in cycles across the window.
+
+    They span tilt, defocus, astigmatism, coma and trefoil.
+    """
+    rows, columns = rows / _PUPIL_RADIUS, columns / _PUPIL_RADIUS
+    return np.array([rows**down * columns**across for down, across in _POWERS], np.float32)
+
 
 @dataclass(frozen=True)
 class Relay:
     """`cycles_per_slm_px` turns an offset from the zero order into a frequency in cycles per camera pixel.
 
     The square window is the object's grid. A closed SLM pixel passes `leak` of an open one's field.
+    `aberration_rad` weighs the `wavefront_terms`; empty, the lenses are perfect.
     """
 
     zero_order_px: Pair
@@ -35,11 +51,16 @@ class Relay:
     window_turn_deg: float = 0.0
     leak: float = 0.0
     leak_phase_rad: float = 0.0
+    aberration_rad: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         places = (*self.zero_order_px, *self.window_centre_px, self.window_turn_deg, self.leak_phase_rad)
         scales = (self.window_side_px, abs(float(np.linalg.det(self.cycles_per_slm_px))), 1 - self.leak)
-        if not (all(map(math.isfinite, places)) and all(0 < scale < math.inf for scale in scales)):
+        if not (
+            all(map(math.isfinite, (*places, *self.aberration_rad)))
+            and all(0 < scale < math.inf for scale in scales)
+            and len(self.aberration_rad) in (0, TERM_COUNT)
+        ):
             raise LabError("The aperture scan's geometry is not made of sensible numbers.")
 
     @property
@@ -57,6 +78,11 @@ class Relay:
     def _slm_px_per_cycle(self) -> Array:
         """From cycles across the window to an offset on the SLM."""
         return np.linalg.inv(self._window_axes.T @ self.cycles_per_slm_px)
+
+    @property
+    def slm_px_a_cycle(self) -> float:
+        """Averaged over the directions."""
+        return math.sqrt(abs(np.linalg.det(self._slm_px_per_cycle)))
 
     def as_seen(self, scan: ApertureScan) -> ApertureScan:
         return replace(scan, edge=_EDGE, leak=self.leak, leak_phase_rad=self.leak_phase_rad)
@@ -86,26 +112,35 @@ class Relay:
         panel[first[0] : last[0], first[1] : last[1]][radii <= diameter / 2] = OPEN
         return panel
 
-    def filtered(self, field: Array, openness: Array) -> Array:
-        """What the camera gets of a field on its own grid, through a panel that is open by 0 to 1."""
-        from scipy import fft, ndimage
+    def wavefront_rad(self, side_px: int) -> NDArray[np.float32] | None:
+        """Over the object's spectrum, in the order of an FFT. None for perfect lenses."""
+        if not self.aberration_rad:
+            return None
+        cycles = np.fft.fftfreq(side_px, 1 / side_px)
+        terms = wavefront_terms(cycles[:, None], cycles)
+        return np.asarray(np.tensordot(self.aberration_rad, terms, 1), np.float32)
 
-        shape = [fft.next_fast_len(2 * side) for side in field.shape]
-        cycles = np.stack(np.meshgrid(*map(fft.fftfreq, shape), indexing="ij"), -1)
-        places = np.moveaxis(cycles @ np.linalg.inv(self.cycles_per_slm_px).T + self.zero_order_px, -1, 0)
-        pupil = ndimage.map_coordinates(openness, places, np.float32, order=1)
-        passed = fft.ifft2(fft.fft2(field, shape) * pupil)[: field.shape[0], : field.shape[1]]
-        return np.asarray(self.leak_field * field + (1 - self.leak_field) * passed)
+    def spectrum_cycles(self, shape: Sequence[int]) -> Array:
+        """(2, rows, columns): the FFT's frequencies of camera pixels, in cycles across the window."""
+        cycles = np.array(np.meshgrid(*map(np.fft.fftfreq, shape), indexing="ij"))
+        return np.tensordot(self._window_axes.T, cycles, 1)
 
-    def on_camera(self, sample: Array, camera_shape: tuple[int, int]) -> Array:
-        """A square sample behind the window, and nothing around it."""
+    def openness(self, panel: NDArray[np.uint8], cycles: Array) -> NDArray[np.float32]:
+        """From 0 to 1, at these (2, ...) frequencies in cycles across the window."""
         from scipy import ndimage
 
-        offsets = np.moveaxis(np.indices(camera_shape), 0, -1) - np.array(self.window_centre_px)
-        across = np.moveaxis(offsets @ np.linalg.inv(self._window_axes).T, -1, 0)
-        inside = np.clip((0.5 - np.abs(across)) * self.window_side_px + 0.5, 0, 1).prod(0)
-        places = (across + 0.5) * len(sample) - 0.5
-        return np.asarray(inside * ndimage.map_coordinates(sample, places, mode="nearest"), np.complex64)
+        places = (np.tensordot(self._slm_px_per_cycle, cycles, 1).T + self.zero_order_px).T
+        return np.asarray(ndimage.map_coordinates(1 - panel / np.float32(CLOSED), places, order=1))
+
+    def across_window(self, camera_shape: Sequence[int]) -> Array:
+        """(2, rows, columns): each camera pixel's place, from -0.5 to 0.5 within the window."""
+        offsets = np.indices(camera_shape) - np.reshape(self.window_centre_px, (2, 1, 1))
+        return np.tensordot(np.linalg.inv(self._window_axes), offsets, 1)
+
+    def window_share(self, camera_shape: Sequence[int]) -> Array:
+        """How much of each camera pixel lies in the window."""
+        inside_px = (0.5 - np.abs(self.across_window(camera_shape))) * self.window_side_px
+        return np.asarray(np.clip(inside_px + 0.5, 0, 1).prod(0))
 
     def on_object(self, image: Array, side_px: int) -> NDArray[np.float32]:
         """A camera's image at the object's pixels, without the finer noise."""
