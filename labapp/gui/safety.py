@@ -20,7 +20,6 @@ class SafetyStrip(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.state = plain_label()
-        self.state.setMinimumWidth(200)
         self.button = button(
             "Make safe", "Cut the EM gain, close the shutter and stop the bench (Esc)", workspace.make_safe
         )
