@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 import sys
@@ -19,6 +20,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture
 def cluster(tmp_path):
     """A scheduler on loopback, and two worker processes."""
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("Dask waits for Windows' coarse clock to repeat a reading, which Wine's never does")
     from distributed import Client
 
     def start(*arguments):
