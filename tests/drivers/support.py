@@ -3,9 +3,10 @@
 import math
 import os
 import select
+import socket
 import threading
 from collections import deque
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import mm_test_adapters
 import numpy as np
@@ -103,9 +104,43 @@ class Transcript(Cable):
         return replies
 
 
+def system_port(cable, folder, again=None):
+    """A port of the operating system's own, with the cable's devices at its far end. `again` reopens one."""
+    if hasattr(os, "openpty"):
+        return _pseudo_terminal(cable, folder / "port")
+    return _loopback_socket(cable, int(again.rpartition(":")[2]) if again else 0)
+
+
 @contextmanager
-def pseudo_terminal(cable, path):
-    """A port of the operating system's own at `path`, with the cable's devices at its far end."""
+def _loopback_socket(cable, number):
+    done = threading.Event()
+
+    def serve():
+        with ExitStack() as stack:
+            open_sockets = [server]
+            while not done.is_set():
+                for ready in select.select(open_sockets, [], [], 0.01)[0]:
+                    if ready is server:
+                        open_sockets.append(stack.enter_context(server.accept()[0]))
+                        continue
+                    with suppress(OSError):
+                        if request := ready.recv(1024):
+                            ready.sendall(cable.transfer(request))
+                            continue
+                    open_sockets.remove(ready)
+
+    with socket.create_server(("127.0.0.1", number)) as server:
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            yield f"socket://127.0.0.1:{server.getsockname()[1]}"
+        finally:
+            done.set()
+            thread.join()
+
+
+@contextmanager
+def _pseudo_terminal(cable, path):
     import tty
 
     far, near = os.openpty()

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
@@ -10,10 +8,9 @@ from labapp_drivers.errors import DeviceError, MeterRangeError
 from labapp_drivers.operator import Action
 from labapp_drivers.registry import Context, find_driver
 from labapp_drivers.simulated.faults import Fault
-from tests.drivers.support import ROTATOR, SLIDER, WHEEL, Transcript, bench_with, cable_to, pseudo_terminal
+from tests.drivers.support import ROTATOR, SLIDER, WHEEL, Transcript, bench_with, cable_to, system_port
 from tests.drivers.test_transcripts import AT_45, ELL14_START
 
-needs_pty = pytest.mark.skipif(not hasattr(os, "openpty"), reason="this system has no pseudo-terminals")
 LINE_FAULTS = [Fault.GARBLED, Fault.SILENT, Fault.BUSY, Fault.UNPLUGGED]
 PM101, NEWPORT = 'driver = "pm101"', 'driver = "1830c"'
 
@@ -65,7 +62,6 @@ def test_a_reconnected_pm101_must_be_zeroed_again(bench, scene):
     assert abs(bench.read_meter_w()) < 1e-9
 
 
-@needs_pty
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
@@ -77,26 +73,24 @@ def test_a_reconnected_pm101_must_be_zeroed_again(bench, scene):
     ],
     ids=["ell14", "fw102c", "ell6", "pm101", "1830c"],
 )
-def test_conforms_through_a_pseudo_terminal(name, changes, tmp_path):
+def test_conforms_through_a_system_port(name, changes, tmp_path):
     config = bench_with(**changes)
     options = config.devices[name]
-    with pseudo_terminal(cable_to(config, name)[0], tmp_path / "port") as port:
+    with system_port(cable_to(config, name)[0], tmp_path) as port:
         assert_conforms(find_driver(name, options.driver), options.model_copy(update={"port": port}))
 
 
-@needs_pty
 def test_rotator_and_shutter_share_a_port_and_outlive_a_pulled_cable(tmp_path):
-    path = tmp_path / "port"
-    port = f"\nport = '{path}'"
-    config = bench_with(filters=[ROTATOR + port], shutter=SLIDER + port, real=("filter", "shutter"))
-    cable, far_end = cable_to(config, "filter", "shutter")
-    plugged_in = pseudo_terminal(cable, path)
-    plugged_in.__enter__()
+    cable, far_end = cable_to(bench_with(), "filter", "shutter")
+    plugged_in = system_port(cable, tmp_path)
+    port = plugged_in.__enter__()
+    line = f"\nport = '{port}'"
+    config = bench_with(filters=[ROTATOR + line], shutter=SLIDER + line, real=("filter", "shutter"))
     with open_bench(config) as bench:
         assert bench.simulated_roles == ("camera", "slm", "meter")
         bench.move_filters((50,))
         plugged_in.__exit__(None, None, None)
-        plugged_in = pseudo_terminal(cable, path)
+        plugged_in = system_port(cable, tmp_path, again=port)
         plugged_in.__enter__()
         bench.unblock_beam()
         assert far_end.beam_open

@@ -1,6 +1,5 @@
 """Each serial driver against the bytes that real units are documented or logged to send."""
 
-import os
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from labapp_drivers.errors import DeviceError, MeterRangeError
 from labapp_drivers.protocols import Identity
 from labapp_drivers.registry import Context, find_driver
-from tests.drivers.support import Transcript, pseudo_terminal
+from tests.drivers.support import Transcript, system_port
 
 ELL14_START = [(b"0in", b"0IN0E1140050920201501016800023000\r\n"), (b"0gs", b"0GS00\r\n")]
 ELL6_START = [(b"1in", b"1IN061060012320201501001F00000000\r\n"), (b"1gs", b"1GS00\r\n")]
@@ -57,11 +56,8 @@ DEVICES = {
 AT_45 = b"0PO00004600\r\n"
 
 
-@pytest.fixture(params=["in memory", "pseudo-terminal"])
+@pytest.fixture(params=["in memory", "system port"])
 def talk(request, tmp_path):
-    if request.param == "pseudo-terminal" and not hasattr(os, "openpty"):
-        pytest.skip("this system has no pseudo-terminals")
-
     @contextmanager
     def connect(name, *exchanges, start=None, **own):
         role, keys, usual_start = DEVICES[name]
@@ -69,8 +65,8 @@ def talk(request, tmp_path):
         driver = find_driver(role, name)
         with ExitStack() as stack:
             port, context = transcript.url, Context(clock=transcript.clock)
-            if request.param == "pseudo-terminal":
-                port, context = stack.enter_context(pseudo_terminal(transcript, tmp_path / "port")), Context()
+            if request.param == "system port":
+                port, context = stack.enter_context(system_port(transcript, tmp_path)), Context()
             device = driver.connect(driver.options(port=port, **(keys | own)), context)
             stack.callback(device.close)
             yield device
