@@ -41,6 +41,7 @@ class Bench:
         self.simulated_roles = layout.simulated_roles
         self.settle_s = layout.slm.settle_ms / 1e3
         self.manual_devices = tuple(name for name, guard in guards.items() if guard.manual)
+        self.specimen_in_beam = False  # as far as is known
         self._guards, self._operator = guards, operator
         self._camera: Guard[Camera] = guards["camera"]
         self._slm: Guard[Slm] = guards["slm"]

@@ -43,6 +43,7 @@ class Connections:
         self.config = config
         self.guards: dict[str, Guard[Any]] = {}
         self.failures: list[Failure] = []
+        self.specimen_left_in = False  # by a job that was stopped
         self.simulator: Simulator | None = None
         self.watchdog: Watchdog | None = None
         self._operator = _PresentOperator()

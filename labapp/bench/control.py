@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -24,6 +25,7 @@ from labapp_recon.patterns import pattern
 from labapp_recon.progress import Progress
 
 SLIDES = "generated objects"
+SPECIMEN = "coded patterns, for a specimen"
 _SLIDE_S = 2.0
 _FRAME_PERIOD_S = 1 / 30
 _READ_BACK_PERIOD_S = 2.0
@@ -33,6 +35,10 @@ _READ_BACK_PERIOD_S = 2.0
 class View:
     pattern: str = SLIDES
     photons: float | None = None  # None: the light is set by hand, and frames are raw counts
+
+    @property
+    def of_specimen(self) -> bool:
+        return self.pattern == SPECIMEN and self.photons is not None
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,10 @@ class BenchControl:
     ) -> None:
         """Until `progress` cancels it or a device fails."""
         progress("Connecting", 0, 1)
-        with open_bench(config, operator=operator) as bench:
-            exposer = bench_modality(config).exposer(bench, config, calibration)
+        with open_bench(config, operator=operator) as bench, ExitStack() as with_specimen:
+            kind = bench_modality(config)
+            exposer = kind.exposer(bench, config, calibration)
+            of_specimen = False
             read_s = -math.inf
             last_view = None
             is_cold = False  # aligning by hand need not wait for that
@@ -82,6 +90,15 @@ class BenchControl:
                         bench.set_em_gain(1)
                         wait_until_cold(bench, progress)
                         is_cold = True
+                    if view is not None and view.of_specimen != of_specimen:
+                        with_specimen.close()
+                        if of_specimen := view.of_specimen:
+                            modality = kind.for_specimens().on_bench(config, calibration)
+                            exposer = with_specimen.enter_context(
+                                modality.recording(bench, config, calibration)
+                            )
+                        else:
+                            exposer = kind.exposer(bench, config, calibration)
                     if view is not None:
                         self._on_shot(self._shot(exposer, config, view, opening=last_view is None))
                     elif last_view is not None:
@@ -117,9 +134,8 @@ class BenchControl:
         key = view.pattern, int(time.monotonic() / _SLIDE_S) if view.pattern == SLIDES else 0
         changed = self._shown is None or self._shown[0] != key
         if self._shown is None or changed:
-            greys = (
-                pattern(key[1], shape) if view.pattern == SLIDES else alignment_pattern(view.pattern, shape)
-            )
+            name = "blank" if view.pattern == SPECIMEN else view.pattern
+            greys = pattern(key[1], shape) if name == SLIDES else alignment_pattern(name, shape)
             self._shown = key, greys
         greys = self._shown[1]
         if view.photons is not None:

@@ -13,7 +13,7 @@ from labapp_drivers import shutdown
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.guard import Guard
-from labapp_drivers.operator import Operator
+from labapp_drivers.operator import Action, Operator
 from labapp_drivers.options import DeviceOptions
 from labapp_drivers.simulated.stand_ins import Simulator
 from labapp_recon.errors import CancelledError, LabError
@@ -86,7 +86,12 @@ class BenchHolder:
                     self._is_dark = False
                     self._fault = ""
                 bench.start()
-                yield bench
+                if connections.specimen_left_in:
+                    bench.ask(Action.REMOVE_SAMPLE, "The last job left a specimen in the beam. Take it out.")
+                try:
+                    yield bench
+                finally:
+                    connections.specimen_left_in = bench.specimen_in_beam
 
     @contextmanager
     def _borrowing(self, config: BenchConfig, seed: int | None, operator: Operator) -> Iterator[Connections]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
-from labapp.bench.control import SLIDES, BenchControl, BenchState, View
+from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
 from labapp.gui.camera_view import CameraView
 from labapp.gui.fields import Form, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
@@ -39,7 +39,7 @@ class LiveTab(QWidget):
         self.pattern = QComboBox()
         self.method = MethodBox(workspace)
         self.by_hand = QCheckBox("Set the light by hand")
-        self.pattern.addItems([SLIDES, *ALIGNMENT_PATTERNS])
+        self.pattern.addItems([SLIDES, SPECIMEN, *ALIGNMENT_PATTERNS])
         self.photons = number(0.001, 1e6, 1.1, "photons/pixel", 3)
         self.manual = ManualControls()
         self.camera = CameraView()
@@ -48,7 +48,9 @@ class LiveTab(QWidget):
         self.limit = plain_label()
         self.grid = PanelGrid(1, "The reconstruction appears here.")
         form = Form()
-        form.add("SLM shows", self.pattern, "Generated objects in turn, or a pattern to align by")
+        form.add(
+            "SLM shows", self.pattern, "Generated objects in turn, a specimen's patterns, or one to align by"
+        )
         form.add("Light", self.photons, "Filter, exposure and gain are chosen and verified for this level")
         form.add("Method", self.method)
         form.add("", self.by_hand, "Raw counts and no reconstruction. The interlock still guards the camera")
@@ -94,20 +96,22 @@ class LiveTab(QWidget):
         self.by_hand.setChecked(not calibrated)
         self.by_hand.setEnabled(calibrated)
         self.manual.suit(self._workspace.config)
-        self.method.suit(bench_modality(self._workspace.config))
         self._changed()
 
     def _changed(self) -> None:
         by_hand = self.by_hand.isChecked()
+        view = View(self.pattern.currentText(), None if by_hand else self.photons.value())
+        kind = bench_modality(self._workspace.config)
+        self.method.suit(kind.for_specimens() if view.of_specimen else kind)
         self.photons.setEnabled(not by_hand)
-        self.pattern.setEnabled(by_hand or not bench_modality(self._workspace.config).scanning)
+        self.pattern.setEnabled(by_hand or not kind.scanning)
         self.manual.setEnabled(by_hand and self.job.running)
         if by_hand:
             self.grid.show_panels({}, False)
             say(self.status, "A reconstruction needs a calibrated light level.")
         if self._control:
             self.controls.tell("")
-            self._control.view = View(self.pattern.currentText(), None if by_hand else self.photons.value())
+            self._control.view = view
         if self._live:
             self._live.choice = self.method.choice
 

@@ -41,7 +41,7 @@ class LiveReconstruction:
         self._newest: Exposure | None = None
         self._closing = False
         self._changed = threading.Condition()
-        self._judges: dict[MethodChoice, Judge] = {}
+        self._judges: dict[tuple[MethodChoice, str], Judge] = {}
         self._thread = threading.Thread(target=self._run, name="live reconstruction", daemon=True)
 
     def submit(self, frame: Exposure) -> None:
@@ -79,7 +79,8 @@ class LiveReconstruction:
         modality = frame.modality
         measurement = frame.measurement()
         solver = choice.solver([measurement])
-        self._judges = {choice: self._judges.get(choice) or measurement.judge()}
+        key = choice, modality.name
+        self._judges = {key: self._judges.get(key) or measurement.judge()}
         started_s = time.perf_counter()
         ((estimate, evidence),) = solver.solve([measurement])
         solve_s = time.perf_counter() - started_s
@@ -92,4 +93,4 @@ class LiveReconstruction:
         panels["reconstruction"] = replace(found, title=f"Reconstruction: {name}{frame.caption}")
         score = pcc(found.image, panels["object"].image) if "object" in panels else None
         note = " ".join(filter(None, [solver.note, *estimate.notes]))
-        return LivePicture(frame, panels, name, note, self._judges[choice](evidence), score, solve_s)
+        return LivePicture(frame, panels, name, note, self._judges[key](evidence), score, solve_s)

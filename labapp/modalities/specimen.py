@@ -99,11 +99,12 @@ class Specimen(Defocus):
     ) -> Iterator[Exposer]:
         from labapp.modalities.specimen_bench import SpecimenExposer
 
-        exposer = SpecimenExposer(self, bench, calibration, placed=resumed)
+        bench.specimen_in_beam |= resumed  # the run was cut off with it in
+        exposer = SpecimenExposer(self, bench, calibration)
         try:
             yield exposer
         except BaseException as error:
-            if exposer.placed:
+            if bench.specimen_in_beam:
                 error.add_note("The specimen is still in its place. Take it out before the next job.")
             raise
-        exposer.take_out("The run has ended.")
+        exposer.take_out("No more frames are taken of it.")

@@ -21,8 +21,11 @@ from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import InterlockError
 from labapp_drivers.operator import Action
+from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.errors import LabError
+from labapp_recon.measurement import Measurement
 from labapp_recon.noise.conditions import Conditions
+from labapp_recon.specimen.gathering import Gathering
 from labapp_recon.specimen.patterns import coded_patterns
 
 _FOR_REFERENCES = "The references need the bare beam."
@@ -31,18 +34,17 @@ _FOR_REFERENCES = "The references need the bare beam."
 class SpecimenExposer:
     """Nobody can predict how a specimen focuses light, so the interlock measures each pattern from gain 1."""
 
-    def __init__(
-        self, modality: Specimen, bench: Bench, calibration: Calibration | None, placed: bool
-    ) -> None:
+    def __init__(self, modality: Specimen, bench: Bench, calibration: Calibration | None) -> None:
         self.bench = bench
-        self.placed = placed
         self._modality = modality
         self._control = LightControl(bench, calibration)
         self._patterns = coded_patterns(modality.code.patterns, modality.geometry, modality.modulation)
         self._by_hand = "shutter" in bench.manual_devices
         self._held: tuple[float | None, Conditions] | None = None
+        self._gathering = Gathering(self._patterns)
         self._lit_s = 0.0  # how long the beam has been on the specimen, since this was last stored
         self._opened_s: float | None = None
+        self._true_photons: float | None = None  # of the last frame
 
     def check(self, levels: Iterable[float]) -> dict[str, float]:
         count = len(self._patterns)
@@ -54,7 +56,7 @@ class SpecimenExposer:
         self.take_out(_FOR_REFERENCES)
         with suppress(GeometryError):
             return self._control.check_geometry()
-        self.placed = True  # the likeliest cause
+        self.bench.specimen_in_beam = True  # the likeliest cause
         self.take_out("The beam is not as calibrated.")
         return self._control.check_geometry()
 
@@ -62,10 +64,10 @@ class SpecimenExposer:
         self._held = None
 
     def take_out(self, why: str) -> None:
-        if self.placed:
+        if self.bench.specimen_in_beam:
             self._darken()
             self.bench.ask(Action.REMOVE_SAMPLE, f"{why} Take the specimen out, if it is in.")
-            self.placed = False
+            self.bench.specimen_in_beam = False
             self._control.predict_peaks(True)
 
     def measure(self, slot: Slot, restart_noise: Callable[..., None]) -> Iterator[Exposure]:
@@ -75,7 +77,21 @@ class SpecimenExposer:
         return self._exposures()
 
     def watch(self, greys: Greys, photons: float) -> Exposure:
-        raise LabError("A specimen is watched while it is recorded.")
+        """The patterns are its own, whatever the `greys`."""
+        self._prepare(photons)
+        modality = self._modality
+        gathering = self._gathering
+        counts, conditions = self._frame(self._patterns[gathering.next_pattern])
+        if not self._by_hand:
+            self._darken()
+        measurement = gathering.add(
+            DefocusMeasurement(modality.geometry, modality.modulation, counts, conditions)
+        )
+        return replace(
+            self._exposure(counts, conditions, lambda: measurement),
+            photons=conditions.photons * gathering.frames,
+            caption=f", {gathering.frames} frames",
+        )
 
     def _prepare(self, photons: float | None) -> None:
         """Only a new level needs the bare beam. The offset is followed in the dark."""
@@ -88,12 +104,12 @@ class SpecimenExposer:
         level = self._control.hold(photons and photons / len(self._patterns))
         self._held = photons, replace(level, facts={**level.facts, "devices": self.bench.describe()})
         self._darken()
+        self._gathering = Gathering(self._patterns)
         self._control.predict_peaks(False)
-        self.placed = True
+        self.bench.specimen_in_beam = True
         self.bench.ask(Action.PLACE_SAMPLE, "Put the specimen into the SLM's plane, in the beam's middle.")
 
     def _exposures(self) -> Iterator[Exposure]:
-        modality = self._modality
         frames: list[NDArray[Any]] = []
         taken: list[Conditions] = []
         true_levels = []
@@ -116,17 +132,21 @@ class SpecimenExposer:
             )
             if last:
                 self._lit_s = 0.0
-            yield Exposure(
-                Origin("acquired", self.bench.layout.simulated_roles),
-                counts,
-                conditions,
-                modality.camera_pitch_m,
-                modality,
-                measurement=partial(modality.measurement_of, capture),
+            yield replace(
+                self._exposure(counts, conditions, partial(self._modality.measurement_of, capture)),
                 photons=conditions.photons * len(self._patterns),
                 capture=capture if last else None,
                 caption="" if last else f", {number} of {len(self._patterns)} patterns",
             )
+
+    def _exposure(
+        self, counts: NDArray[Any], conditions: Conditions, measurement: Callable[[], Measurement]
+    ) -> Exposure:
+        origin = Origin("acquired", self.bench.layout.simulated_roles)
+        modality = self._modality
+        return Exposure(
+            origin, counts, conditions, modality.camera_pitch_m, modality, measurement=measurement
+        )
 
     def _frame(self, greys: Greys) -> tuple[NDArray[Any], Conditions]:
         """At the highest calibrated gain that the specimen's brightest point bears."""

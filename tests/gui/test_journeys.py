@@ -12,6 +12,7 @@ import labapp
 from labapp.bench_file import load_bench
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.main import open_window
+from labapp.jobs.plan import RunPlan
 from labapp.views.panels import Panel
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.simulated.scene import Scene
@@ -184,6 +185,23 @@ def test_a_device_lost_in_mid_run_and_the_run_resumed(small_user, small, monkeyp
     assert "EM gain off" in small_user.window.interlock.text() and tab.resume.text() == "Resume this run"
     assert "Saved in" in small_user.run(tab, tab.resume)
     assert labapp.info(tab.dataset)["complete"] and not labapp.verify(tab.dataset).damaged
+
+
+def test_a_specimen_is_watched_and_then_recorded(small_user):
+    user, window = small_user, small_user.window
+    tab = user.go(window.live)
+    tab.pattern.setCurrentText("coded patterns, for a specimen")
+    user.click(tab.controls.start)
+    user.wait(lambda: tab.grid.views and "frames" in tab.grid.views["reconstruction"].picture.title.text)
+    tab.pattern.setCurrentText("blank")
+    user.wait(lambda: "object" in tab.grid.views)
+    user.run(tab, tab.controls.stop)
+    tab = user.go(window.acquire)
+    tab.form.fill(RunPlan(objects="specimen", patterns=3))
+    user.wait(lambda: "3 frames" in tab.estimate.text())
+    assert "--patterns 3" in tab.controls.command.text() and tab.method.findText("unrolled") < 0
+    assert "Saved" in user.run(tab) and labapp.info(tab.dataset)["patterns"] == 3
+    user.wait(lambda: "poisson-tv" in tab.status.text())
 
 
 def test_live_view_by_level_and_by_hand(small_user):

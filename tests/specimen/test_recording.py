@@ -89,6 +89,15 @@ def test_a_stopped_run_names_the_specimen_and_resumes_with_the_bare_beam(tmp_pat
     assert asked == [PLACE, REMOVE] * 2
 
 
+def test_a_held_bench_remembers_the_specimen_of_a_stopped_job(tmp_path, asked):
+    with labapp.hold_bench(bench_with("thick")) as bench:
+        with pytest.raises(KeyboardInterrupt):
+            record(tmp_path, progress=stop_at("Recording", 1, KeyboardInterrupt))
+        for name in "ab":
+            labapp.acquire(tmp_path / f"{name}.h5", bench=bench, count=1)
+    assert asked == [PLACE, REMOVE]
+
+
 def test_a_specimen_that_was_left_in_is_asked_for(tmp_path, monkeypatch, asked):
     start = Scene.__init__
 

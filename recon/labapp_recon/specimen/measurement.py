@@ -14,11 +14,11 @@ from torch.nn import functional
 
 from labapp_recon.defocus.fresnel import centred
 from labapp_recon.defocus.measurement import DefocusMeasurement
+from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
 from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.noise.pixel_noise import mean_signal
 from labapp_recon.specimen.exposures import CodedFrame, behind
-from labapp_recon.specimen.patterns import fresnel_length_px
 
 _PATCH = 0.25  # in Fresnel lengths
 _EXCESS = 0.15  # of the noise's variance: detail that the prior smoothed away
@@ -36,11 +36,19 @@ _ONE_FRAME = "One frame does not settle a phase above about 1 rad, however well 
 
 
 @dataclass(eq=False)
+class WarmStart:
+    """What one picture of a live view hands on to the next."""
+
+    images: Tensor | None = None
+
+
+@dataclass(eq=False)
 class SpecimenMeasurement(Measurement):
     modality = "specimen"
 
     exposures: Sequence[DefocusMeasurement]
     patterns: NDArray[np.uint8]  # (exposures, rows, columns), as greys
+    warm_start: WarmStart | None = None
 
     @property
     def geometry(self) -> Geometry:
@@ -94,8 +102,7 @@ class SpecimenMeasurement(Measurement):
         geometry = self.geometry
         optics = self.coded_frames[0].optics
         transmittance = torch.tensor(estimate.field, device=optics.device)
-        bin_px = optics.binning * geometry.camera_pitch_m / geometry.object_pitch_m
-        side = max(round(_PATCH * fresnel_length_px(geometry) / bin_px), 2)
+        side = patch_bins(optics)
         squares = []
         limits = []
         for frame in self.coded_frames:
@@ -126,6 +133,15 @@ class SpecimenMeasurement(Measurement):
         if evidence["misfit"] > 1:
             return [_UNEXPLAINED]
         return [_ONE_FRAME] if len(self.exposures) == 1 else []
+
+
+def fresnel_length_bins(optics: Optics) -> float:
+    return math.sqrt(abs(optics.geometry.fresnel_area_m2)) / (optics.binning * optics.geometry.camera_pitch_m)
+
+
+def patch_bins(optics: Optics) -> int:
+    """The side of the patches over which a residual's structure shows best."""
+    return max(round(_PATCH * fresnel_length_bins(optics)), 2)
 
 
 def _behind_window(geometry: Geometry, shape: tuple[int, ...], patch_px: int) -> NDArray[np.bool_]:

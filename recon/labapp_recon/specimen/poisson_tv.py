@@ -21,7 +21,7 @@ from labapp_recon.hologram.lbfgs import minimise
 from labapp_recon.measurement import Estimate
 from labapp_recon.progress import Progress, silent
 from labapp_recon.specimen.exposures import CodedFrame, total_cost
-from labapp_recon.specimen.measurement import SpecimenMeasurement
+from labapp_recon.specimen.measurement import SpecimenMeasurement, fresnel_length_bins
 from labapp_recon.specimen.patterns import fresnel_length_px
 
 # Tuned on simulated cells.
@@ -43,15 +43,20 @@ def poisson_tv(
     smoothing: float = 1.0,
     progress: Progress = silent,
 ) -> Estimate:
+    """In a live view it takes one short round from the picture before."""
     steps = count()
     solver = _Solver(
         measurement, smoothing, lambda: progress("Solving", min(next(steps), iterations), iterations)
     )
     images = torch.zeros(2, *measurement.shape, device=solver.device)
     each = math.ceil(iterations * (1 - _FINAL_SHARE) / (2 * _ROUNDS))
-    for _ in range(_ROUNDS):
-        images = solver.bound(solver.free(images, each), each, coarse=True)
-    images = solver.bound(_unwrapped(_transmittance(images), 0), math.ceil(iterations * _FINAL_SHARE))
+    if warm_start := measurement.warm_start:
+        images = solver.free(images if warm_start.images is None else warm_start.images, (each + 1) // 2)
+        images = warm_start.images = solver.bound(images, (each + 1) // 2, coarse=True)
+    else:
+        for _ in range(_ROUNDS):
+            images = solver.bound(solver.free(images, each), each, coarse=True)
+        images = solver.bound(_unwrapped(_transmittance(images), 0), math.ceil(iterations * _FINAL_SHARE))
     return estimate_of(images[0], images[1].exp() if absorbing else None)
 
 
@@ -72,14 +77,12 @@ class _Solver:
         self._frames = measurement.coded_frames
         self._stepped = stepped
         optics = self._frames[0].optics
-        geometry = measurement.geometry
         self.device = optics.device
         information = measurement.phase_information
         self._weight: float = smoothing * _WEIGHT * information**_WEIGHT_POWER
         self._free_weight = _FREE_SMOOTHING * math.sqrt(information)
-        fresnel_px = fresnel_length_px(geometry)
-        bin_px = optics.binning * geometry.camera_pitch_m / geometry.object_pitch_m
-        self._coarsening = max(round(_COARSE_BIN * fresnel_px / bin_px), 1)
+        fresnel_px = fresnel_length_px(measurement.geometry)
+        self._coarsening = max(round(_COARSE_BIN * fresnel_length_bins(optics)), 1)
         rows, columns = measurement.shape
         cycles2 = (torch.fft.fftfreq(rows)[:, None] ** 2 + torch.fft.rfftfreq(columns) ** 2).to(self.device)
         self._laplacian = 4 * torch.sin(math.pi * cycles2.sqrt().clamp_max(0.5)) ** 2
