@@ -24,7 +24,7 @@ from labapp_recon.specimen.exposures import CodedFrame, total_cost
 from labapp_recon.specimen.measurement import SpecimenMeasurement, fresnel_length_bins
 from labapp_recon.specimen.patterns import fresnel_length_px
 
-# Tuned on simulated cells.
+# Checked on simulated cells, from smooth to hard-edged.
 _WEIGHT, _WEIGHT_POWER = 0.6, 0.38
 _BENDING = 1.0  # the weight of second differences, over that of the first
 _AMPLITUDE_SCALE = 3.0  # steps of the log amplitude cost as much as phase steps this much larger
