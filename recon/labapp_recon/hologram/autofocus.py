@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from labapp_recon.hologram.cleaning import clean
 from labapp_recon.hologram.focus import FocusSearch
 from labapp_recon.hologram.measurement import HologramMeasurement
@@ -15,6 +17,7 @@ _MOST_MOVES = 4
 _USUAL_TRIALS = 16
 # The limits lie between synthetic specimens in one plane and particles spread through a volume.
 _LEAST_DEPTH = 0.06
+_TELLING_DIP = 0.015
 _TELLING_RINGS = 10.0
 
 
@@ -31,6 +34,9 @@ def autofocus(measurement: HologramMeasurement, progress: Progress = silent) -> 
         return search.cost(round(area_px2, 6))
 
     def dips_at(area_px2: float) -> bool:
+        """A quick measure counts too: an aperture in another plane can rule the curve."""
+        if search.dips[:, abs(np.log(search.areas_px2 / area_px2)) < _STEPS[1]].max(initial=0) > _TELLING_DIP:
+            return True
         return all(cost(area_px2) < cost(area_px2 * math.exp(side * _STEPS[1])) for side in (-1, 1))
 
     best = min(search.proposals(2), key=cost, default=search.areas_px2[0])
