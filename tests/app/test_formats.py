@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import labapp
+from labapp.bench.calibrations import load_calibration
 from labapp.jobs.plan import RunPlan
 from labapp_recon.metrics import pcc
 from tests.support import damage
@@ -38,8 +39,27 @@ def test_a_bench_and_its_calibration_still_set_the_light(tmp_path):
         assert file["entry/simulator/true_photons"][0] == pytest.approx(10, rel=0.05)
 
 
+def test_a_measured_beam_stays_with_its_calibration_and_its_dataset(tmp_path):
+    with labapp.Dataset(SAMPLES / "dataset-2.h5") as dataset:
+        assert dataset.modality.geometry.light == load_calibration(SAMPLES / "calibration-2.json").beam.light
+    again = labapp.reconstruct(SAMPLES / "dataset-2.h5", tmp_path / "result.h5")
+    with labapp.Result(SAMPLES / "result-2.h5") as first, labapp.Result(again) as second:
+        assert pcc(first.phase[0], second.phase[0]) > 0.98
+
+
+def test_a_model_and_its_checkpoint_of_version_2_agree(tmp_path, monkeypatch):
+    monkeypatch.setattr("labapp_recon.defocus.networks.architecture._DEFAULT_WIDTHS", {"plt-phenn": (8,)})
+    shutil.copy(SAMPLES / "model-2.checkpoint", tmp_path)
+    resumed = labapp.train(SAMPLES / "dataset-1.h5", tmp_path / "model-2", labapp.Recipe(loss="mse", steps=8))
+    first, second = (
+        labapp.info(each)["levels"]["100"] for each in (SAMPLES / "model-2.safetensors", resumed)
+    )
+    assert second["validation_psnr_db"] == pytest.approx(first["validation_psnr_db"], abs=0.5)
+
+
 def test_a_plan_opens():
     assert RunPlan.load(SAMPLES / "plan-1.json") == RunPlan(photons="1.1, 10", count=7)
+    assert RunPlan.load(SAMPLES / "plan-2.json") == RunPlan(objects="specimen", patterns=8)
 
 
 def test_ptychography_files_open(tmp_path):
@@ -91,9 +111,12 @@ def test_an_old_files_damage_is_still_found(tmp_path, name, part):
     assert list(labapp.verify(damage(SAMPLES / name, tmp_path, f"entry/data/{part}", 0)).damaged) == [0]
 
 
-def test_a_generator_serves(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_generator_serves(tmp_path, version):
     run = labapp.simulate(tmp_path / "run.h5", scan=labapp.ApertureScan(16, 5.0), count=1, seed=0)
-    result = labapp.reconstruct(run, tmp_path / "result.h5", model=SAMPLES / "generator-1.safetensors")
+    result = labapp.reconstruct(
+        run, tmp_path / "result.h5", model=SAMPLES / f"generator-{version}.safetensors"
+    )
     assert labapp.evaluate(result).overall.pcc > 0.95
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from labapp_recon.errors import LabError
-from labapp_recon.ptychography.microscope.fit import Fit, signal_share
+from labapp_recon.ptychography.microscope.fit import Residuals, signal_share
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs, centred_grid
 from labapp_recon.ptychography.microscope.pupils import SampledPupil
 from labapp_recon.ptychography.microscope.setups import Setup
@@ -121,9 +121,9 @@ class Tile:
         misfit = sum(self._misfit(led, self._centres[led]) for led in np.flatnonzero(self._bright).tolist())
         return math.log(misfit / self._energies[self._bright].sum() + _EXACT)
 
-    def fit(self) -> Fit:
+    def fit(self) -> Residuals:
         errors = (self._compared(led, centre)[2][self._measured] for led, centre in enumerate(self._centres))
-        return Fit.of(self._frames[:, *self._measured], errors, self._microscope) * np.where(
+        return Residuals.of(self._frames[:, *self._measured], errors, self._microscope) * np.where(
             self._lit, self._scale**2, 0.0
         )
 

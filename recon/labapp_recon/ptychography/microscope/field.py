@@ -14,7 +14,7 @@ from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
 from labapp_recon.ptychography.microscope.bright_field import LEAST_FRAMES, BrightField
 from labapp_recon.ptychography.microscope.epry import Tile
-from labapp_recon.ptychography.microscope.fit import NO_DETAIL, Fit
+from labapp_recon.ptychography.microscope.fit import NO_DETAIL, Residuals
 from labapp_recon.ptychography.microscope.geometry import Microscope, Pairs
 from labapp_recon.ptychography.microscope.memory import require_room
 from labapp_recon.ptychography.microscope.options import LED_AXES, EpryOptions
@@ -25,14 +25,14 @@ from labapp_recon.ptychography.microscope.tiles import Region, spans, stitched
 from labapp_recon.ptychography.microscope.trials import Read, position_m
 from labapp_recon.ptychography.scan.forward import Fields, Floats
 
-# Of `Fit.shares`, in the worst tenth of the frames.
+# Of `Residuals.shares`, in the worst tenth of the frames.
 _PROMISING = 0.05
 _WELL_EXPLAINED = 0.01
 _OWN_PUPIL = 0.85  # of `BrightField.misfit` with the middle's pupil
 _WIDEST_SPACING = 1.0  # in pupil radii, at which neighbouring pupils overlap by 39 %
 _BETTER_PLACES = 0.01  # in `Tile.score`
 
-Outcome = tuple[Fields, Fit]
+Outcome = tuple[Fields, Residuals]
 InOrder = Callable[[Callable[..., Outcome], Iterable[tuple[Floats, Setup]]], Iterable[Outcome]]
 
 
@@ -147,7 +147,7 @@ class FieldSolver:
 
     @property
     def residual(self) -> float:
-        """`Fit.residual` of the tiles so far."""
+        """`Residuals.residual` of the tiles so far."""
         return self.fit.residual
 
     @property

@@ -39,7 +39,7 @@ def signal_share(frame: Floats, microscope: Microscope) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Residuals:
     """Sums of squared amplitudes over each frame, as (LEDs,). Those of tiles add."""
 
     errors: NDArray[np.float64]

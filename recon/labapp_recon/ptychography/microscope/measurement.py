@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.progress import Progress, silent
 from labapp_recon.ptychography.microscope.field import FieldSolver
-from labapp_recon.ptychography.microscope.fit import Fit
+from labapp_recon.ptychography.microscope.fit import Residuals
 from labapp_recon.ptychography.microscope.geometry import Microscope
 from labapp_recon.ptychography.microscope.options import EpryOptions
 from labapp_recon.ptychography.microscope.tiles import Region
@@ -74,7 +74,7 @@ class LedMeasurement(Measurement):
         amplitude = torch.tensor(estimate.amplitude)
         phase = torch.zeros_like(amplitude) if estimate.phase is None else torch.tensor(estimate.phase)
         frames = self.frames
-        fit = Fit.of(frames, frames - self.forward(phase, amplitude).numpy(), self.microscope)
+        fit = Residuals.of(frames, frames - self.forward(phase, amplitude).numpy(), self.microscope)
         radii = np.hypot(*self.microscope.sines.T) / self.microscope.numerical_aperture
         return {"residual": fit.residual, "misfit": fit.misfit(radii)}
 

@@ -34,7 +34,7 @@ _REFINES = 0.03
 _WHOLLY_BRIGHT = 0.7
 _CLEAR = 0.4  # in `badnesses`
 _NOTEWORTHY = 0.08  # a relative change of the board or the NA
-_HOPELESS = 3  # in `Fit.misfit`
+_HOPELESS = 3  # in `Residuals.misfit`
 _WEAK_SPECIMEN = 0.2  # the most `BrightField.misfit` at which its board needs only a polish
 _AS_GOOD_AS_COLLIMATED_M = 0.4
 
