@@ -117,7 +117,7 @@ def test_a_generator_serves(tmp_path, version):
     result = labapp.reconstruct(
         run, tmp_path / "result.h5", model=SAMPLES / f"generator-{version}.safetensors"
     )
-    assert labapp.evaluate(result).overall.pcc > 0.95
+    assert labapp.evaluate(result, split="all").overall.pcc > 0.95
 
 
 def test_checkpoints_resume(tmp_path, monkeypatch):

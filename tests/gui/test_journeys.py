@@ -14,6 +14,7 @@ from labapp.gui.image_view import PanelGrid
 from labapp.gui.main import open_window
 from labapp.jobs.plan import RunPlan
 from labapp.views.panels import Panel
+from labapp_calibration.steps.catalogue import STEPS
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.simulated.scene import Scene
 from tests.calibration.support import bench_text
@@ -100,7 +101,7 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
     assert "Not calibrated" in bench.age.text() and not window.acquire.form.photons.isEnabled()
     user.click(bench.calibrate)
     hands = Hands(user.qtbot, bench.wizard)
-    for _step in range(6):
+    for _step in STEPS:
         hands.click("Next")
         hands.click("Measure")
     hands.click("Next")

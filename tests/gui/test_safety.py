@@ -9,6 +9,7 @@ from PyQt6.QtWidgets import QApplication, QMessageBox
 import labapp
 from labapp.gui.fields import choose_file
 from labapp.gui.safety import SafetyStrip
+from labapp_calibration.steps.catalogue import STEPS
 from labapp_drivers.simulated.adapters import Andor
 from labapp_drivers.simulated.faults import Fault
 from tests.calibration.support import bench_text
@@ -152,7 +153,7 @@ def test_a_day_with_an_andor_connects_once_and_never_warms_it(user, tmp_path, mo
     user.wait(lambda: bench.wizard)
     assert "not yet at -70" in bench.controls.message.text()
     hands = Hands(user.qtbot, bench.wizard)
-    for _step in range(6):
+    for _step in STEPS:
         hands.click("Next")
         assert not hands.click("Measure").startswith("Failed")
     hands.click("Next")
