@@ -69,7 +69,7 @@ class FrameReader:
         image = (counts - offset) / np.float32(noise.counts_per_photon) - np.float32(noise.background_e)
         image[bad] = 0
         bright = max(float(np.quantile(image, 0.99)), 0) + math.sqrt(electron_variance(noise, 0))
-        if (struck := struck_pixels(torch.from_numpy(image)[None], bright)) is not None:
+        if (struck := struck_pixels(torch.from_numpy(image)[None], bright, float(image.max()))) is not None:
             bad = bad | ndimage.binary_dilation(struck[0].numpy())
         if bad.any():
             total, good = (ndimage.gaussian_filter(~bad * part, 1.0) for part in (image, np.float32(1)))

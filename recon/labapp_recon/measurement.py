@@ -29,6 +29,7 @@ class Estimate:
     settings: Mapping[str, Any] = field(default_factory=dict)  # options as the method settled them, as JSON
     phase_sign_known: bool = True
     tolerance: float = 1.0  # widens the fit's limits, for a method that is known to smooth
+    rough: bool = False  # a first look, on which no second fit is spent
     notes: tuple[str, ...] = ()  # sentences for the user
     residual: float = math.nan  # sum (measured - modelled amplitude)^2 / sum measured^2, if the method knows
     misfit: float = math.nan  # above 1, it does not explain its frames. NaN: not judged

@@ -72,7 +72,9 @@ def report_against(rivals, ours):
 @pytest.mark.filterwarnings("ignore")
 def test_propagating_the_standard_bench(test_data):
     """The peers get the field ready made at the camera's pitch, on the least grid that is within 0.5 %."""
-    reference, optics = np.load(test_data / "reference/standard-bench.npz"), Optics(STANDARD_GEOMETRY)
+    with np.load(test_data / "reference/standard-bench.npz") as file:
+        reference = dict(file)
+    optics = Optics(STANDARD_GEOMETRY)
     transmittance = np.exp(1j * np.pi * reference["object"] / 255).astype(np.complex64)
     radius_px = np.hypot(*(np.indices((512, 512)) - 255.5))
     at_slm = np.clip(250.5 - radius_px, 0, 1) * np.pad(transmittance, 128, constant_values=1)

@@ -50,8 +50,8 @@ def test_a_cosmic_ray_is_found_and_a_focus_is_not(photons):
     light = photons * (1 + 30 * np.exp(-(rows**2 + columns**2) / 18))
     rng = np.random.default_rng(0)
     electrons = torch.from_numpy(rng.gamma(rng.poisson(light))).float()[None]
-    assert struck_pixels(electrons, photons) is None
+    assert struck_pixels(electrons, photons, np.inf) is None
     electrons[0, 200, 0:6] += 60 + 10 * photons
-    assert torch.nonzero(struck_pixels(electrons, photons)).tolist() == [
+    assert torch.nonzero(struck_pixels(electrons, photons, np.inf)).tolist() == [
         [0, 200, column] for column in range(6)
     ]

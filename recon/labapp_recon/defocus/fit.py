@@ -54,29 +54,36 @@ def gather_evidence(
         None if estimate.amplitude is None else torch.tensor(estimate.amplitude, device=problem.device)
     )
     dust = new_dust(problem)
-    evidence = NO_EVIDENCE | _tested(problem, observation, phase_rad, amplitude)[0]
+    tests, residual, root_weight = _tested(problem, observation, phase_rad, amplitude)
+    evidence = NO_EVIDENCE | tests
     evidence |= {
         "tolerance": estimate.tolerance,
         "dust_in_beam": dust.in_beam,
         "dust_on_camera": dust.on_camera,
     }
     evidence |= {"detail_left_out": 0.0, "distance_change": 0.0}
-    if not _residual_misfit(evidence, frames=1) > 1:
+    if estimate.rough or not _residual_misfit(evidence, frames=1) > 1:
         return evidence
+    vouched = evidence | _beam_focus(problem, residual, root_weight)
+    if _residual_misfit(vouched, frames=1) < _SECOND_OPINION_MISFIT:
+        return vouched
     refitted_rad = refit(phase_rad) if amplitude is None else phase_rad
     tests, residual, root_weight = _tested(problem, observation, refitted_rad, amplitude)
-    change, sigma = distance_change(problem, residual, root_weight)
-    if abs(change) > max(_MOVED_SHARE, _MOVED_SIGMAS * sigma):
+    second = evidence | tests | {"tolerance": 1.0} | _beam_focus(problem, residual, root_weight)
+    if change := second["distance_change"]:
         return evidence | {"distance_change": change}
-    second = evidence | tests | {"tolerance": 1.0}
-    if (
-        abs(change) + 3 * sigma < _HARMLESS_SHARE
-    ):  # the beam vouches for the focus; sharp edges mimic an error
-        second["focus_sigma"] = 0.0
     if not _residual_misfit(second, frames=1) < _SECOND_OPINION_MISFIT:
         return evidence
     detail = float((refitted_rad - phase_rad).std()) / problem.modulation.phase_range_rad
     return (second if detail < _MOST_DETAIL else evidence) | {"detail_left_out": detail}
+
+
+def _beam_focus(problem: Problem, residual: Tensor, root_weight: Tensor) -> dict[str, float]:
+    """What the beam's rings settle. They overrule the object, whose sharp edges mimic a wrong distance."""
+    change, sigma = distance_change(problem, residual, root_weight)
+    if abs(change) > max(_MOVED_SHARE, _MOVED_SIGMAS * sigma):
+        return {"distance_change": change}
+    return {"focus_sigma": 0.0} if abs(change) + 3 * sigma < _HARMLESS_SHARE else {}
 
 
 def _tested(

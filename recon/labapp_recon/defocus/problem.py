@@ -94,12 +94,14 @@ class Problem:
         conditions, noise = self.conditions, self.noise
         counts = torch.from_numpy(frames.astype(np.float32)).to(self.device)
         usable = self._good_pixels
-        if not counts.max() < noise.saturation_counts:  # true of NaN too
+        peak_counts = float(counts.max())
+        if not peak_counts < noise.saturation_counts:  # true of NaN too
             unsaturated = counts < noise.saturation_counts
             usable = unsaturated.float() if usable is None else unsaturated * usable
             counts.nan_to_num_(0, 0, 0)
         raw = counts.sub_(self._tensor(conditions.offset_counts)).div_(noise.counts_per_photon)
-        if (struck := struck_pixels(raw, conditions.photons)) is not None:
+        most_electrons = (peak_counts - self._lowest_offset_counts) / noise.counts_per_photon
+        if (struck := struck_pixels(raw, conditions.photons, most_electrons)) is not None:
             usable = (1 - struck) * (1 if usable is None else usable)
         pixels = float(self.optics.binning**2) if usable is None else self._binned_sum(usable)
 
@@ -142,6 +144,10 @@ class Problem:
             gradient = self.misfit_gradient(field, squared_modulus(field), observation.frame(index))
             gradients.append(self.optics.gathered((gradient.conj() * derivative).real))
         return torch.cat(gradients)
+
+    @cached_property
+    def _lowest_offset_counts(self) -> float:
+        return float(np.min(self.conditions.offset_counts))
 
     @cached_property
     def _good_pixels(self) -> Tensor | None:

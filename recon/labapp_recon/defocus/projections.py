@@ -1,5 +1,7 @@
 """Gerchberg-Saxton, and its first iterate, the approximant."""
 
+from dataclasses import replace
+
 import torch
 from torch.nn import functional
 
@@ -12,7 +14,8 @@ _FILLED = 0.1  # where less of the amplitude than this is absorbed, the phase is
 
 def approximant(measurement: DefocusMeasurement, absorbing: bool = False) -> Estimate:
     transmittance = first_iterate(*measurement.prepared())[0]
-    return estimate_of(transmittance.angle(), transmittance.abs() if absorbing else None)
+    estimate = estimate_of(transmittance.angle(), transmittance.abs() if absorbing else None)
+    return replace(estimate, rough=True)
 
 
 def gerchberg_saxton(

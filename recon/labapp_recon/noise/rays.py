@@ -9,10 +9,13 @@ _REACH_PX = 2
 _MOST_CANDIDATES = 20_000
 
 
-def struck_pixels(electrons: Tensor, mean_electrons: float) -> Tensor | None:
-    """For (frames, rows, columns): 1 where a pixel holds far more than most around it. None if none does."""
+def struck_pixels(electrons: Tensor, mean_electrons: float, most_electrons: float) -> Tensor | None:
+    """For (frames, rows, columns): 1 where a pixel holds far more than most around it. None if none does.
+
+    `most_electrons`, a bound on them all, spares most frames the search.
+    """
     bright = _LEAST_ELECTRONS + _OVER_MEAN * mean_electrons
-    if not electrons.max() > bright:
+    if most_electrons <= bright:
         return None
     frames, rows, columns = torch.nonzero(electrons > bright)[:_MOST_CANDIDATES].T
     offsets = torch.arange(-_REACH_PX, _REACH_PX + 1, device=electrons.device)
