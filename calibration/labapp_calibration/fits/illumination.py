@@ -18,7 +18,7 @@ from labapp_calibration.fits.frames import Floats, Image, binned, regress
 from labapp_calibration.results import SlmPoint
 from labapp_recon.defocus.beam import about_centre, bare_field, ideal_amplitude
 from labapp_recon.defocus.fresnel import MatrixPropagator
-from labapp_recon.defocus.optics import Optics, blurred, squared_modulus, transmittance_of
+from labapp_recon.defocus.optics import Optics, squared_modulus, three_tap_blur, transmittance_of
 from labapp_recon.defocus.placement import Placement
 from labapp_recon.geometry import Geometry
 from labapp_recon.measured_light import MeasuredLight
@@ -90,7 +90,7 @@ class _Panel:
             shares, np.linspace(0, 1, len(modulation.amplitudes)), modulation.amplitudes
         )
         evenly = np.interp(shares * phases_rad[-1], phases_rad, amplitudes)
-        phase_rad = blurred(torch.from_numpy(phases_rad.astype(np.float32)[greys]), self.crosstalk)
+        phase_rad = three_tap_blur(torch.from_numpy(phases_rad.astype(np.float32)[greys]), self.crosstalk)
         return transmittance_of(phase_rad, Modulation(phases_rad[-1], tuple(evenly)))[0]
 
 
@@ -124,7 +124,7 @@ class LightFit:
         """Corrects the field by each frame in turn, and then all else."""
         area_ratio = (self._coarse.camera_pitch_m / self._coarse.object_pitch_m) ** 2
         if self._sweeps < _ROUGH_SWEEPS:  # what the rest of the model still lacks has left fine noise here
-            self._illumination = self._ideal + blurred(self._illumination - self._ideal, (0.25, 0.25))
+            self._illumination = self._ideal + three_tap_blur(self._illumination - self._ideal, (0.25, 0.25))
         self._illumination *= self._ideal.norm() / self._illumination.norm()  # no frame fixes the scale
         measured_sum = torch.zeros_like(self._response)
         model_sum = torch.zeros_like(self._response)
@@ -169,7 +169,7 @@ class LightFit:
             changes.append(torch.fft.ifft2(torch.fft.fft2(field) * (-1j * math.pi * area_px2 * frequency2)))
             sharp = squared_modulus(field)
             slopes = [self._blurred(2 * (field.conj() * change).real) for change in changes]
-            slopes.append((blurred(sharp, (_NUDGES[0], _NUDGES[0])) - sharp) / _NUDGES[0])
+            slopes.append((three_tap_blur(sharp, (_NUDGES[0], _NUDGES[0])) - sharp) / _NUDGES[0])
             model = self._blurred(sharp) * self._response
             residual = self._frames[number] * (model.sum() / self._frames[number].sum()) - model
             terms = torch.stack([residual, *(slope * self._response for slope in slopes), model])
@@ -216,7 +216,7 @@ class LightFit:
             model = squared_modulus(bare + propagator.forward(source))
             measured_sum += torch.from_numpy(shot.frame) * (model.sum() / float(shot.frame.sum()))
             model_sum += model
-        response = _ratio(measured_sum, blurred(model_sum, (blur_px2 / 2, blur_px2 / 2)), _PIXEL_FLOOR)
+        response = _ratio(measured_sum, three_tap_blur(model_sum, (blur_px2 / 2, blur_px2 / 2)), _PIXEL_FLOOR)
         deviation = (self._illumination - self._ideal).numpy()
         light = MeasuredLight(
             deviation_real=PixelMap.of(deviation.real, _MAP_STEP),
@@ -239,7 +239,7 @@ class LightFit:
         return self._bare_field + self._propagator.forward(self._illumination * transmittance - self._ideal)
 
     def _blurred(self, image: Tensor) -> Tensor:
-        return blurred(image, (self._blur_share, self._blur_share))
+        return three_tap_blur(image, (self._blur_share, self._blur_share))
 
 
 def unexplained_share(

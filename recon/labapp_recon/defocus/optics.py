@@ -48,7 +48,7 @@ class Optics:
     def gathered(self, gradient: Tensor) -> Tensor:
         """The adjoint of `spread`."""
         light = self.geometry.light
-        return gradient if light is None else self.without_rim(blurred(gradient, light.crosstalk))
+        return gradient if light is None else self.without_rim(three_tap_blur(gradient, light.crosstalk))
 
     def transmittance(
         self, phase_rad: Tensor, modulation: Modulation, amplitude: Tensor | None = None
@@ -125,10 +125,10 @@ def transmittance_of(phase_rad: Tensor, modulation: Modulation) -> tuple[Tensor,
 def spread(phase_rad: Tensor, geometry: Geometry) -> Tensor:
     """The phase that the SLM shows when it is asked for this."""
     light = geometry.light
-    return phase_rad if light is None else blurred(functional.pad(phase_rad, [1] * 4), light.crosstalk)
+    return phase_rad if light is None else three_tap_blur(functional.pad(phase_rad, [1] * 4), light.crosstalk)
 
 
-def blurred(images: Tensor, shares: tuple[float, float]) -> Tensor:
+def three_tap_blur(images: Tensor, shares: tuple[float, float]) -> Tensor:
     """Each pixel gives these shares to either neighbour, down and across. It is its own adjoint."""
     flow = functional.pad(images.diff(dim=-2), [0, 0, 1, 1])
     images = images.add(flow.diff(dim=-2), alpha=shares[0])

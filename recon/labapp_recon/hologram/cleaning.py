@@ -13,10 +13,11 @@ from scipy import signal
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.errors import LabError
-from labapp_recon.hologram.defects import Mask, clipped_pixels, grain, mosaic_gains, stuck_pixels
+from labapp_recon.hologram.defects import Mask, clipped_pixels, mosaic_gains, pixel_sigma, stuck_pixels
 from labapp_recon.hologram.illumination import Outline, beam_outline, smooth_illumination
-from labapp_recon.hologram.images import binned, blurred, intensity_of, squared_frequency
+from labapp_recon.hologram.images import binned, blurred, squared_frequency
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Image
 from labapp_recon.noise.conditions import Conditions
@@ -98,7 +99,7 @@ class CleanFrames:
         if not self.inside.all():
             window *= (2 * blurred(self.inside[None], min(self.shape) / 60)[0] - 1).clamp_(0, 1)
         spectrum = torch.fft.rfft2((self.intensity - 1) * self.weight.sqrt() * window, norm="ortho")
-        power = intensity_of(spectrum).mean(0) / window.square().mean().clamp_min(1e-9)
+        power = squared_modulus(spectrum).mean(0) / window.square().mean().clamp_min(1e-9)
         return squared_frequency(self.shape).sqrt_(), power - self.noise**2
 
     def busiest(self, side: int) -> "CleanFrames":
@@ -199,7 +200,7 @@ class _Plane:
             raise LabError("The frame holds no light: it is no brighter than the dark level.")
         self.image[~self.valid] = self.image[self.valid].mean()
         self._divide(mosaic_gains(self.image))
-        self.valid &= ~stuck_pixels(self.image, grain(self.image, self.valid))
+        self.valid &= ~stuck_pixels(self.image, pixel_sigma(self.image, self.valid))
         self.image[~self.valid] = np.median(self.image[self.valid])
         self.clipped = clipped_pixels(self.frame, self.conditions, self.valid)
 
@@ -211,7 +212,7 @@ class _Plane:
         self._divide(smooth_illumination(self.image, inside))
         self.image[~self.valid] = 1
         self.weight = np.minimum(self.bare / self.bare[inside].mean(), 2)
-        self.noise = grain((self.image - 1) * np.sqrt(self.weight), inside & self.valid)
+        self.noise = pixel_sigma((self.image - 1) * np.sqrt(self.weight), inside & self.valid)
 
     def _divide(self, gains: Image) -> None:
         self.image /= gains

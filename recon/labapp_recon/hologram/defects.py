@@ -44,7 +44,7 @@ def mosaic_gains(image: Image) -> Image:
     return np.tile(gains, (rows // 2 + 1, columns // 2 + 1))[:rows, :columns]
 
 
-def grain(image: Image, where: Mask) -> float:
+def pixel_sigma(image: Image, where: Mask) -> float:
     """The noise's sigma, from the finest checkerboard component, which diffraction hardly feeds."""
     checker = np.diff(np.diff(image, 2, axis=0), 2, axis=1)[where[1:-1, 1:-1]] / 6
     return float(np.minimum(np.abs(checker), 6 * np.abs(checker).mean()).mean()) * math.sqrt(math.pi / 2)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy import ndimage, signal
 from scipy.fft import next_fast_len
 
+from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.hologram.cleaning import CleanFrames
 from labapp_recon.hologram.fit import Fit
-from labapp_recon.hologram.images import blurred, extended, intensity_of
+from labapp_recon.hologram.images import blurred, extended
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.hologram.rings import ring_areas_px2
 
@@ -62,9 +63,9 @@ class FocusSearch:
         figures = []
         for area_px2 in self.areas_px2:
             field = torch.fft.ifft2(spectrum * self._at(-area_px2).transfer(self._grid)[0])[:rows, :columns]
-            modulus = intensity_of(field).sqrt_()
+            modulus = squared_modulus(field).sqrt_()
             steps = [
-                intensity_of(field.diff(dim=0)[:, 1:]) + intensity_of(field.diff(dim=1)[1:]),
+                squared_modulus(field.diff(dim=0)[:, 1:]) + squared_modulus(field.diff(dim=1)[1:]),
                 modulus.diff(dim=0)[:, 1:] ** 2 + modulus.diff(dim=1)[1:] ** 2,
             ]
             squares = torch.stack(steps).mul_(self._frames.inside[1:, 1:])

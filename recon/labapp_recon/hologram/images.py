@@ -12,10 +12,6 @@ def phasor(phase: Tensor) -> Tensor:
     return torch.complex(phase.cos(), phase.sin())
 
 
-def intensity_of(field: Tensor) -> Tensor:
-    return torch.addcmul(field.real.square(), field.imag, field.imag)
-
-
 def squared_frequency(shape: Sequence[int]) -> Tensor:
     """On the grid of `rfft2`, in cycles per pixel."""
     squared: Tensor = torch.fft.fftfreq(shape[0])[:, None] ** 2 + torch.fft.rfftfreq(shape[1]) ** 2

@@ -6,9 +6,10 @@ import math
 import torch
 from torch import Tensor
 
+from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.hologram.cleaning import MOST_RIM, CleanFrames
 from labapp_recon.hologram.focus import better_focus
-from labapp_recon.hologram.images import binned, blurred, intensity_of, phasor
+from labapp_recon.hologram.images import binned, blurred, phasor
 from labapp_recon.hologram.planes import Planes
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Estimate, Evidence
@@ -25,7 +26,9 @@ def gather_evidence(frames: CleanFrames, propagator: Propagator, estimate: Estim
     a logarithm, at `focus_ratio` times the stated distance."""
     phase = torch.zeros(frames.shape) if estimate.phase is None else torch.tensor(estimate.phase).float()
     amplitude = frames.beam if estimate.amplitude is None else torch.tensor(estimate.amplitude).float()
-    model = intensity_of(propagator.propagate(phasor(phase) * amplitude.masked_fill(frames.divided_out, 1)))
+    model = squared_modulus(
+        propagator.propagate(phasor(phase) * amplitude.masked_fill(frames.divided_out, 1))
+    )
     if len(model) > 1:
         model = torch.stack([_aligned(*pair) for pair in zip(model, frames.intensity, strict=True)])
     if frames.clipped is not None:
@@ -96,7 +99,7 @@ def _shares(frames: CleanFrames, propagator: Propagator, model: Tensor) -> tuple
         return blurred((images - level) * counted * frames.weight.sqrt(), 1.0)
 
     measured, modelled = fringes(frames.intensity), fringes(model)
-    grain = frames.noise**2 / (4 * math.pi)  # what a blur of one pixel leaves
+    noise_power = frames.noise**2 / (4 * math.pi)  # what a blur of one pixel leaves
     # Things outside the frame cast fringes on its rim, and no estimate holds them.
     down, across = (
         (torch.arange(0.5, side).minimum(torch.arange(side, 0, -1)) / (2 * propagator.fresnel_px)).clamp_max(
@@ -115,6 +118,6 @@ def _shares(frames: CleanFrames, propagator: Propagator, model: Tensor) -> tuple
         modelled *= (mean(measured * modelled) / mean(modelled**2).clamp_min(1e-20)).clamp(0.6, 1)[
             :, None, None
         ]
-    power = mean(measured**2).clamp_min(grain)
-    unexplained = (mean((measured - modelled) ** 2) - grain).clamp_min(0) / power
-    return float(unexplained.max()), grain / max(float((power - grain).sum()), grain / 100)
+    power = mean(measured**2).clamp_min(noise_power)
+    unexplained = (mean((measured - modelled) ** 2) - noise_power).clamp_min(0) / power
+    return float(unexplained.max()), noise_power / max(float((power - noise_power).sum()), noise_power / 100)

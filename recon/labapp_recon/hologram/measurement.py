@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.hologram.cleaning import CleanFrames, clean
-from labapp_recon.hologram.images import intensity_of, phasor
+from labapp_recon.hologram.images import phasor
 from labapp_recon.hologram.judging import doubts, gather_evidence
 from labapp_recon.hologram.planes import Planes
 from labapp_recon.hologram.propagation import Propagator
@@ -69,7 +70,7 @@ class HologramMeasurement(Measurement):
         """Of (rows, columns) images. An amplitude of 1 is the bare beam, whose level the frames give."""
         cleaned = self.cleaned
         modulus = cleaned.beam.to(phase.device) if amplitude is None else amplitude
-        intensity = intensity_of(self.propagator.propagate(phasor(phase) * modulus))
+        intensity = squared_modulus(self.propagator.propagate(phasor(phase) * modulus))
         return torch.addcmul(cleaned.offset.to(intensity), cleaned.bare.to(intensity), intensity)
 
     def evidence(self, estimate: Estimate) -> Evidence:

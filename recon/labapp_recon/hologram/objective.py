@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.hologram.cleaning import CleanFrames
 from labapp_recon.hologram.images import (
     blurred,
     extended,
     filtered,
     gaussian_gains,
-    intensity_of,
     phasor,
     squared_frequency,
 )
@@ -129,7 +129,7 @@ class Objective:
             transfer = (transfer * down[:, None]).mul_(across)
         field = torch.fft.ifft2(spectrum * transfer)
         illumination = (self.bases[0] @ unknowns.illumination[plane] @ self.bases[1].T).exp_()
-        expected = intensity_of(field[self.window]).add_(unknowns.root_veil**2).mul_(illumination)
+        expected = squared_modulus(field[self.window]).add_(unknowns.root_veil**2).mul_(illumination)
         error = expected - self.frames.intensity[plane]
         counted = self.frames.counted(plane, error)
         residual = self._blurred(error.mul_(counted))
