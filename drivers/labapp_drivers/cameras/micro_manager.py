@@ -249,6 +249,10 @@ class MicroManagerCamera:
             with suppress(Exception):
                 self.set_em_gain(1.0)
             self._core.unloadAllDevices()
+        from pymmcore import CMMCore
+
+        # The core's own thread calls Python with each event, and aborts a process that is ending by then.
+        CMMCore.registerCallback(self._core, None)
 
 
 def _as_frame(image: NDArray[Any]) -> Frame:
