@@ -6,8 +6,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import labapp
+from labapp_recon.ptychography.generators.augment import varied
 from labapp_recon.ptychography.generators.generator import load_generator
-from labapp_recon.ptychography.generators.progressive import ProgressiveGan
+from labapp_recon.ptychography.generators.progressive import ProgressiveGan, ProgressiveLearner
 from labapp_recon.ptychography.generators.recipe import Blueprint
 from labapp_recon.solver import shipped_path
 from tests.support import stop_at
@@ -124,3 +125,21 @@ def test_damaged_weights_are_refused(tmp_path, name, spoil):
         save_file(tensors | {name: spoil(tensors[name])}, tmp_path / "g", file.metadata())
     with pytest.raises(labapp.LabError, match="damaged"):
         load_generator(tmp_path / "g")
+
+
+def test_varied_images_take_all_eight_orientations_and_keep_black_and_white():
+    torch.manual_seed(0)
+    image = torch.zeros(4, 4)
+    image[0, 1] = 1
+    found = {each.numpy().tobytes() for each in varied(image.expand(100, 1, 4, 4))}
+    turns = [np.rot90(each, count) for each in (image.numpy(), image.numpy().T) for count in range(4)]
+    assert found == {each.tobytes() for each in turns}
+
+
+def test_a_long_run_grows_as_a_shorter_one_does_and_stays_at_full_size():
+    blueprint = Blueprint("progressive-gan", 32, 1, 4, width=2)
+    for steps in (4500, 90000):
+        learner = ProgressiveLearner(blueprint, 1e-3, steps, torch.device("cpu"))
+        for step, growth in ((0, 1), (1874, 1.5), (4499, 3), (steps - 1, 3)):
+            learner.learn(torch.rand(2, 1, 32, 32), step)
+            assert learner.generator.growth.item() == pytest.approx(growth)

@@ -123,6 +123,8 @@ def _sweep_recipe(
 def _generator_recipe(
     method: Annotated[str, Option("")] = GeneratorRecipe.kind,
     latents: Annotated[int | None, Option("Generator: the length of z.")] = None,
+    width: Annotated[int | None, Option("progressive-gan: features at 128 pixels. Default: 8.")] = None,
+    augment: Annotated[bool, Option("Generator: also learn images turned, mirrored and re-toned.")] = False,
     steps: Steps = None,
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
@@ -130,7 +132,9 @@ def _generator_recipe(
     seed: Seed = None,
 ) -> GeneratorRecipe:
     kind = "vae" if method.lower() in DEEP_METHODS else method.lower()
-    return GeneratorRecipe(kind, latents, steps, batch_size, learning_rate, degree, seed or 0)
+    return GeneratorRecipe(
+        kind, latents, steps, batch_size, learning_rate, degree, seed or 0, width, augment or None
+    )
 
 
 def _shares(text: str, flag: str) -> list[float]:

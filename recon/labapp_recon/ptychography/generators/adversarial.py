@@ -9,8 +9,8 @@ from torch.nn.functional import softplus
 
 from labapp_recon.precision import mixed_precision
 
-_PENALTY_INTERVAL = 8  # the gradient penalty costs three steps, and works as well when it is applied rarely
-_LONGEST_MEMORY = 0.995
+_PENALTY_INTERVAL = 16  # the gradient penalty costs three steps, and works as well when it is applied rarely
+_LONGEST_MEMORY = 0.999
 
 
 class AdversarialLearner(nn.Module):
@@ -30,7 +30,9 @@ class AdversarialLearner(nn.Module):
         self.live_generator, self.discriminator = live_generator, discriminator
         self.generator = deepcopy(live_generator).requires_grad_(False)
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._latents, self._penalty = latents, penalty
+        self._latents = latents
+        self._penalty = penalty
+        self._loss = 0.0
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.Adam(network.parameters(), learning_rate, (momentum, 0.99), fused=True)
             for network in (live_generator, discriminator)
@@ -54,14 +56,18 @@ class AdversarialLearner(nn.Module):
         _descend(self.optimisers[0], generator_loss)
         self.discriminator.requires_grad_(True)
         self._average(min(_LONGEST_MEMORY, step / (step + 20)))
-        return (loss + generator_loss).item()
+        if step % _PENALTY_INTERVAL == 0:  # reading it makes the CPU wait for the GPU
+            self._loss = (loss + generator_loss).item()
+        return self._loss
 
     @torch.no_grad()
     def _average(self, memory: float) -> None:
-        latest = self.live_generator.state_dict()
-        for name, average in self.generator.state_dict().items():
+        torch._foreach_lerp_(
+            list(self.generator.parameters()), list(self.live_generator.parameters()), 1 - memory
+        )
+        for average, latest in zip(self.generator.buffers(), self.live_generator.buffers(), strict=True):
             if average.is_floating_point():
-                average.lerp_(latest[name], 1 - memory)
+                average.lerp_(latest, 1 - memory)
 
 
 def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -7,10 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from labapp_recon.ptychography.generators.adversarial import AdversarialLearner
+from labapp_recon.ptychography.generators.augment import disguised
 from labapp_recon.ptychography.generators.dcgan import doublings, resized
 from labapp_recon.ptychography.generators.recipe import Blueprint
 
-_WIDTHS = (96, 96, 64, 32, 16, 8)  # at 4, 8, ... 128 pixels a side
+_WIDTH_FACTORS = (12, 12, 8, 4, 2, 1)  # at 4, 8, ... 128 pixels a side
+_MOST_STEPS_PER_SIZE = 1500
+_PENALTY = 0.25
 
 
 class _Convolution(nn.Module):
@@ -41,7 +44,7 @@ class _Growing(nn.Module):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.widths = _WIDTHS[: doublings(blueprint.side_px) + 1]
+        self.widths = [blueprint.width * each for each in _WIDTH_FACTORS[: doublings(blueprint.side_px) + 1]]
         self.register_buffer("growth", torch.tensor(len(self.widths) - 1.0))
 
     def level_and_share(self) -> tuple[int, float]:
@@ -90,6 +93,10 @@ class _GrowingDiscriminator(_Growing):
     def forward(self, images: Tensor) -> Tensor:
         level, share = self.level_and_share()
         images = resized(images, 4 * 2**level)
+        if share < 1:  # or sharpness alone would tell real images from those that are still fading in
+            blurred = resized(functional.avg_pool2d(images, 2), images.shape[-1])
+            images = blurred.lerp(images, share)
+        images = disguised(images).contiguous(memory_format=torch.channels_last)
         features = _activated(self.from_image[level](images))
         for number in range(level, 0, -1):
             features = functional.avg_pool2d(_activated(self.blocks[number](features)), 2)
@@ -106,20 +113,30 @@ class _GrowingDiscriminator(_Growing):
 
 
 class ProgressiveLearner(AdversarialLearner):
-    """Each size gets the same number of steps, and fades in during the first half of them."""
+    """Each size gets the same number of steps, and fades in during the first half of them.
+
+    A long run spends the rest at full size.
+    """
 
     def __init__(self, blueprint: Blueprint, learning_rate: float, steps: int, device: torch.device) -> None:
-        self._growing = ProgressiveGan(blueprint), _GrowingDiscriminator(blueprint)
         super().__init__(
-            *self._growing, blueprint.latents, learning_rate, momentum=0.0, penalty=1, device=device
+            ProgressiveGan(blueprint),
+            _GrowingDiscriminator(blueprint),
+            blueprint.latents,
+            learning_rate,
+            momentum=0.0,
+            penalty=_PENALTY,
+            device=device,
         )
-        self._steps_per_size = max(steps, 1) / doublings(blueprint.side_px)
+        self._growing = [network for network in self.children() if isinstance(network, _Growing)]
+        for network in self._growing:
+            network.growth = network.growth.cpu()  # reading it from a GPU would stall every pass
+        self._doublings = doublings(blueprint.side_px)
+        self._steps_per_size = min(max(steps, 1) / self._doublings, _MOST_STEPS_PER_SIZE)
 
     def learn(self, images: Tensor, step: int) -> float:
         size, within = divmod(step + 1 - 1e-6, self._steps_per_size)
         growth = max(size + min(2 * within / self._steps_per_size, 1), 1)
         for network in self._growing:
-            network.growth.fill_(growth)
-        loss = super().learn(images, step)
-        self.generator.get_buffer("growth").fill_(growth)
-        return loss
+            network.growth.fill_(min(growth, self._doublings))
+        return super().learn(images, step)

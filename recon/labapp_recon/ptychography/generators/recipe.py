@@ -9,6 +9,7 @@ DEEP_METHODS = ("deep-ptych", "deep-ptych-plus", "deep-ptych-plus-tv")
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 128
 MAX_LATENTS = 1024
 MAX_BATCH = 1024
+USUAL_WIDTH, MAX_WIDTH = 8, 64
 
 _LATENTS = {"vae": 50, "dcgan": 100, "progressive-gan": 128}
 _BATCH = {"vae": 64, "dcgan": 32, "progressive-gan": 16}
@@ -23,6 +24,7 @@ class Blueprint:
     side_px: int
     channels: int
     latents: int
+    width: int = USUAL_WIDTH  # a progressive GAN's features at 128 pixels; coarser sizes have more
 
     def __post_init__(self) -> None:
         _require_kind(self.kind)
@@ -32,6 +34,8 @@ class Blueprint:
             )
         if self.channels not in (1, 3) or not 1 <= self.latents <= MAX_LATENTS:
             raise LabError(f"A generator has 1 or 3 colours and 1 to {MAX_LATENTS} latents.")
+        if not 2 <= self.width <= MAX_WIDTH:
+            raise LabError(f"A generator's width is 2 to {MAX_WIDTH} features, not {self.width}.")
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,13 @@ class GeneratorRecipe:
     learning_rate: float | None = None
     polynomial_degree: int = 6
     seed: int = 0
+    width: int | None = None
+    augment: bool | None = None  # learn each image turned, mirrored and with other gammas too
 
     def __post_init__(self) -> None:
         _require_kind(self.kind)
+        if self.width is not None and self.kind != "progressive-gan":
+            raise LabError(f"Only a progressive-gan has a width to choose; a {self.kind} has none.")
         if self.steps is not None and self.steps < 0:
             raise LabError(f"Steps must be 0 or more, not {self.steps}.")
         if self.batch_size is not None and not 2 <= self.batch_size <= MAX_BATCH:
@@ -59,7 +67,8 @@ class GeneratorRecipe:
 
     def blueprint(self, side_px: int, channels: int) -> Blueprint:
         latents = _LATENTS[self.kind] if self.latents is None else self.latents
-        return Blueprint(self.kind, side_px, channels, latents)
+        width = USUAL_WIDTH if self.width is None else self.width
+        return Blueprint(self.kind, side_px, channels, latents, width)
 
     @property
     def batch(self) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from labapp_recon.metrics import psnr_db
 from labapp_recon.precision import compute_device
 from labapp_recon.progress import Progress, silent
+from labapp_recon.ptychography.generators.augment import varied
 from labapp_recon.ptychography.generators.dcgan import DcganLearner
 from labapp_recon.ptychography.generators.generator import Floats, Generator, GeneratorCard, for_inference
 from labapp_recon.ptychography.generators.progressive import ProgressiveLearner
@@ -26,6 +27,7 @@ _LEARNERS: dict[str, type[VaeLearner | DcganLearner | ProgressiveLearner]] = {
     "progressive-gan": ProgressiveLearner,
 }
 _ASSESSED_IMAGES, _ASSESSING_STEPS = 48, 120
+_MOST_RESIDENT_BYTES = 2**29  # of images kept on a GPU, which may be a small one
 _LEAST_POWER = 1e-7  # a tenth of the variance that 8 bits leave
 
 Images = NDArray[np.uint8]  # (images, colours, rows, columns)
@@ -45,28 +47,29 @@ def learn_generator(
     state = TrainingState[GeneratorRecipe](
         recipe=recipe, examples=images_name(zlib.crc32(np.ascontiguousarray(training).data))
     )
-    images = torch.from_numpy(training)
+    device = compute_device()
+    images = torch.from_numpy(training).to(device if training.nbytes <= _MOST_RESIDENT_BYTES else "cpu")
 
     def learn(step: int) -> float:
         torch.manual_seed(recipe.seed * 2**24 + step)
-        batch = images[torch.randint(len(images), (recipe.batch,))]
-        return learner.learn(batch.to(compute_device()) / 255, step)
+        batch = images[torch.randint(len(images), (recipe.batch,), device=images.device)].to(device) / 255
+        return learner.learn(varied(batch) if recipe.augment else batch, step)
 
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
-        learner = _LEARNERS[recipe.kind](blueprint, recipe.rate, steps, compute_device())
+        learner = _LEARNERS[recipe.kind](blueprint, recipe.rate, steps, device)
         run_training(Checkpoint(checkpoint, state, learner, learner.optimisers), learn, steps, progress)
-    network = for_inference(learner.generator)
+    network = learner.generator.eval().requires_grad_(False)
     truth = np.asarray(validation[:_ASSESSED_IMAGES] / 255, np.float32)
-    closest = _closest(network, blueprint, torch.from_numpy(truth), progress)
+    closest = _closest(network, blueprint, torch.from_numpy(truth).to(device), progress)
     score_db = float(np.mean([psnr_db(*pair, 1.0) for pair in zip(closest, truth, strict=True)]))
     card = GeneratorCard(blueprint=blueprint, recipe=recipe, images=description, validation_psnr_db=score_db)
-    return Generator(card, network, *_statistics(truth, closest))
+    return Generator(card, for_inference(network), *_statistics(truth, closest))
 
 
 def _closest(network: nn.Module, blueprint: Blueprint, images: Tensor, progress: Progress) -> Floats:
     """The most probable G(z) for each image, with a residual of unknown size."""
-    latents = torch.zeros(len(images), blueprint.latents, requires_grad=True)
+    latents = torch.zeros(len(images), blueprint.latents, device=images.device, requires_grad=True)
     optimiser = torch.optim.Adam([latents], betas=(0.8, 0.95))
     for step in range(_ASSESSING_STEPS):
         progress("Validating", step + 1, _ASSESSING_STEPS)
@@ -75,7 +78,7 @@ def _closest(network: nn.Module, blueprint: Blueprint, images: Tensor, progress:
         optimiser.zero_grad()
         (blueprint.side_px**2 / 4 * error.log().sum() + latents.square().sum()).backward()
         optimiser.step()
-    return np.asarray(network(latents).detach().numpy())
+    return np.asarray(network(latents).detach().cpu().numpy())
 
 
 def _statistics(truth: Floats, closest: Floats) -> tuple[Floats, Floats, Floats]:
