@@ -14,8 +14,9 @@ def _uniform(images: Tensor, low: float, high: float) -> Tensor:
 
 def varied(images: Tensor) -> Tensor:
     """Each square image, from 0 to 1, in one of its eight orientations and with another gamma."""
-    for turned in (lambda each: each.flip(2), lambda each: each.flip(3), lambda each: each.mT):
-        images = torch.where(_uniform(images, 0, 1) < 0.5, turned(images), images)
+    for axis in (2, 3):
+        images = torch.where(_uniform(images, 0, 1) < 0.5, images.flip(axis), images)
+    images = torch.where(_uniform(images, 0, 1) < 0.5, images.mT, images)
     return images.pow(torch.pow(_LARGEST_GAMMA, _uniform(images, -1, 1)))
 
 
