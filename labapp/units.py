@@ -23,14 +23,15 @@ def _registry() -> "pint.UnitRegistry[Any]":
     return pint.UnitRegistry()
 
 
-def parse_quantity(text: str, unit: str, name: str) -> float:
+def parse_quantity(text: str, unit: str, name: str, example: str = "632.8nm") -> float:
     """The value of `text` in `unit`. `name` is what an error calls it."""
     import pint
 
     match = _QUANTITY.fullmatch(text)
     if match is None:
         raise LabError(
-            f"{name}: cannot read {text!r}. Write a number with a decimal point and its unit, as in 632.8nm."
+            f"{name}: cannot read {text!r}. "
+            f"Write a number with a decimal point and its unit, as in {example}."
         )
     typed_unit = match[2].lower() if unit in ("m", "s") else match[2]  # nobody here means megametres
     try:
@@ -48,6 +49,23 @@ def split_list(text: str, name: str = "") -> list[str]:
 
 def parse_length_m(text: str, name: str) -> float:
     return parse_quantity(text, "m", name)
+
+
+def parse_duration_s(text: str, name: str) -> float:
+    return parse_quantity(text, "s", name, "1.5s, 10min or 2h")
+
+
+def duration_text(duration_s: float, exact: bool = False) -> str:
+    """Rounded as befits an estimate, unless `exact` asks for three digits."""
+    if duration_s < 90:
+        return f"{duration_s:{'.3g' if exact else '.0f'}} s"
+    if duration_s < 5400:
+        return f"{duration_s / 60:{'.3g' if exact else '.0f'}} min"
+    return f"{duration_s / 3600:{'.3g' if exact else '.1f'}} h"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def parse_lengths_m(text: str, name: str) -> list[float]:

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import labapp
 from tests.drivers.small_bench import small_bench_text
+from tests.ptychography.scan_bench import scan_bench_text
 from tests.support import smooth_objects
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -53,6 +54,15 @@ def small(tmp_path_factory):
     np.savez(paths.objects, images=smooth_objects(12, 32))
     labapp.acquire(paths.run, bench=paths.bench, objects=paths.objects, photons=[10, 1000], seed=1)
     return paths
+
+
+@pytest.fixture(scope="session")
+def scan_bench(tmp_path_factory):
+    """A misaligned, leaking aperture-scan bench and its calibration. Read only."""
+    folder = tmp_path_factory.mktemp("scan")
+    (folder / "bench.toml").write_text(scan_bench_text(seed=3), "utf-8")
+    calibration = labapp.calibrate(folder / "calibration.json", bench=folder / "bench.toml", seed=3)
+    return {"bench": folder / "bench.toml", "calibration": calibration}
 
 
 @pytest.fixture

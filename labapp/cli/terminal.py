@@ -65,6 +65,7 @@ def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> No
 
 
 def report_dataset(path: Path) -> None:
+    from labapp.jobs.time_lapse import missed_intervals
     from labapp.storage.dataset import Dataset
 
     with Dataset(path) as made:
@@ -73,3 +74,5 @@ def report_dataset(path: Path) -> None:
         typer.echo(
             f"{path}: {made.modality.counted(len(made))} {made.modality.summary()}, {made.origin}", err=True
         )
+        if missed := missed_intervals(made.times_s, made.interval_s):
+            typer.echo(f"Warning: {missed}", err=True)

@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QGridLayout, QWidget
 
 from labapp.gui.fields import button, choose_file, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
-from labapp.gui.job_bar import JobBar, command_line, duration_text
+from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.plan_form import PlanForm
@@ -24,6 +24,7 @@ from labapp.jobs.requests.bench import Acquire, RecordingRequest, Resume
 from labapp.jobs.selftest import new_run_path
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposure
+from labapp.units import counted, duration_text
 from labapp_recon.errors import LabError, message_of
 from labapp_recon.progress import Progress
 
@@ -88,24 +89,30 @@ class AcquireTab(QWidget):
         self.form.suit(calibrated=self._workspace.calibration is not None)
         self._plan_changed()
 
+    @property
+    def _rest_s(self) -> float:
+        return self.rest.value() if self.rest.isEnabled() else 0
+
     def _plan_changed(self) -> None:
         workspace = self._workspace
         plan = self.form.plan
-        rest_s = self.rest.value()
+        self.rest.setEnabled(not plan.interval)
+        rest_s = self._rest_s
         folder = self._workspace.folder
         config, calibration = workspace.config, workspace.calibration
         self.method.suit(recorded_kind(config, plan.objects))
 
         def cost() -> str:
-            frames, size_bytes, duration_s = cost_of(plan, config, calibration, rest_s)
+            cost = cost_of(plan, config, calibration, rest_s)
+            size_bytes = cost.size_bytes
             free_bytes = shutil.disk_usage(
                 next(path for path in (folder, *folder.resolve().parents) if path.exists())
             ).free
-            text = f"{frames} frames, about {duration_text(duration_s)}, "
+            text = f"{counted(cost.frames, 'frame')}, about {duration_text(cost.duration_s)}, "
             text += f"{size_bytes / 1e9:.2f} GB of {free_bytes / 1e9:.0f} GB free."
             if size_bytes > free_bytes:
                 raise LabError(f"{text} Choose another folder, or fewer frames.")
-            return text
+            return f"{text} {cost.warning}".strip()
 
         self._costing.ask(cost)
         if not self.job.running:
@@ -142,7 +149,7 @@ class AcquireTab(QWidget):
 
     def _record(self, request: RecordingRequest, command: str) -> None:
         choice = self.method.choice
-        rest_s = self.rest.value()
+        rest_s = self._rest_s
 
         def work(progress: Progress) -> Path:
             progress("Loading", 0, 1)

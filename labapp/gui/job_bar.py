@@ -10,13 +10,8 @@ from PyQt6.QtWidgets import QHBoxLayout, QLineEdit, QProgressBar, QVBoxLayout, Q
 from labapp.gui.fields import button, plain_label, say
 from labapp.gui.jobs import Job, Pace, log
 from labapp.gui.theme import AMBER, RED
+from labapp.units import duration_text
 from labapp_recon.errors import CancelledError, message_of
-
-
-def duration_text(duration_s: float) -> str:
-    if duration_s < 90:
-        return f"{duration_s:.0f} s"
-    return f"{duration_s / 60:.0f} min" if duration_s < 5400 else f"{duration_s / 3600:.1f} h"
 
 
 def command_line(*words: object, **options: object) -> str:

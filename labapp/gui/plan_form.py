@@ -42,6 +42,8 @@ class PlanForm(Form):
         self.patterns = whole_number(0, MAX_PATTERNS, 0, "patterns", "default")
         self.count = whole_number(0, MAX_OBJECTS, 0, "objects", "all")
         self.repeats = whole_number(1, MAX_MEASUREMENTS, 1, "× each")
+        self.interval = QLineEdit()
+        self.interval.setPlaceholderText("none: as fast as it goes")
         self.validation, self.test = number(0, 100, 0, "% valid."), number(0, 100, 0, "% test")
         self.sample = QLineEdit()
         self.notes = QPlainTextEdit()
@@ -57,6 +59,7 @@ class PlanForm(Form):
         self.add("Light", row(self.photons, unit), "Detected photons per pixel. Several levels: 1.1, 10, 100")
         self.add("Patterns", self.patterns, "A specimen's coded patterns, which share the light. Default: 4")
         self.add("Repeats", self.repeats, "Frames of each object at each light level")
+        self.add("Interval", self.interval, "A time-lapse: from the start of one measurement to the next")
         self.add(
             "Held back", row(self.validation, self.test), "Shares of the objects that training never sees"
         )
@@ -74,6 +77,7 @@ class PlanForm(Form):
         for signal in (
             *edits,
             self.notes.textChanged,
+            self.interval.textChanged,
             *(
                 box.valueChanged
                 for box in (self.patterns, self.count, self.repeats, self.validation, self.test)
@@ -91,6 +95,7 @@ class PlanForm(Form):
             patterns=self.patterns.value() or None if self.objects.text == SPECIMEN else None,
             count=self.count.value() or None,
             repeats=self.repeats.value(),
+            interval=self.interval.text().strip(),
             validation_percent=self.validation.value(),
             test_percent=self.test.value(),
             sample=self.sample.text(),
@@ -102,6 +107,7 @@ class PlanForm(Form):
         self.patterns.setValue(min(plan.patterns or 0, MAX_PATTERNS))
         self.count.setValue(min(plan.count or 0, MAX_OBJECTS))
         self.repeats.setValue(min(plan.repeats, MAX_MEASUREMENTS))
+        self.interval.setText(plan.interval)
         self.validation.setValue(plan.validation_percent)
         self.test.setValue(plan.test_percent)
         self.sample.setText(plan.sample)

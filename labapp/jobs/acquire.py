@@ -1,10 +1,13 @@
 """Records every object at every light level."""
 
 import json
+import logging
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from labapp.bench.calibrations import calibration_for
@@ -12,19 +15,24 @@ from labapp.bench_file import BenchConfig
 from labapp.benches import open_bench, simulator_of
 from labapp.files import atomic_output, check_output, name_of, require_space, sole_writer, unused_path
 from labapp.formats.objects import checked_count, open_objects
-from labapp.jobs.requests.bench import Acquire, RecordingRequest
+from labapp.jobs.requests.bench import MAX_INTERVAL_S, Acquire, RecordingRequest
+from labapp.jobs.time_lapse import Beat, missed_intervals
 from labapp.modalities import bench_modality
 from labapp.modalities.base import BenchModality, Exposer
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, DatasetPlan, Recorder, create_dataset
 from labapp.storage.split import check_shares
-from labapp.units import checked_levels
+from labapp.units import checked_levels, duration_text
+from labapp_calibration.planning import Planner
 from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
+from labapp_recon.errors import LabError
 
 SPECIMEN = "specimen"
 DEFAULT_PHOTONS = 1.1
+
+log = logging.getLogger("labapp")
 
 
 def run(request: Acquire) -> Path:
@@ -53,7 +61,7 @@ def run(request: Acquire) -> Path:
             texts |= {"bench_file": config.text, "bench_path": str(config.source or "")}
             texts |= {"calibration": calibration.to_json()} if calibration else {}
             with _new_dataset(request, replace(plan, instrument=texts)):
-                record(request, exposer, request.seed, plan.modality.exposure_count)
+                record(request, exposer, request.seed)
     return output
 
 
@@ -66,6 +74,8 @@ def plan_run(request: Acquire, config: BenchConfig, calibration: Calibration | N
     if not is_specimen(request.objects):
         objects = open_objects(request.objects, config.object_shape, request.count, request.seed or 0)
     modality = run_modality(request, config, calibration)
+    if request.interval_s is not None:
+        _check_interval(request.interval_s, modality, levels, config, calibration)
     return DatasetPlan(
         Origin("acquired", tuple(config.simulated_roles)),
         name_of(request.objects),
@@ -76,8 +86,46 @@ def plan_run(request: Acquire, config: BenchConfig, calibration: Calibration | N
         levels,
         request.repeats,
         request.held_back,
+        interval_s=request.interval_s,
         sample=request.sample,
         notes=request.notes,
+    )
+
+
+def _check_interval(
+    interval_s: float,
+    modality: BenchModality,
+    levels: Sequence[float],
+    config: BenchConfig,
+    calibration: Calibration | None,
+) -> None:
+    """Refuses only what is surely too short. How quick the devices are shows in the run."""
+    if not 0 < interval_s <= MAX_INTERVAL_S:
+        raise LabError(
+            f"The interval must be above 0 and at most {MAX_INTERVAL_S // 3600} h, not {interval_s:g} s."
+        )
+    count = modality.exposure_count
+    exposure_s = max(exposure_of(level / count, config, calibration) for level in levels)
+    if interval_s < (least_s := count * (exposure_s + settling_of(config, calibration))):
+        raise LabError(
+            f"An interval of {duration_text(interval_s, exact=True)} cannot be kept: the exposures and the "
+            f"SLM's settling alone take {duration_text(least_s, exact=True)} for each {modality.noun}."
+        )
+
+
+def exposure_of(photons: float, config: BenchConfig, calibration: Calibration | None) -> float:
+    """In seconds, for one frame at this level or the nearest within reach."""
+    if calibration is None or math.isnan(photons):
+        return config.layout.camera.exposure_ms / 1e3
+    planner = Planner(calibration)
+    least, most = planner.reachable
+    return planner.settings(min(max(photons, least), most)).exposure_s
+
+
+def settling_of(config: BenchConfig, calibration: Calibration | None) -> float:
+    """Of the SLM, in seconds."""
+    return (
+        calibration.slm.settling_s if calibration and calibration.slm else config.layout.slm.settle_ms / 1e3
     )
 
 
@@ -127,30 +175,39 @@ def _new_dataset(request: Acquire, plan: DatasetPlan) -> Iterator[None]:
         replaced.unlink()
 
 
-def record(
-    request: RecordingRequest,
-    exposer: Exposer,
-    seed: int | None,
-    exposure_count: int,
-    again: Sequence[int] = (),
-) -> None:
+def record(request: RecordingRequest, exposer: Exposer, seed: int | None, again: Sequence[int] = ()) -> None:
     """Fills the dataset from where it stands. A measurement that is cut off is taken again from its start."""
     simulator = simulator_of(exposer.bench)
+    with Dataset(request.output) as dataset:
+        exposure_count = dataset.modality.exposure_count
+        beat = Beat(dataset.interval_s, dataset.unix_times_s.tolist()) if dataset.interval_s else None
 
     def restart_noise(*key: int) -> None:
         # Each measurement's noise hangs on its number alone, so that a resumed run repeats an unbroken one.
         if simulator and seed is not None:
             simulator.scene.restart_noise([seed, *key])
 
+    def report(done: int) -> None:
+        request.progress("Recording, behind time" if beat and beat.is_late else "Recording", done, total)
+
     with closing(Recorder(Path(request.output), again)) as recorder:
         total = recorder.frames_planned * exposure_count
-        request.progress("Recording", total - len(recorder.pending) * exposure_count, total)
+        report(total - len(recorder.pending) * exposure_count)
         while recorder.pending:
             before = total - len(recorder.pending) * exposure_count
-            exposures = exposer.measure(recorder.next_slot(), restart_noise)
+            if beat:
+                exposures = beat.measure(
+                    exposer, recorder.next_slot(), restart_noise, partial(report, before)
+                )
+            else:
+                exposures = exposer.measure(recorder.next_slot(), restart_noise)
+            started_s = time.time()
             for done, exposure in enumerate(exposures, start=before + 1):
                 if exposure.capture:
-                    recorder.add(exposure.capture)
+                    recorder.add(exposure.capture, started_s)
                 if request.on_frame:
                     request.on_frame(exposure)
-                request.progress("Recording", done, total)
+                report(done)
+    with Dataset(request.output) as dataset:
+        if missed := missed_intervals(dataset.times_s, dataset.interval_s):
+            log.warning("%s", missed)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.jobs.requests.data import Info
+from labapp.jobs.time_lapse import missed_intervals
 from labapp.storage.checked import reading
 from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import file_kind
@@ -70,6 +71,8 @@ def _dataset(dataset: Dataset) -> dict[str, Any]:
         "frames_planned": dataset.frames_planned,
         "complete": len(dataset) == dataset.frames_planned,
         "ended": dataset.read("end_time") or None,
+        "interval_s": dataset.interval_s,
+        "missed_intervals": missed_intervals(dataset.times_s, dataset.interval_s) or None,
         "has_objects": dataset.objects is not None,
         "units": dataset.units,
         **{name: _distinct(states[name]) for name in ("exposure_s", "em_gain_setting")},

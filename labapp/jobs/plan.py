@@ -1,7 +1,10 @@
 """An acquisition as the window describes it: kept in a file, costed, and written as a command."""
 
 import math
+from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -9,9 +12,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from labapp.bench_file import BenchConfig
 from labapp.files import atomic_output
 from labapp.formats.objects import BUILTIN
-from labapp.jobs.acquire import plan_run, recorded_kind
+from labapp.jobs.acquire import exposure_of, plan_run, recorded_kind, settling_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire
+from labapp.units import duration_text
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
@@ -24,12 +28,15 @@ class RunPlan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     format: Literal["labapp-plan"] = "labapp-plan"
-    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = 2  # which added `patterns`
+    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = (
+        2  # which added `patterns` and `interval`
+    )
     objects: str = BUILTIN
     photons: str = "1.1"  # empty: the light stays as it is
     patterns: int | None = None
     count: int | None = None
     repeats: int = 1
+    interval: str = ""  # with its unit. Empty: as fast as the bench goes
     validation_percent: float = 4.5
     test_percent: float = 0.5
     sample: str = ""
@@ -39,6 +46,7 @@ class RunPlan(BaseModel):
         """As the command line takes it, leaving out what is its default."""
         values = self.model_dump(exclude_defaults=True) | {"objects": self.objects}
         values["photons"] = "".join(self.photons.split())
+        values["interval"] = "".join(self.interval.split())
         return {name.removesuffix("_percent"): value for name, value in values.items()}
 
     def save(self, path: Path) -> None:
@@ -59,34 +67,39 @@ class RunPlan(BaseModel):
             ) from error
 
 
-def cost_of(
-    plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float
-) -> tuple[int, int, float]:
-    """Frames, bytes, and a rough duration in seconds."""
+@dataclass(frozen=True)
+class Cost:
+    frames: int = 0
+    size_bytes: int = 0
+    duration_s: float = 0.0  # a rough one
+    warning: str = ""
+
+
+def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float = 0) -> Cost:
+    """Raises if the plan cannot be run. `pause_s` follows each frame."""
     run = plan_run(from_options(Acquire, plan.options(), output=""), config, calibration)
     modality = recorded_kind(config, plan.objects)
     camera = config.layout.camera
-    levels = [level for level in run.levels if not math.isnan(level)]
-    if levels and calibration is None:
-        raise LabError("This bench has no calibration. Calibrate it, or leave the light levels empty.")
-    exposures_s = [camera.exposure_ms / 1e3]
-    if calibration:
-        planner = Planner(calibration)
-        for level in levels:
-            planner.require_reachable(level)
-        exposures_s = [planner.settings(level).exposure_s for level in levels]
-    exposure_s = modality.exposure_stretch * sum(exposures_s) / len(exposures_s)
-    snap_s = (exposure_s + _READ_OUT_S) * (1 + camera.stale_frames)
-    settle_s = (
-        calibration.slm.settling_s if calibration and calibration.slm else config.layout.slm.settle_ms / 1e3
+    exposure_count = run.modality.exposure_count
+    levels = [level / (1 if modality.scanning else exposure_count) for level in run.levels]
+    for level in filterfalse(math.isnan, levels):
+        if calibration is None:
+            raise LabError("This bench has no calibration. Calibrate it, or leave the light levels empty.")
+        Planner(calibration).require_reachable(level)
+    exposure_s = modality.exposure_stretch * fmean(
+        exposure_of(level, config, calibration) for level in levels
     )
+    snap_s = (exposure_s + _READ_OUT_S) * (1 + camera.stale_frames)
+    settle_s = settling_of(config, calibration)
     if config.is_simulated:
         snap_s = modality.simulated_s_per_pixel * math.prod(camera.frame_shape)
         settle_s = 0
-    frames = run.count * run.modality.exposure_count
-    references_s = len(exposures_s) * modality.snaps_per_level * snap_s
-    return (
-        frames,
-        run.size_bytes,
-        frames * (modality.snaps_per_exposure * snap_s + settle_s + pause_s) + references_s,
-    )
+    each_s = exposure_count * (modality.snaps_per_exposure * snap_s + settle_s + pause_s)
+    references_s = len(levels) * modality.snaps_per_level * snap_s
+    warning = ""
+    if run.interval_s and run.interval_s < each_s:
+        warning = (
+            f"The interval may be missed: a {modality.noun} takes about {duration_text(each_s, exact=True)}."
+        )
+    duration_s = references_s + (run.count - 1) * max(each_s, run.interval_s or 0) + each_s
+    return Cost(run.count * exposure_count, run.size_bytes, duration_s, warning)

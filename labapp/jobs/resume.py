@@ -65,7 +65,7 @@ def run(request: Resume) -> Path:
                 wait_until_cold(bench, request.progress)
                 exposer.check(())
                 make_recordable(output)
-                record(request, exposer, seed, dataset.modality.exposure_count, again)
+                record(request, exposer, seed, again)
     return output
 
 
@@ -85,6 +85,7 @@ def _check_plan(request: Resume, dataset: Dataset, seed: int | None) -> None:
         ("the count of objects", count, request.count),
         ("the count of repeats", dataset.frames_planned // (len(levels) * count), request.repeats),
         ("the count of patterns", dataset.modality.exposure_count, request.patterns),
+        ("the interval in seconds", dataset.interval_s, request.interval_s),
         ("the sample", dataset.read("sample/name"), request.sample),
         ("the note", dataset.read("notes"), request.notes),
     ):
@@ -144,6 +145,8 @@ def _restored_objects(request: Resume, dataset: Dataset, seed: int | None) -> di
 
 def _to_record_again(request: Resume, dataset: Dataset) -> list[int]:
     damaged = damaged_parts(dataset, request.progress)
+    if dataset.objects is None and dataset.interval_s:  # a moment cannot be measured again
+        return []
     if dataset.objects is None:  # a specimen has changed since, so what can still be used is kept
         return [index for index in damaged if not _can_read(dataset.measurement, index)]
     return [index for index, parts in damaged.items() if parts != ["object"]]

@@ -184,7 +184,10 @@ class Exposer(Protocol):
         """The next frame of a live view."""
 
     def measure(self, slot: "Slot", restart_noise: Callable[..., None]) -> Iterator[Exposure]:
-        """`restart_noise(*key)` makes a simulator's noise depend on the key alone."""
+        """Prepares at once, and exposes only as the iterator is read. The beam may be blocked in between.
+
+        `restart_noise(*key)` makes a simulator's noise depend on the key alone.
+        """
 
 
 class BenchModality(Modality):

@@ -36,14 +36,22 @@ class DefocusExposer:
         if slot.starts_level:
             self.forget_level()
         restart_noise(slot.index, 1)
-        self._prepare(slot.photons)
+        conditions = self._prepare(slot.photons)
         restart_noise(slot.index, 2)
-        yield self.watch(slot.truth, slot.photons)
+
+        def exposures() -> Iterator[Exposure]:
+            self.bench.unblock_beam()
+            yield self._expose(slot.truth, slot.photons, conditions)
+
+        return exposures()
 
     def watch(self, greys: Greys | None, photons: float | None) -> Exposure:
+        return self._expose(greys, photons, self._prepare(photons))
+
+    def _expose(self, greys: Greys | None, photons: float | None, usual: Conditions) -> Exposure:
         bench, modality = self.bench, self._modality
         shown = np.zeros(modality.geometry.object_shape, np.uint8) if greys is None else greys
-        conditions = usual = self._prepare(photons)
+        conditions = usual
         # A pattern that focuses the light may not bear the level's usual gain.
         while bench.em_gain > (highest_gain := self._safe_gain(shown)):
             self.forget_level()

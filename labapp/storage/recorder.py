@@ -71,6 +71,7 @@ class DatasetPlan:
         None  # of a measurement's frames; only for a file that is written at once
     )
     kept_share: float = 1.0  # below 1, the chunks are mostly zeros and are compressed
+    interval_s: float | None = None  # of a time-lapse
     sample: str = ""
     notes: str = ""
     instrument: Mapping[str, str] = field(default_factory=dict)  # texts for /entry/instrument
@@ -145,6 +146,8 @@ def _create_columns(data: h5py.Group, plan: DatasetPlan) -> None:
     write_checked(data, "level_index", level_index)
     write_checked(data, "object_index", object_index)
     write_checked(data, "photons_requested", np.array(plan.levels, float)[level_index])
+    if plan.interval_s is not None:
+        write_checked(data, "interval", np.array(plan.interval_s, float), units="s")
     for name, units in _UNITS.items():
         create_stack(data, name, (plan.count,), np.float64)[...] = np.nan
         data[name].attrs["units"] = units
@@ -229,7 +232,9 @@ class Recorder:
             self._stack("data/objects")[index] if known else None,
         )
 
-    def add(self, capture: Capture) -> None:
+    def add(self, capture: Capture, started_s: float | None = None) -> None:
+        """`started_s` is the Unix time at which the measurement began, if it was made just now."""
+        started_s = started_s or time.time()
         index = self.pending[0]
         if index in self._level_starts and "references" in self._entry:
             self._write_references(self._levels[index], capture.conditions[0])
@@ -237,7 +242,7 @@ class Recorder:
         states = np.resize(
             [camera_state(each) for each in capture.conditions], self._stack("data/camera_state").shape[1:]
         )
-        numbers = dict(zip(_UNITS, (capture.photons, capture.photons_uncertainty, time.time()), strict=True))
+        numbers = dict(zip(_UNITS, (capture.photons, capture.photons_uncertainty, started_s), strict=True))
         for name, value in {"camera_state": states, **numbers, **capture.arrays}.items():
             self._stack(f"data/{name}")[index] = value
         if capture.true_photons is not None:

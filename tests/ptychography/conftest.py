@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-import labapp
-from tests.ptychography.scan_bench import scan_bench_text
-
 # Pen strokes in a 28 x 28 box, so that the shipped generator is tested where no digits are at hand.
 STROKES = (
     [(8, 8), (19, 7), (16, 13), (12, 22)],
@@ -25,12 +22,3 @@ def digits(tmp_path_factory):
     path = tmp_path_factory.mktemp("digits") / "digits.npz"
     np.savez(path, images=[drawn_digit(stroke) for stroke in STROKES])
     return path
-
-
-@pytest.fixture(scope="session")
-def scan_bench(tmp_path_factory):
-    """A misaligned, leaking aperture-scan bench and its calibration. Read only."""
-    folder = tmp_path_factory.mktemp("scan")
-    (folder / "bench.toml").write_text(scan_bench_text(seed=3), "utf-8")
-    calibration = labapp.calibrate(folder / "calibration.json", bench=folder / "bench.toml", seed=3)
-    return {"bench": folder / "bench.toml", "calibration": calibration}

@@ -76,7 +76,7 @@ def test_a_faint_digit_through_aberrations_in_uneven_light(tmp_path, monkeypatch
     assert abs(brightness(estimate) - 1) < abs(brightness(by_roots) - 1)
 
     monkeypatch.setattr(BenchConfig, "is_simulated", False)
-    expected_s = cost_of(RunPlan(count=1), config, load_calibration(calibration), 0)[2]
+    expected_s = cost_of(RunPlan(count=1), config, load_calibration(calibration), 0).duration_s
     assert expected_s == pytest.approx(seconds, rel=0.35)
 
 

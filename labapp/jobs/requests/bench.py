@@ -11,7 +11,7 @@ from annotated_types import Interval
 from labapp.files import StrPath
 from labapp.jobs.requests.base import Built, Option, Outcome, Request
 from labapp.jobs.requests.shared import BenchFile, CalibrationFile, Count, Output, Overwrite, Seed
-from labapp.units import parse_levels, split_list
+from labapp.units import parse_duration_s, parse_levels, split_list
 from labapp_drivers.operator import Operator
 from labapp_recon.errors import LabError
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from labapp_calibration.existing.sources import TableSource
 
 MAX_PATTERNS = 64
+MAX_INTERVAL_S = 86_400
 
 _OBJECTS = Option("A folder or zip of images, an .npz, builtin (the default), or specimen.")
 _REPEATS = Option("Frames of each object at each level.")
@@ -172,6 +173,14 @@ class RecordingRequest(BenchRequest[Path]):
         Option("A specimen's coded patterns, which share the light. Default: 4. 1 is one blank frame."),
     ] = None
     count: Count = None
+    interval_s: Annotated[
+        float | None,
+        Option(
+            "A time-lapse: from the start of one measurement to the next, such as 1.5s or 10min.",
+            "interval",
+            parse_duration_s,
+        ),
+    ] = None
     seed: Seed = None
     calibration: CalibrationFile = None
     operator: Operator | None = None
