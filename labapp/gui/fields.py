@@ -1,5 +1,6 @@
 """Small widgets that every tab uses."""
 
+import re
 from collections.abc import Callable
 from html import escape
 from pathlib import Path
@@ -108,9 +109,15 @@ def choose_file(parent: QWidget, title: str, start: Path | str, kinds: str = "")
 
 
 def choose_output(parent: QWidget, title: str, start: Path, kinds: str) -> Path | None:
-    """The dialog asks before it names a file that exists."""
-    name, _ = QFileDialog.getSaveFileName(parent, title, str(start), kinds)
-    return Path(name) if name else None
+    """Adds the chosen kind's extension to a name without one. Asks before it names a file that exists."""
+    name, chosen = QFileDialog.getSaveFileName(parent, title, str(start), kinds)
+    if not name:
+        return None
+    suffixes = re.findall(r"\*(\.\w+)", f"{chosen} {kinds}")
+    if not suffixes or Path(name).suffix.lower() in suffixes:
+        return Path(name)
+    path = Path(name + suffixes[0])
+    return choose_output(parent, title, path, kinds) if path.exists() else path
 
 
 class PathField(QWidget):

@@ -99,6 +99,11 @@ class Modality(ABC):
         """None where a frame has no physical size."""
         return None
 
+    @property
+    def wavelength_m(self) -> float | None:
+        """In vacuum. None where it is not known."""
+        return None
+
     def object_pitch_m(self, shape: tuple[int, ...]) -> float | None:
         return self.camera_pitch_m
 

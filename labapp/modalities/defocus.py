@@ -60,6 +60,10 @@ class Defocus(BenchModality):
     def camera_pitch_m(self) -> float:
         return self.geometry.camera_pitch_m
 
+    @property
+    def wavelength_m(self) -> float:
+        return self.geometry.wavelength_m
+
     def object_pitch_m(self, shape: tuple[int, ...]) -> float:
         return self.geometry.object_pitch_m
 

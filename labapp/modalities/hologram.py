@@ -73,6 +73,10 @@ class Hologram(Modality):
     def camera_pitch_m(self) -> float:
         return self.geometry.camera_pitch_m
 
+    @property
+    def wavelength_m(self) -> float:
+        return self.geometry.wavelength_m
+
     def object_pitch_m(self, shape: tuple[int, ...]) -> float:
         return self.camera_pitch_m / self.planes.magnification
 

@@ -80,6 +80,10 @@ class LedArray(Modality):
     def camera_pitch_m(self) -> float:
         return self.microscope.pixel_m
 
+    @property
+    def wavelength_m(self) -> float:
+        return self.microscope.wavelength_m
+
     def object_pitch_m(self, shape: tuple[int, ...]) -> float:
         return self.microscope.pixel_m * self.frame_shape[0] / shape[0]
 

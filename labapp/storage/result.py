@@ -213,6 +213,7 @@ class ResultWriter:
             each.nbytes for each in first.instrument.values()
         )
         each_bytes = sum(item.nbytes + _ROW_BYTES for item in items.values()) + object_bytes
+        each_bytes += dataset.stack("data/camera_state").item_bytes
         self._path.unlink(missing_ok=True)
         require_space(self._path, once_bytes + count * each_bytes)
         with h5py.File(self._path, "w") as file:
@@ -225,11 +226,13 @@ class ResultWriter:
                 as_json(replace(self._process, settings={**self._process.settings, **first.settings})),
             )
             data = create_group(entry, "data", "NXcollection")
-            for name in ("photons", "photons_errors"):
+            for name in ("photons", "photons_errors", "time"):
                 write_checked(data, name, dataset.stack(f"data/{name}").column())
             for name in ("photons_requested", "split", "object_index"):
                 write_checked(data, name, dataset.read(f"data/{name}")[:count])
             write_checked(data, "seen", self._seen)
+            write_checked(data, "camera_state", dataset.read("data/camera_state")[:count])
+            write_checked(create_group(entry, "sample", "NXsample"), "name", dataset.sample)
             if dataset.objects is not None:
                 create_stack(data, "objects", dataset.objects.shape, dataset.objects.dtype)
             group = create_group(

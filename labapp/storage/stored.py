@@ -124,6 +124,10 @@ class StoredFile:
         """Detected per pixel. NaN where that is not known, or the number is damaged."""
         return self.stack("data/photons").column()
 
+    @property
+    def sample(self) -> str:
+        return str(self.read("sample/name")) if self.has("sample/name") else ""
+
     @cached_property
     def photons_requested(self) -> NDArray[np.float64]:
         return np.asarray(self.read("data/photons_requested")[: len(self)])

@@ -65,7 +65,10 @@ class Solver:
     note: str = ""  # why the default was passed over
 
     def solve(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Solved]:
-        """The method gets those of the `hooks` that it takes."""
+        return list(map(with_evidence, self.estimates(measurements, **hooks), measurements))
+
+    def estimates(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Estimate]:
+        """Not yet held against their frames. The method gets those of the `hooks` that it takes."""
         model = self.model()
         solve = self.method.function
         options = {**self.options, **{name: hooks[name] for name in hooks.keys() & self.method.options}}
@@ -74,7 +77,7 @@ class Solver:
             outcomes = solve(measurements, **options)
         else:
             outcomes = [solve(measurement, **options) for measurement in measurements]
-        return list(map(_with_evidence, map(self._as_estimate, outcomes, measurements), measurements))
+        return list(map(self._as_estimate, outcomes, measurements))
 
     def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:
         """A measurement that cannot be solved costs only itself."""
@@ -128,7 +131,7 @@ class Solver:
         return image
 
 
-def _with_evidence(estimate: Estimate, measurement: Measurement) -> Solved:
+def with_evidence(estimate: Estimate, measurement: Measurement) -> Solved:
     evidence = measurement.evidence(estimate)
     return replace(estimate, notes=(*estimate.notes, *measurement.remarks(evidence))), evidence
 
