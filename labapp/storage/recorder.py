@@ -210,6 +210,7 @@ class Recorder:
         self._handle = path.open("r+b")
         self._synced_s = time.monotonic()
         self._stack = cache(partial(CheckedStack.of, self._entry))
+        self._names = set(self._entry["data"])
         self._count = self._entry["data/frames_done"]
         self.frames_done = int(self._count[()])
         self.frames_planned = len(self._levels)
@@ -243,7 +244,9 @@ class Recorder:
             [camera_state(each) for each in capture.conditions], self._stack("data/camera_state").shape[1:]
         )
         numbers = dict(zip(_UNITS, (capture.photons, capture.photons_uncertainty, started_s), strict=True))
-        for name, value in {"camera_state": states, **numbers, **capture.arrays}.items():
+        # A run that an earlier version began has no room for what that version did not keep.
+        arrays = {name: array for name, array in capture.arrays.items() if name in self._names}
+        for name, value in {"camera_state": states, **numbers, **arrays}.items():
             self._stack(f"data/{name}")[index] = value
         if capture.true_photons is not None:
             self._stack("simulator/true_photons")[index] = capture.true_photons

@@ -6,6 +6,7 @@ detail, and is then turned, blurred and integrated over the camera's pixels in i
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ _TAPER_PX = 24  # beyond the sensor, the light is faded out so that its spectrum
 _FINEST_CYCLES_PER_SLM_PX = 1.5
 _DRIFT_STEPS = 20  # each way; the picture is worked out again at each
 _LEAST_FLICKER = 1e-3
+_FAINTEST_MODE = 1e-6  # of the strongest one's power
 
 
 class FlawedPath(LightPath):
@@ -63,7 +65,8 @@ class FlawedPath(LightPath):
         phase_rad, amplitude = (
             ndimage.gaussian_filter(each, self._flaws.crosstalk_px) for each in (phase_rad, amplitude)
         )
-        transmittance = amplitude * np.exp(1j * np.float32(phase_scale) * phase_rad)
+        phase_rad *= phase_scale
+        transmittance = amplitude * (np.cos(phase_rad) + 1j * np.sin(phase_rad))
         shift_px = self._drift * np.array(self._flaws.drift_px)
         intensity = self._bench.intensity(self._with_specimen(transmittance), shift_px)
         intensity *= self._slm.amplitude(around)[0] ** 2
@@ -88,7 +91,7 @@ class FlawedOptics:
 
         margin_px = _TAPER_PX + 2 + abs(math.tan(self._angle)) * max(geometry.camera_shape) / 2
         self._periods_px = [
-            fft.next_fast_len(math.ceil(side + 2 * margin_px)) for side in geometry.camera_shape
+            fft.next_fast_len(math.ceil(side + 2 * margin_px), real=True) for side in geometry.camera_shape
         ]
         # No two rays that meet differ by more than the beam's width over the distance.
         widest = 2 * reach_m / max(abs(geometry.fresnel_area_m2), 1e-30)
@@ -96,9 +99,10 @@ class FlawedOptics:
             min(widest, _FINEST_CYCLES_PER_SLM_PX / geometry.object_pitch_m) * geometry.camera_pitch_m
         )
         self._samples = [
-            fft.next_fast_len(math.ceil(2 * finest_per_px * each) + 8) for each in self._periods_px
+            fft.next_fast_len(math.ceil(2 * finest_per_px * each) + 8, real=True) for each in self._periods_px
         ]
         self._kernels = [self._kernel(axis, sources_m[axis]) for axis in (0, 1)]
+        self._modes = lru_cache(8)(lambda axis, start, stop: _modes(self._kernels[axis][:, start:stop]))
         self._bare_field = self._kernels[0] @ self._illumination @ self._kernels[1].T
         self._ramps = self._ramp(0), self._ramp(1)
         self._response = torch.from_numpy(pixel_response(flaws, geometry.camera_shape))
@@ -118,7 +122,9 @@ class FlawedOptics:
         field = self._bare_field
         if change.any():
             source = torch.from_numpy(change[*shown].astype(np.complex64)) * self._illumination[*lit]
-            field = field + self._kernels[0][:, lit[0]] @ source @ self._kernels[1][:, lit[1]].T
+            down, across = (self._modes(axis, lit[axis].start, lit[axis].stop) for axis in (0, 1))
+            amounts = down.at_source @ source @ across.at_source.T
+            field = torch.addmm(field, down.at_sensor @ amounts, across.at_sensor.T)
         return self._on_pixels(field, shift_px).numpy()
 
     def _along_slm(self, row: float, column: float) -> tuple[float, float]:
@@ -189,6 +195,18 @@ class FlawedOptics:
             lines = torch.fft.irfft(spectrum, steps * period, norm="forward")[:, ::steps]
             lines = lines[:, (period - side) // 2 :][:, :side].T.contiguous()
         return lines.clamp_min_(0).mul_(self._response)
+
+
+class _Modes(NamedTuple):
+    at_sensor: Tensor
+    at_source: Tensor
+
+
+def _modes(kernel: Tensor) -> _Modes:
+    """Two thin factors of it. Much of the SLM's finest detail sends its light past the sensor."""
+    powers, modes = torch.linalg.eigh(kernel.mH @ kernel)
+    modes = modes[:, powers > _FAINTEST_MODE * powers[-1]]
+    return _Modes(kernel @ modes, modes.mH.resolve_conj())
 
 
 _flawed_optics = lru_cache(maxsize=1)(FlawedOptics)

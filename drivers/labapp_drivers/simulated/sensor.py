@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from labapp_drivers.protocols import Frame
+from labapp_drivers.simulated import draws
 from labapp_drivers.simulated.light_path import Image
 from labapp_drivers.simulated.truth import CameraTruth
 
 _RAY_ELECTRONS = (300, 3000)
 _LONGEST_RAY_PX = 12
+_BLOCK_PX = 24_000
 
 
 def read_out(
@@ -22,26 +24,40 @@ def read_out(
 ) -> Frame:
     """`photons` is the mean number that each pixel detects."""
     noise = camera.noise(setting, exposure_s)
-    smear = noise.smear_fraction * photons.mean(axis=0)
-    electrons = rng.poisson(photons + (smear + noise.background_e)).astype(np.float32)
+    electrons = photons + (noise.smear_fraction * photons.mean(axis=0) + np.float32(noise.background_e))
+    for block in _blocks(electrons):
+        block[:] = draws.poisson(block, rng)
     if camera.rays_per_megapixel_s:
         _strike(electrons, camera.rays_per_megapixel_s * (exposure_s + camera.readout_s), rng)
-    if spread := noise.excess_noise_squared - 1:
-        electrons = rng.standard_gamma(electrons / spread, dtype=np.float32) * np.float32(spread)
+    if excess := math.sqrt(noise.excess_noise_squared - 1):
+        for block in _blocks(electrons):
+            block += excess * (draws.gamma(block, rng) - block)
     if any(camera.charge_spread):
-        electrons = _spread(_spread(electrons.T, camera.charge_spread[1]).T, camera.charge_spread[0])
-    counts = rng.standard_normal(photons.shape, dtype=np.float32)
-    counts *= noise.read_noise_e / noise.electrons_per_count
-    counts += electrons * np.float32(noise.counts_per_photon)
-    return np.asarray(np.rint(counts + offset_counts).clip(0, noise.saturation_counts), np.uint16)
+        _spread(electrons, *camera.charge_spread)
+    counts = electrons
+    for block in _blocks(counts):
+        block *= noise.counts_per_photon
+        block += draws.normal(len(block), rng) * np.float32(noise.read_noise_e / noise.electrons_per_count)
+    counts += offset_counts + 0.5
+    return np.asarray(counts.clip(0, noise.saturation_counts, out=counts), np.uint16)
 
 
-def _spread(charge: Image, share: float) -> Image:
-    """Each row gives this share to either neighbour. That smooths the shot noise too."""
-    flow = np.diff(charge, axis=0) * np.float32(share)
-    charge[:-1] += flow
-    charge[1:] -= flow
-    return charge
+def _blocks(image: Image) -> list[Image]:
+    """Views of it, each small enough for the processor's cache."""
+    return np.array_split(image.reshape(-1), math.ceil(image.size / _BLOCK_PX))
+
+
+def _spread(charge: Image, down: float, across: float) -> None:
+    """Each pixel gives these shares to either neighbour. That smooths the shot noise too."""
+    line = charge.reshape(-1)
+    width = charge.shape[1]
+    for step, share in ((1, across), (width, down)):
+        flow = line[step:] - line[:-step]
+        flow *= share
+        if step == 1:
+            flow[width - 1 :: width] = 0  # a row's end does not touch the next row's start
+        line[:-step] += flow
+        line[step:] -= flow
 
 
 def _strike(electrons: Image, rays_per_megapixel: float, rng: np.random.Generator) -> None:
@@ -52,4 +68,4 @@ def _strike(electrons: Image, rays_per_megapixel: float, rng: np.random.Generato
             np.rint(rng.uniform(0, side) + along * slope).astype(np.intp).clip(0, side - 1)
             for side, slope in zip(electrons.shape, (math.sin(angle), math.cos(angle)), strict=True)
         )
-        electrons[rows, columns] += rng.uniform(*_RAY_ELECTRONS) / len(along)
+        electrons[rows, columns] += rng.uniform(*_RAY_ELECTRONS) // len(along)
