@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from labapp.bench.terminal_operator import TerminalOperator as TerminalOperator
     from labapp.benches import hold_bench as hold_bench
     from labapp.formats.led_table import LedGrid as LedGrid
+    from labapp.jobs.plan import RunPlan as RunPlan
     from labapp.storage.dataset import Dataset as Dataset
     from labapp.storage.result import Result as Result
     from labapp_recon.measurement import Estimate as Estimate
@@ -34,6 +35,7 @@ calibrate = _function(_bench.Calibrate, "calibrate")
 read_calibration_data = _function(_bench.ReadCalibrationData, "read_calibration_data")
 acquire = _function(_bench.Acquire, "acquire")
 resume = _function(_bench.Resume, "resume")
+run_queue = _function(_bench.RunQueue, "run_queue")
 simulate = _function(_data.Simulate, "simulate")
 import_frames = import_led_stack = _function(_data.ImportFrames, "import_frames")
 retrieve = _function(_data.Retrieve, "retrieve")
@@ -53,6 +55,7 @@ _LOADED_ON_USE = {
     "TerminalOperator": "labapp.bench.terminal_operator",
     "hold_bench": "labapp.benches",
     "LedGrid": "labapp.formats.led_table",
+    "RunPlan": "labapp.jobs.plan",
     "Dataset": "labapp.storage.dataset",
     "Result": "labapp.storage.result",
     "Estimate": "labapp_recon.measurement",

@@ -163,6 +163,12 @@ class BenchConfig:
         """Wholly simulated and exactly as the file says, so that it needs no calibration."""
         return self.is_simulated and self.simulation.preset == "standard" and self.scan is None
 
+    @property
+    def added_stand_ins(self) -> list[str]:
+        """The devices that are simulated although the file does not say so."""
+        as_written = parse_bench(self.text, self.source).devices
+        return [name for name, each in self.devices.items() if each.simulated > as_written[name].simulated]
+
     def is_same_bench(self, other: "BenchConfig") -> bool:
         """Whatever the files' names, comments and spelling."""
         return replace(other, text=self.text, source=self.source) == self

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,23 @@ def parse_length_m(text: str, name: str) -> float:
 
 def parse_duration_s(text: str, name: str) -> float:
     return parse_quantity(text, "s", name, "1.5s, 10min or 2h")
+
+
+def parse_start(text: str, name: str) -> datetime:
+    """`22:00` is the next time that this computer's clock shows that. `now` is now."""
+    now = datetime.now()
+    typed = text.strip().lower()
+    try:
+        if typed == "now":
+            return now
+        if re.fullmatch(r"\d?\d:\d\d", typed):
+            start = datetime.combine(now, datetime.strptime(typed, "%H:%M").time())
+            return start if start > now - timedelta(minutes=1) else start + timedelta(days=1)
+        if ":" in typed:
+            return datetime.fromisoformat(typed.upper())
+    except ValueError:
+        pass
+    raise LabError(f'{name}: cannot read {text!r}. Write a time as in 22:00 or "2031-05-17 22:00".')
 
 
 def duration_text(duration_s: float, exact: bool = False) -> str:

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,9 +19,14 @@ from labapp.jobs.requests.bench import (
     OpenWindow,
     ReadCalibrationData,
     Resume,
+    RunQueue,
     Selftest,
 )
 from labapp_recon.errors import LabError
+
+if TYPE_CHECKING:
+    from labapp.jobs.plan import Cost
+    from labapp.jobs.queue_file import Queue
 
 
 @command("gui", OpenWindow)
@@ -100,3 +105,18 @@ def acquire(
     resume: Annotated[bool, typer.Option("--resume", help="Finish the run in -o that was cut off.")] = False,
 ) -> None:
     report_dataset(run(Resume if resume else Acquire, typed, "--resume"))
+
+
+@command("queue", RunQueue)
+def queue(typed: Typed, as_json: AsJson = False) -> None:
+    def announce(checked: "Queue", cost: "Cost") -> None:
+        if checked.unfinished:
+            start = f" from {checked.start:%a %d %b %H:%M}" if checked.start and not checked.begun else ""
+            typer.echo(f"To record{start}: {cost}. Reconstruction takes its time on top.", err=True)
+        for warning in cost.warning.splitlines():
+            typer.echo(f"Warning: {warning}", err=True)
+
+    ended = run(RunQueue, typed, on_start=announce)
+    typer.echo(ended.model_dump_json(indent=2) if as_json else ended.summary())
+    if ended.unfinished and "dry_run" not in typed:
+        raise LabError(f"{ended.headline()} Repeat the command to try the rest again.")

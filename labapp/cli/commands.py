@@ -82,11 +82,12 @@ def _parameter(flag: str, field: inspect.Parameter, option: Option, always_neede
     )
 
 
-def run(kind: Callable[..., Request[Outcome]], typed: Mapping[str, Any], subject: str = "") -> Outcome:
+def run(
+    kind: Callable[..., Request[Outcome]], typed: Mapping[str, Any], subject: str = "", **others: Any
+) -> Outcome:
     """`subject` names the case, for a command of several. An option that would be ignored is a mistake."""
     if unused := [flag for flag in typed if flag not in options_of(kind)]:
         raise LabError(f"{flag_of(unused[0])} does not apply to {subject}.")
-    others: dict[str, Any] = {}
     if "operator" in inspect.signature(kind).parameters:
         from labapp.bench.terminal_operator import TerminalOperator
 

@@ -16,7 +16,7 @@ from labapp.benches import open_bench, simulator_of
 from labapp.files import atomic_output, check_output, name_of, require_space, sole_writer, unused_path
 from labapp.formats.objects import checked_count, open_objects
 from labapp.jobs.requests.bench import MAX_INTERVAL_S, Acquire, RecordingRequest
-from labapp.jobs.time_lapse import Beat, missed_intervals
+from labapp.jobs.time_lapse import Beat, missed_intervals, staying_awake
 from labapp.modalities import bench_modality
 from labapp.modalities.base import BenchModality, Exposer
 from labapp.storage.dataset import Dataset
@@ -190,7 +190,7 @@ def record(request: RecordingRequest, exposer: Exposer, seed: int | None, again:
     def report(done: int) -> None:
         request.progress("Recording, behind time" if beat and beat.is_late else "Recording", done, total)
 
-    with closing(Recorder(Path(request.output), again)) as recorder:
+    with staying_awake(), closing(Recorder(Path(request.output), again)) as recorder:
         total = recorder.frames_planned * exposure_count
         report(total - len(recorder.pending) * exposure_count)
         while recorder.pending:

@@ -7,36 +7,40 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from rich.filesize import decimal
 
 from labapp.bench_file import BenchConfig
-from labapp.files import atomic_output
+from labapp.formats.json_file import read_json, write_json
 from labapp.formats.objects import BUILTIN
 from labapp.jobs.acquire import exposure_of, plan_run, recorded_kind, settling_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire
-from labapp.units import duration_text
+from labapp.units import counted, duration_text
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
 
-_MAX_FILE_BYTES = 1_000_000
 _READ_OUT_S = 0.05
 
 
+def _as_typed(value: object) -> object:
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else "" if value is None else value
+
+
 class RunPlan(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     format: Literal["labapp-plan"] = "labapp-plan"
     version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = (
         2  # which added `patterns` and `interval`
     )
     objects: str = BUILTIN
-    photons: str = "1.1"  # empty: the light stays as it is
+    photons: Annotated[str, BeforeValidator(_as_typed)] = "1.1"  # empty: the light stays as it is
     patterns: int | None = None
     count: int | None = None
     repeats: int = 1
-    interval: str = ""  # with its unit. Empty: as fast as the bench goes
+    interval: Annotated[str, BeforeValidator(_as_typed)] = ""  # with its unit; empty: no time-lapse
     validation_percent: float = 4.5
     test_percent: float = 0.5
     sample: str = ""
@@ -49,30 +53,41 @@ class RunPlan(BaseModel):
         values["interval"] = "".join(self.interval.split())
         return {name.removesuffix("_percent"): value for name, value in values.items()}
 
+    @property
+    def description(self) -> str:
+        parts = [self.sample, "generated objects" if self.objects == BUILTIN else Path(self.objects).name]
+        parts.append(self.photons and f"{self.photons} photons per pixel")
+        parts.append(self.interval and f"every {self.interval}")
+        return ", ".join(" ".join(part.split()) for part in parts if part)
+
     def save(self, path: Path) -> None:
-        with atomic_output(path, overwrite=True) as scratch:
-            scratch.write_text(self.model_dump_json(indent=2), "utf-8")
+        write_json(path, self)
 
     @classmethod
     def load(cls, path: Path) -> "RunPlan":
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise LabError(f"{path} is too large to be a plan.")
-        try:
-            return cls.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = " ".join(map(str, problem["loc"]))
-            raise LabError(
-                f"{path} is not a plan that this labapp reads. {where}: {problem['msg']}."
-            ) from error
+        return read_json(path, cls, "plan")
 
 
 @dataclass(frozen=True)
 class Cost:
+    measurements: int = 0
     frames: int = 0
     size_bytes: int = 0
     duration_s: float = 0.0  # a rough one
     warning: str = ""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.measurements + other.measurements,
+            self.frames + other.frames,
+            self.size_bytes + other.size_bytes,
+            self.duration_s + other.duration_s,
+            f"{self.warning}\n{other.warning}".strip(),
+        )
+
+    def __str__(self) -> str:
+        frames = counted(self.frames, "frame")
+        return f"{frames}, about {duration_text(self.duration_s)}, {decimal(self.size_bytes)}"
 
 
 def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float = 0) -> Cost:
@@ -102,4 +117,4 @@ def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None,
             f"The interval may be missed: a {modality.noun} takes about {duration_text(each_s, exact=True)}."
         )
     duration_s = references_s + (run.count - 1) * max(each_s, run.interval_s or 0) + each_s
-    return Cost(run.count * exposure_count, run.size_bytes, duration_s, warning)
+    return Cost(run.count, run.count * exposure_count, run.size_bytes, duration_s, warning)

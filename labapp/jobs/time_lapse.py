@@ -1,8 +1,10 @@
 """Starts measurements on a fixed beat, and keeps the bench dark between them."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,23 @@ _SHARE_ALLOWED = 0.05
 _ALWAYS_ALLOWED_S = 0.05
 _PREPARING_S = 15.0  # references are taken this long before the beat: fresh, and yet in time
 _POLL_S = 0.1
+_ES_CONTINUOUS_SYSTEM_REQUIRED = 0x80000001
+
+
+@contextmanager
+def staying_awake() -> Iterator[None]:
+    """Windows puts a computer to sleep when nobody touches it, whatever is running."""
+    if sys.platform == "win32":
+        import ctypes
+
+        set_state = ctypes.windll.kernel32.SetThreadExecutionState
+        before = set_state(_ES_CONTINUOUS_SYSTEM_REQUIRED)
+        try:
+            yield
+        finally:
+            set_state(before)
+    else:
+        yield
 
 
 def tolerance_s(interval_s: float) -> float:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from annotated_types import Interval
 from labapp.files import StrPath
 from labapp.jobs.requests.base import Built, Option, Outcome, Request
 from labapp.jobs.requests.shared import BenchFile, CalibrationFile, Count, Output, Overwrite, Seed
-from labapp.units import parse_duration_s, parse_levels, split_list
+from labapp.units import parse_duration_s, parse_levels, parse_start, split_list
 from labapp_drivers.operator import Operator
 from labapp_recon.errors import LabError
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
     from labapp.bench_file import BenchConfig
     from labapp.jobs.check import BenchReport  # noqa: F401
+    from labapp.jobs.plan import RunPlan
+    from labapp.jobs.queue_file import Queue  # noqa: F401
     from labapp.jobs.selftest import Check
     from labapp_calibration.existing.sources import TableSource
 
@@ -213,6 +216,43 @@ class Resume(RecordingRequest):
     held_back: Annotated[tuple[float, float] | None, Built(_held_back)] = None
     sample: Annotated[str | None, _SAMPLE] = None
     notes: Annotated[str | None, _NOTES] = None
+
+
+def _unheard(*news: Any) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class RunQueue(BenchRequest["Queue"]):
+    """Record a list of plans one after another, and reconstruct each. Repeating it goes on where it ended.
+
+    A run that fails is noted, and the next one starts. What is given here is stored in the queue.
+    """
+
+    job = "jobs.queue"
+    file: Annotated[StrPath, Option("The queue's file. The runs are saved beside it.", positional=True)]
+    plans: Annotated[
+        "Sequence[StrPath | RunPlan | Mapping[str, Any]]",
+        Option("A plan's file, for a new queue. Repeat it for each run.", "plan", repeated=True),
+    ] = ()
+    _: KW_ONLY
+    calibration: CalibrationFile = None
+    start: Annotated[
+        datetime | None, Option("When the first run starts, such as 22:00, or now.", parse=parse_start)
+    ] = None
+    reconstruct: Annotated[
+        bool | None, Option("After each run. Default: yes.", opposite="no_reconstruct")
+    ] = None
+    method: Annotated[str | None, Option("Of the reconstructions. Default: the best valid.")] = None
+    model: Annotated[StrPath | None, Option("A file from `labapp train`, for the reconstructions.")] = None
+    dry_run: Annotated[bool, Option("Only check and save the queue, and give its time and disk space.")] = (
+        False
+    )
+    overwrite: Overwrite = False
+    operator: Operator | None = None
+    on_start: Callable[[Any, Any], None] = _unheard  # sees the `Queue` and its `Cost`, once they are checked
+    on_change: Callable[[Any], None] = _unheard  # sees the `Queue` after each step
+    on_frame: Callable[[Any], None] | None = None
 
 
 @dataclass(frozen=True)
