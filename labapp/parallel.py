@@ -1,22 +1,19 @@
 """Runs independent pieces of a job: in turn, on a core each, or on the workers of a Dask scheduler."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError as CancelledFuture
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import starmap
 from typing import Any, TypeVar
 
+from labapp_recon import threads
 from labapp_recon.errors import CancelledError, LabError
 
 Outcome = TypeVar("Outcome")
-Workers = tuple[Callable[..., Any], Callable[[], int]]  # how to submit to them, and how many they are
 
 _CONNECT_TIMEOUT_S = 10
-_MOST_THREADS = 8
 
 
 def map_in_order(
@@ -29,7 +26,7 @@ def map_in_order(
     if scheduler is None and not side_by_side:
         yield from starmap(work, pieces)
         return
-    with _threads() if scheduler is None else _cluster(scheduler) as (submit, count):
+    with threads.side_by_side() if scheduler is None else _cluster(scheduler) as (submit, count):
         in_flight: deque[Any] = deque()
         for piece in pieces:
             in_flight.append(submit(work, *piece))
@@ -39,32 +36,14 @@ def map_in_order(
             yield in_flight.popleft().result()
 
 
-def leave_a_core_free() -> Callable[[], None]:
-    """Torch's threads spin when they outnumber the cores. Returns what undoes it."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(min(before, (os.cpu_count() or 1) - 1), 1))
-    return partial(torch.set_num_threads, before)
+def _budgeted(work: Callable[..., Outcome], *piece: Any) -> Outcome:
+    """A cluster's worker is another process, outside this job's budget."""
+    with threads.budgeted():
+        return work(*piece)
 
 
 @contextmanager
-def _threads() -> Iterator[Workers]:
-    """Small operations use cores better side by side than with all of torch's threads on each."""
-    import torch
-
-    cores = torch.get_num_threads()
-    count = min(cores, _MOST_THREADS)
-    pool = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
-    try:
-        yield pool.submit, lambda: count
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
-
-
-@contextmanager
-def _cluster(scheduler: str) -> Iterator[Workers]:
+def _cluster(scheduler: str) -> Iterator[threads.Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -75,6 +54,9 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
         raise LabError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
         try:
-            yield partial(client.submit, pure=False), lambda: max(sum(client.nthreads().values()), 1)
+            yield (
+                partial(client.submit, _budgeted, pure=False),
+                lambda: max(sum(client.nthreads().values()), 1),
+            )
         except (KilledWorker, CancelledFuture) as error:
             raise CancelledError(f"The cluster gave up: {error} Repeat the command to go on.") from error

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from labapp_drivers.filters import Position
 from labapp_drivers.protocols import Greys
-from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
+
+if TYPE_CHECKING:
+    from labapp_recon.defocus.optics import Optics
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class PeakPredictor:
 
     def peak_over_mean(self, greys: Greys, geometry: Geometry, modulation: Modulation) -> float:
         """The brightest pixel that the pattern makes, over the bare beam's mean."""
+        import torch  # here, so that reading a calibration does not load it
+
+        from labapp_recon.defocus.optics import Optics
+
         geometry = replace(geometry, object_shape=(greys.shape[0], greys.shape[1]))
         question = (greys.tobytes(), geometry, modulation)
         if question != self._question:

@@ -1,5 +1,7 @@
 """The `labapp` command. A job is imported only when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import shlex
@@ -12,6 +14,7 @@ from labapp.cli import bench, data, learning  # noqa: F401  (they register their
 from labapp.cli.commands import app
 from labapp_drivers.state import notes_folder
 from labapp_recon.errors import CancelledError, LabError, message_of
+from labapp_recon.threads import budgeted
 
 log = logging.getLogger("labapp")
 
@@ -34,7 +37,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows would give a pipe a code page that lacks π
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with logging_to_file():
+    atexit.register(gc.freeze)  # collecting torch's objects on the way out would take a third of a second
+    with budgeted(), logging_to_file():
         log.info("labapp %s", shlex.join(sys.argv[1:]))
         try:
             app(prog_name="labapp")

@@ -10,11 +10,11 @@ import torch  # noqa: F401  (importing this module loads torch ahead of the firs
 
 from labapp.jobs.requests.shared import MethodChoice
 from labapp.modalities.base import Exposure
-from labapp.parallel import leave_a_core_free
 from labapp.views.panels import Panel, estimate_panels, frame_panel, truth_panel
 from labapp_recon.errors import message_of
 from labapp_recon.measurement import Judge
 from labapp_recon.metrics import pcc
+from labapp_recon.threads import leave_a_core_free
 
 
 @dataclass(frozen=True, eq=False)

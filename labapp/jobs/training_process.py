@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from labapp.jobs.requests.learning import Train
-from labapp.parallel import leave_a_core_free
 from labapp_recon.defocus.learning.snapshot import Watch
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.progress import Progress
+from labapp_recon.threads import budgeted, leave_a_core_free
 
 _POLL_S = 0.2
 
@@ -49,8 +49,8 @@ def _train(request: Train, window: Connection) -> None:
         except OSError:
             raise CancelledError from None
 
-    leave_a_core_free()
-    with window, suppress(CancelledError):
+    with budgeted(), window, suppress(CancelledError):
+        leave_a_core_free()
         try:
             model = replace(
                 request,

@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import signal
+from scipy import fft
 
 from labapp_calibration.fits.frames import Floats, Image, Mask, binned, binned_positions, mean_of
 from labapp_recon.errors import LabError
@@ -57,7 +57,8 @@ def change_from(flat: Image, frame: Image) -> Image:
 def ring_centre(rings: Image, binning: int) -> Floats:
     """The point of symmetry, in pixels from the sensor's centre: there the image's self-convolution peaks."""
     small = binned(rings, binning)
-    folded = signal.fftconvolve(small, small)
+    shape = 2 * np.array(small.shape) - 1
+    folded = fft.irfft2(fft.rfft2(small, shape) ** 2, shape)
     peak = np.array(np.unravel_index(folded[1:-1, 1:-1].argmax(), np.array(folded.shape) - 2)) + 1
     centre = []
     for axis, step in enumerate(np.eye(2, dtype=int)):

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from labapp_drivers.options import SlmOptions
 from labapp_drivers.protocols import Greys
 from labapp_drivers.simulated.specimens import Cells
 from labapp_drivers.simulated.truth import SlmTruth
-from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
+
+if TYPE_CHECKING:
+    from labapp_recon.defocus.optics import Optics
 
 Image = NDArray[np.float32]
 
@@ -73,6 +75,10 @@ class LightPath:
         return (self._target + (self._start - self._target) * remaining).astype(np.float32)
 
     def _propagate(self, drive: Image | Greys) -> Image:
+        import torch  # here, so that reading a bench file does not load it
+
+        from labapp_recon.defocus.optics import Optics
+
         window, surround = self._window(drive)
         around = np.full(1, surround, np.float32)
         transmittance = torch.polar(

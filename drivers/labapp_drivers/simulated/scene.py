@@ -11,7 +11,6 @@ from labapp_drivers.clock import Clock, SimulatedClock
 from labapp_drivers.layout import Layout
 from labapp_drivers.protocols import Frame, Greys
 from labapp_drivers.simulated.faults import Faults
-from labapp_drivers.simulated.flawed_path import FlawedPath
 from labapp_drivers.simulated.light_path import Image, LightPath, beam_share_ratio
 from labapp_drivers.simulated.scan_path import ScanPath
 from labapp_drivers.simulated.sensor import read_out
@@ -27,6 +26,8 @@ def _light_path_of(truth: Truth, layout: Layout) -> LightPath:
     if truth.relay:
         return ScanPath(truth, truth.relay, layout.slm)
     if truth.flaws:
+        from labapp_drivers.simulated.flawed_path import FlawedPath  # it loads torch
+
         return FlawedPath(truth, truth.flaws, layout.slm)
     return LightPath(truth.geometry, truth.slm, layout.slm)
 

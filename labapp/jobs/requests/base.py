@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, ForwardRef, Generic, ParamSpec, Typ
 
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
+from labapp_recon.threads import budgeted
 
 Outcome = TypeVar("Outcome")
 Arguments = ParamSpec("Arguments")
@@ -61,7 +62,8 @@ class Request(Validated, Generic[Outcome]):
     progress: Progress = silent
 
     def run(self) -> Outcome:
-        outcome: Outcome = import_module(f"labapp.{self.job}").run(self)
+        with budgeted():
+            outcome: Outcome = import_module(f"labapp.{self.job}").run(self)
         return outcome
 
 

@@ -72,7 +72,8 @@ class Generator:
         image = self.network(variable[None])[0]
 
         def adjoint(gradient: Floats) -> Floats:
-            return torch.autograd.grad(image, variable, torch.from_numpy(gradient))[0].numpy()
+            # As a scalar, because torch imports SymPy to check the shape of a gradient that it is handed.
+            return torch.autograd.grad((image * torch.from_numpy(gradient)).sum(), variable)[0].numpy()
 
         return np.ascontiguousarray(image.detach().numpy()), adjoint
 

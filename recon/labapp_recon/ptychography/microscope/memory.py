@@ -1,20 +1,17 @@
 """Refuses a reconstruction that will not fit in memory, before it starts."""
 
-import os
-
 from labapp_recon.memory import require_memory
 from labapp_recon.ptychography.microscope.epry import MARGIN_PX
 from labapp_recon.ptychography.microscope.geometry import Microscope
 from labapp_recon.ptychography.microscope.options import MIN_TILE_PX
 from labapp_recon.ptychography.microscope.tiles import spans
-
-_MOST_WORKERS = 8
+from labapp_recon.threads import worker_count
 
 
 def needed_bytes(microscope: Microscope, tile_px: int, upsampling: int) -> int:
     rows, columns = (spans(side, tile_px) for side in microscope.frame_shape)
     tile_area_px = (rows[0].stop + 2 * MARGIN_PX) * (columns[0].stop + 2 * MARGIN_PX)
-    workers = min(os.cpu_count() or 1, _MOST_WORKERS, len(rows) * len(columns) - 1)
+    workers = min(worker_count(), len(rows) * len(columns) - 1)
     # The middle tile is held throughout. A worker has one tile in hand, twice over, and another waiting.
     stacks = 4 * microscope.count * tile_area_px * (4 + 3 * workers)
     images = 8 * tile_area_px * upsampling**2 * (3 + 3 * workers)

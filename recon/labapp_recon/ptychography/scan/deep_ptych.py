@@ -10,6 +10,7 @@ from labapp_recon.ptychography.scan.fitting import fit_in_range, fit_near_range
 from labapp_recon.ptychography.scan.forward import Floats, as_stored
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 from labapp_recon.ptychography.scan.published import published_fit
+from labapp_recon.threads import torch_threads
 
 
 def _solve(
@@ -30,10 +31,12 @@ def _solve(
     smoothing = smoothing if name.endswith("-tv") else 0.0
     if published:
         image = published_fit(measurement, model, plus, smoothing, iterations)
-    elif plus:
-        image = fit_near_range(measurement, model, iterations, smoothing)
     else:
-        image = fit_in_range(measurement, model, iterations)
+        with torch_threads(1):  # one small image at a time is too little to share out
+            if plus:
+                image = fit_near_range(measurement, model, iterations, smoothing)
+            else:
+                image = fit_in_range(measurement, model, iterations)
     return as_stored(np.clip(model.card.polynomials[name].of_array(image), 0, 1) if polynomial else image)
 
 

@@ -11,22 +11,24 @@ For a camera's frames, its likelihood takes the first sum's place.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import fft, optimize
 
-from labapp_recon.defocus.poisson_tv import total_variation
-from labapp_recon.ptychography.generators.generator import Generator
 from labapp_recon.ptychography.scan.forward import Floats, as_stored
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 
+if TYPE_CHECKING:  # `masked_fit` runs without torch
+    from labapp_recon.ptychography.generators.generator import Generator
+
 # Tuned on validation images.
 LATENT_ITERATIONS, IMAGE_ITERATIONS = 40, 60
-_DEEP_ITERATIONS = 150  # z is then the answer, and not only a start
+_DEEP_ITERATIONS = 60  # z is then the answer, and not only a start
 _FIRST_SIGMA, _LAST_SIGMA, _SIGMA_STEP = 0.025, 1e-4, 4.0
 _LATENT_STEP = 0.2
+_LATENT_MEMORY = 50  # z is short, so L-BFGS can afford to remember its moves
 _PROBES = 6
 _BOUND_STIFFNESS = 1.0
 _VARIATION_WEIGHT, _LOOSENED = 3.0, 2.0
@@ -35,13 +37,15 @@ _SMOOTH_POWER, _SMOOTH_SLOPE = 2e-5, 2.1
 Vector = NDArray[np.float64]
 
 
-def _minimised(cost: Callable[[Vector], tuple[float, Vector]], start: Vector, iterations: int) -> Vector:
-    options = {"maxiter": iterations, "maxcor": 10, "ftol": 1e-7, "gtol": 0}
+def _minimised(
+    cost: Callable[[Vector], tuple[float, Vector]], start: Vector, iterations: int, memory: int = 10
+) -> Vector:
+    options = {"maxiter": iterations, "maxcor": memory, "ftol": 1e-7, "gtol": 0}
     return np.asarray(optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
 def fit_latents(
-    measurement: ScanMeasurement, generator: Generator, iterations: int = LATENT_ITERATIONS
+    measurement: ScanMeasurement, generator: "Generator", iterations: int = LATENT_ITERATIONS
 ) -> Vector:
     # What the generator cannot draw counts as noise.
     undrawn = float((generator.residual_power * measurement.coverage()).mean())
@@ -52,10 +56,12 @@ def fit_latents(
         misfit, gradient = measurement.cost(image, weights)
         return misfit + float(latents @ latents) / 2, adjoint(gradient) + latents
 
-    return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations)
+    return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations, _LATENT_MEMORY)
 
 
-def fit_in_range(measurement: ScanMeasurement, generator: Generator, iterations: int | None = None) -> Floats:
+def fit_in_range(
+    measurement: ScanMeasurement, generator: "Generator", iterations: int | None = None
+) -> Floats:
     return generator.with_adjoint(fit_latents(measurement, generator, iterations or _DEEP_ITERATIONS))[0]
 
 
@@ -65,7 +71,7 @@ class _Prior:
 
     colours: Floats
     power: Floats
-    generator: Generator | None = None
+    generator: "Generator | None" = None
     variation_weight: float = 0.0
 
     def filtered(self, image: Floats, gains: Floats) -> Floats:
@@ -96,6 +102,10 @@ class _Prior:
         if generator:
             latent_gradient = latents - adjoint(self.filtered(pull, generator.fidelity))
         if self.variation_weight:
+            import torch
+
+            from labapp_recon.defocus.poisson_tv import total_variation
+
             variation, gradient = total_variation(torch.from_numpy(image))
             value = value + self.variation_weight * variation
             pull = pull + self.variation_weight * gradient.numpy()
@@ -103,7 +113,10 @@ class _Prior:
 
 
 def fit_near_range(
-    measurement: ScanMeasurement, generator: Generator, iterations: int | None = None, smoothing: float = 0.0
+    measurement: ScanMeasurement,
+    generator: "Generator",
+    iterations: int | None = None,
+    smoothing: float = 0.0,
 ) -> Floats:
     """`smoothing` scales the total variation, to which the residual's prior then cedes some of its work."""
     latents = fit_latents(measurement, generator)
