@@ -1,16 +1,23 @@
-"""Makes the README's picture: the real window, in mid-run on the simulated bench."""
+"""Makes the manual's pictures: the tutorial's by its own commands, and the window's from the real window."""
 
 import contextlib
+import re
+import shlex
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from PIL import Image
 from PyQt6.QtCore import QSettings
 from PyQt6.QtWidgets import QApplication
 
 from labapp.gui.main import open_window
 from labapp.gui.theme import apply_theme
+
+DOCS = Path(__file__).resolve().parent
 
 
 def wait(app: QApplication, condition: Callable[[], object]) -> None:
@@ -19,18 +26,33 @@ def wait(app: QApplication, condition: Callable[[], object]) -> None:
         time.sleep(0.01)
 
 
-with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+def photograph_the_window() -> None:
     app = QApplication([])
     apply_theme(app)
-    settings = QSettings(str(Path(folder, "window.ini")), QSettings.Format.IniFormat)
+    settings = QSettings(str(Path("window.ini").resolve()), QSettings.Format.IniFormat)
     settings.setValue("folder", "runs")
     window = open_window(settings)
     window.resize(1366, 768)
-    tab = window.acquire
+    tab = window.live
+    window.tabs.setCurrentWidget(tab)
     tab.controls.start.click()
-    wait(app, lambda: tab.level_curve.yData is not None and len(tab.level_curve.yData) >= 6)
-    window.grab().save(str(Path(__file__).resolve().with_name("window.png")))
+    wait(app, lambda: "reconstruction" in tab.grid.views)
+    settled_s = time.monotonic() + 8  # for the trends to fill
+    wait(app, lambda: time.monotonic() > settled_s)
+    window.grab().save("window.png")
     tab.job.cancel()
     wait(app, lambda: not tab.job.running)
     window.close()
     settings.sync()
+
+
+def follow_the_tutorial() -> None:
+    for line in re.findall(r"^labapp .*", (DOCS / "tutorial.md").read_text("utf-8"), re.MULTILINE):
+        subprocess.run([sys.executable, "-m", *shlex.split(line)], check=True)
+
+
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    photograph_the_window()
+    follow_the_tutorial()
+    for picture in Path().glob("*.png"):
+        Image.open(picture).convert("RGB").save(DOCS / picture.name, optimize=True)

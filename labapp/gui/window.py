@@ -24,6 +24,7 @@ from PyQt6.QtWidgets import (
 from labapp.gui.acquire_tab import AcquireTab
 from labapp.gui.bench_tab import BenchTab
 from labapp.gui.fields import plain_label
+from labapp.gui.help import help_menu
 from labapp.gui.jobs import Job, log
 from labapp.gui.live_tab import LiveTab
 from labapp.gui.review_tab import ReviewTab
@@ -123,6 +124,7 @@ class MainWindow(QMainWindow):
         self.recent.aboutToShow.connect(self._list_recent)
         bar.addMenu(file_menu)
         bar.addMenu(view_menu)
+        bar.addMenu(help_menu(self))
         self.compute = plain_label(f"Computing on: {device_name()}  ")
         self.compute.setWordWrap(False)
         bar.setCornerWidget(self.compute)
