@@ -30,12 +30,12 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 
 def test_the_tutorials_commands_run(cli):
-    """As they stand; only the bench file that they write gives way to a small one, which calibrates in seconds."""
+    """As they stand. Only the bench file that they write gives way to a small one, for speed."""
     for line in re.findall(r"^labapp (.*)", manual.pages()["tutorial"], re.MULTILINE):
         done = cli(*shlex.split(line))
         assert done.status == 0, (line, done.err)
         if line.startswith("init"):
-            Path("bench.toml").write_text(bench_text(seed=3), "utf-8")
+            Path("bench.toml").write_text(bench_text(preset="standard"), "utf-8")
     assert labapp.evaluate("result.h5").overall.pcc > 0.9
     with labapp.Result("cells-result.h5") as cells:
         assert not cells.flagged.any() and np.ptp(cells.phase[0]) > 0.5
