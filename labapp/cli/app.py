@@ -16,6 +16,8 @@ from labapp_drivers.state import notes_folder
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.threads import budgeted
 
+_OBJECTS_PER_COLLECTION = 10_000
+
 log = logging.getLogger("labapp")
 
 
@@ -37,7 +39,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows would give a pipe a code page that lacks π
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    atexit.register(gc.freeze)  # collecting torch's objects on the way out would take a third of a second
+    # Searching torch's many objects for cycles, as they load and on the way out, would take half a second.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     with budgeted(), logging_to_file():
         log.info("labapp %s", shlex.join(sys.argv[1:]))
         try:

@@ -1,6 +1,8 @@
 """Each job on the standard bench, small and large, through Python, the command line and the window."""
 
+import os
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,15 +10,15 @@ from PyQt6.QtCore import Qt, QTimer
 
 import labapp
 from labapp import Recipe
-from tests.benchmarks.timing import seconds
+from tests.benchmarks.timing import NO_BFLOAT16, command_seconds, one_busy_process, seconds
 from tests.gui.conftest import settings, user  # noqa: F401
-from tests.support import run_labapp
 
 pytestmark = pytest.mark.benchmark
 
 
 @pytest.mark.parametrize("count", [4, 60])
 def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
+    assert not [name for name in os.environ if name.endswith("_NUM_THREADS")], "Run this with no thread variables set"
     window, run, result = user.window, tmp_path / "run.h5", tmp_path / "result.h5"
     frames, model = tmp_path / "frames.tif", tmp_path / "model.safetensors"
 
@@ -40,6 +42,7 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
         window.review.importer.on_bench.setChecked(True)
         assert "Saved" in user.run(window.review, window.review.importer.go)
 
+    slowdowns = {}
     jobs = {
         "acquire": (
             lambda: labapp.acquire(run, count=count, overwrite=True),
@@ -66,14 +69,20 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
         ),
     }
     for name, (in_python, arguments, in_window) in jobs.items():
-        arguments = [name, *arguments, *["--overwrite"] * ("-o" in arguments)]
-        command_s = seconds(lambda arguments=arguments: run_labapp(*arguments, check=True))
-        python_s, window_s = seconds(in_python), seconds(in_window) if in_window else np.nan
+        in_command = partial(command_seconds, name, *arguments)
+        command_s = in_command()
+        python_s = seconds(in_python)
+        window_s = seconds(in_window) if in_window else np.nan
+        float32_s = in_command(**NO_BFLOAT16) if name in ("reconstruct", "train") else np.nan
+        with one_busy_process():
+            busy_s = in_command()
         print(
-            f"\n{name} of {count}: Python {python_s:.2f} s, command {command_s:.2f} s, "
-            f"window {window_s:.2f} s",
+            f"\n{name} of {count}: Python {python_s:.2f} s, window {window_s:.2f} s, command {command_s:.2f} s; "
+            f"without bfloat16 {float32_s:.2f} s, beside a busy process {busy_s:.2f} s",
             end="",
         )
+        slowdowns[name] = busy_s / command_s
+    assert max(slowdowns.values()) <= 2.5, slowdowns
 
 
 def resident_mb():

@@ -1,30 +1,23 @@
-"""Deep Ptych on test images that nothing was tuned on. Times are process CPU times on one thread."""
+"""Deep Ptych on test images that nothing was tuned on."""
 
 import os
+from statistics import median
 
+import numpy as np
 import pytest
-import torch
 
 import labapp
 from labapp.studies.comparison import markdown_table
+from tests.benchmarks.timing import NO_BFLOAT16, command_seconds, one_busy_process
 
 pytestmark = pytest.mark.benchmark
 
 BASELINES = ("iera", "copram", "masked-fit")
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
 def compared(folder, **request):
     cells = labapp.compare(folder, **request)
-    for quantity in ("psnr_db", "cpu_s"):
-        print(f"\n{quantity}\n{markdown_table(cells, quantity)}")
+    print(f"\n{markdown_table(cells)}")
     return {(cell.method, cell.case): cell for cell in cells}
 
 
@@ -50,11 +43,22 @@ def test_cats(test_data, tmp_path):
 
 
 def test_speed_against_the_published_optimiser(test_data, tmp_path):
-    request = {"objects": test_data / "digits" / "test.npz", "count": 3, "fractions": [0.01], "noises": []}
-    published, ours = (
-        labapp.compare(tmp_path / str(old), methods=["deep-ptych"], published=old, **request)[0]
-        for old in (True, False)
+    """Wall time of the whole command. Nothing else uses these ten digits."""
+    with np.load(test_data / "digits" / "test.npz") as file:
+        run = labapp.simulate(tmp_path / "run.h5", objects=file["images"][9000:9010], fraction=0.01, seed=0)
+    result = tmp_path / "result.h5"
+    command = ["reconstruct", run, "--method", "deep-ptych", "-o", result]
+    published_s = command_seconds(*command, "--published")
+    published_db = labapp.evaluate(result, split="all").overall.psnr_db
+    ours_s = median(command_seconds(*command) for _ in range(3))
+    ours_db = labapp.evaluate(result, split="all").overall.psnr_db
+    float32_s = command_seconds(*command, **NO_BFLOAT16)
+    with one_busy_process():
+        busy_s = command_seconds(*command)
+    print(
+        f"\npublished {published_db:.2f} dB in {published_s:.1f} s; deep-ptych {ours_db:.2f} dB in {ours_s:.2f} s: "
+        f"{published_s / ours_s:.1f} x. Without bfloat16 {float32_s:.2f} s, beside a busy process {busy_s:.2f} s"
     )
-    print(f"\n{published}\n{ours}\n{published.cpu_s / ours.cpu_s:.0f} times faster")
-    assert ours.psnr_db >= published.psnr_db
-    assert published.cpu_s >= 30 * ours.cpu_s
+    assert ours_db >= published_db
+    assert published_s >= 30 * ours_s
+    assert busy_s <= 2.5 * ours_s

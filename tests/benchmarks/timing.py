@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-_TUNING_PREFIXES = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "ONEDNN_", "ATEN_")
+_TUNING_PREFIXES = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "ONEDNN_", "ATEN_", "PYTHONDONT")
 NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}  # as on most desktop processors
 
 
@@ -33,7 +33,7 @@ def seconds_per_step(job, stage):
 
 
 def as_installed(**variables):
-    """This environment without any variable that sets threads or instructions, and with these."""
+    """This environment without any variable that sets threads, instructions or caching, and with these."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_TUNING_PREFIXES)}
     return kept | variables
 
