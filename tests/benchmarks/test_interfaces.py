@@ -18,7 +18,9 @@ pytestmark = pytest.mark.benchmark
 
 @pytest.mark.parametrize("count", [4, 60])
 def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
-    assert not [name for name in os.environ if name.endswith("_NUM_THREADS")], "Run this with no thread variables set"
+    assert not [name for name in os.environ if name.endswith("_NUM_THREADS")], (
+        "Run this with no thread variables set"
+    )
     window, run, result = user.window, tmp_path / "run.h5", tmp_path / "result.h5"
     frames, model = tmp_path / "frames.tif", tmp_path / "model.safetensors"
 

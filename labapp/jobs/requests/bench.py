@@ -124,7 +124,7 @@ class Calibrate(_CalibrationSources[Path]):
     steps: Annotated[
         Sequence[str],
         Option(
-            "With --from, a step to repeat: camera, dark, meter, geometry, slm or photons.",
+            "With --from, a step to repeat: camera, dark, meter, geometry, slm, beam or photons.",
             "step",
             lambda texts, _: split_list(",".join(texts)),
             repeated=True,
