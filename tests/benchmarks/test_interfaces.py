@@ -79,8 +79,8 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
         with one_busy_process():
             busy_s = in_command()
         print(
-            f"\n{name} of {count}: Python {python_s:.2f} s, window {window_s:.2f} s, command {command_s:.2f} s; "
-            f"without bfloat16 {float32_s:.2f} s, beside a busy process {busy_s:.2f} s",
+            f"\n{name} of {count}: Python {python_s:.2f} s, window {window_s:.2f} s, "
+            f"command {command_s:.2f} s; without bfloat16 {float32_s:.2f} s, busy {busy_s:.2f} s",
             end="",
         )
         slowdowns[name] = busy_s / command_s

@@ -56,8 +56,9 @@ def test_speed_against_the_published_optimiser(test_data, tmp_path):
     with one_busy_process():
         busy_s = command_seconds(*command)
     print(
-        f"\npublished {published_db:.2f} dB in {published_s:.1f} s; deep-ptych {ours_db:.2f} dB in {ours_s:.2f} s: "
-        f"{published_s / ours_s:.1f} x. Without bfloat16 {float32_s:.2f} s, beside a busy process {busy_s:.2f} s"
+        f"\npublished {published_db:.2f} dB in {published_s:.1f} s; "
+        f"deep-ptych {ours_db:.2f} dB in {ours_s:.2f} s: {published_s / ours_s:.1f} x. "
+        f"Without bfloat16 {float32_s:.2f} s, beside a busy process {busy_s:.2f} s"
     )
     assert ours_db >= published_db
     assert published_s >= 30 * ours_s
