@@ -70,3 +70,12 @@ def damage(original, folder, name, index):
     content[offset] ^= 1
     path.write_bytes(content)
     return path
+
+
+def error_bar_scores(result):
+    """The share of pixels inside the 90 % interval, and the error under wide bars over narrow ones."""
+    with labapp.Result(result) as stored:
+        truths = [stored.modality.truth(stored.object(index)) for index in range(len(stored))]
+        misses, bars = np.abs(stored.phase[:] - truths).ravel(), stored.phase_errors[:].ravel()
+    quarters = np.array_split(misses[bars.argsort()], 4)
+    return np.mean(misses <= 1.645 * bars), np.sqrt(np.mean(quarters[-1] ** 2) / np.mean(quarters[0] ** 2))

@@ -109,6 +109,7 @@ def _simulated(simulation: Simulation, progress: Progress) -> "Examples":
         simulation.vary_bench,
         [each for each in fingerprints[Split.TRAINING] + fingerprints[Split.VALIDATION] if each >= 0],
         checksum(content.encode()),
+        simulation.any_bench,
     )
 
 

@@ -17,6 +17,8 @@ _MOST_DRAWS = 100
 
 
 class RecordedExamples:
+    any_bench = False
+
     def __init__(
         self, dataset: Dataset, geometry: Geometry, modulation: Modulation, photons: float | None = None
     ) -> None:

@@ -86,6 +86,11 @@ class Geometry:
         return self.wavelength_m * self.distance_m / self.medium_index
 
     @property
+    def fresnel_area_px2(self) -> float:
+        """The same, in object pixels."""
+        return self.fresnel_area_m2 / self.object_pitch_m**2
+
+    @property
     def lossless_binning(self) -> int:
         """2 when 2 x 2 camera pixels still resolve the finest fringe that reaches the sensor, else 1."""
         widest_offset_m = (

@@ -18,7 +18,8 @@ Solve = Callable[..., Any]
 class Method:
     """`solve(measurement, **options)` returns an `Estimate` or an array. Its keywords are its options.
 
-    It may also take `progress`, `preview` (called with early estimates) and `in_order` (shares pieces out).
+    It may also take `progress`, `preview` (called with early estimates), `in_order` (shares pieces out)
+    and `hurried` (true in the live view).
     """
 
     name: str
@@ -48,10 +49,9 @@ def _defocus(name: str, solve: str, automatic: bool = False) -> Method:
     return Method(name, f"defocus.{solve}", "defocus", automatic, side_by_side=True)
 
 
-def _network(name: str) -> Method:
-    return replace(
-        _defocus(name, "model:predict", True), weights=("defocus.model:load_model", name), batch_size=4
-    )
+def _network(name: str, solve: str) -> Method:
+    method = _defocus(name, f"prediction:{solve}", automatic=True)
+    return replace(method, weights=("defocus.model:load_model", name), batch_size=4)
 
 
 def _scan(name: str, solve: str, automatic: bool = False) -> Method:
@@ -61,9 +61,9 @@ def _scan(name: str, solve: str, automatic: bool = False) -> Method:
 _DIGITS = ("ptychography.generators.generator:load_generator", "digits-vae")
 
 METHODS = [
-    _network("unrolled"),
+    _network("unrolled", "unrolled"),
     _defocus("poisson-tv", "poisson_tv:poisson_tv", automatic=True),
-    _network("plt-phenn"),
+    _network("plt-phenn", "plt_phenn"),
     _defocus("approximant", "projections:approximant"),
     _defocus("gerchberg-saxton", "projections:gerchberg_saxton"),
     Method("poisson-tv", "specimen.poisson_tv:poisson_tv", "specimen", automatic=True, side_by_side=True),

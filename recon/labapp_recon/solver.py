@@ -149,7 +149,7 @@ def choose_solver(
     candidates = (
         [each for each in ours if each.automatic] if method is None else [find_method(method, modality)]
     )
-    for option in options:
+    for option in filter(lambda option: option != "best", options):
         if not (candidates := [each for each in candidates if option in each.options]):
             takers = [each.name for each in ours if option in each.options]
             where = (
@@ -164,6 +164,9 @@ def choose_solver(
     for candidate in candidates:
         model, crc32 = _model_of(candidate, options)
         if not (refusal := model and next(filter(None, map(model.refusal, samples)), "")):
+            if "best" in options.keys() - candidate.options:
+                options = {name: value for name, value in options.items() if name != "best"}
+                note = f"{note} {candidate.name} has no slower and closer setting.".strip()
             return Solver(candidate, options, crc32, note)
         note = f"The {candidate.name} model is not valid here: {refusal}."
     if not note:

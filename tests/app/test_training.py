@@ -82,6 +82,12 @@ def test_an_interrupted_run_ends_with_the_same_weights(small, tmp_path, vgg_file
     assert not (tmp_path / "cut.checkpoint").exists()
 
 
+def test_only_unrolled_trains_for_any_bench(small, tmp_path):
+    source = labapp.Simulation(small.objects, bench=small.bench, any_bench=True)
+    with pytest.raises(labapp.LabError, match="Only unrolled"):
+        labapp.train(source, tmp_path / "model", Recipe(loss="mse", steps=1))
+
+
 def test_refitting_changes_the_polynomial_alone_and_never_sees_test_objects(small, tmp_path):
     import h5py
 

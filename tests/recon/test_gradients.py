@@ -71,7 +71,7 @@ def test_the_likelihood_in_the_phase(photons):
     problem, observation = measured(photons).prepared()
     phase = random(1, 8, 10)
     cost = plain_cost(problem, observation, transmittance_of(3 * phase, DIMMING)[0])
-    assert_is_gradient(3 * problem.phase_gradient(3 * phase.detach(), observation), cost, phase)
+    assert_is_gradient(3 * problem.gradient(3 * phase.detach(), observation).real, cost, phase)
 
 
 @pytest.mark.parametrize("absorbing", [False, True])
@@ -122,7 +122,7 @@ def test_the_likelihood_in_measured_light():
     taps = torch.outer(torch.tensor([0.05, 0.9, 0.05]), torch.tensor([0.12, 0.76, 0.12]))
     shown = torch.nn.functional.conv2d(3 * phase, taps[None, None], padding=2)
     cost = plain_cost(problem, observation, transmittance_of(shown, DIMMING)[0])
-    assert_is_gradient(3 * problem.phase_gradient(3 * phase.detach(), observation), cost, phase)
+    assert_is_gradient(3 * problem.gradient(3 * phase.detach(), observation).real, cost, phase)
 
 
 def test_the_differentiable_forward_model():

@@ -69,6 +69,7 @@ class Simulation(Validated):
     calibration: CalibrationFile = None
     generated_share: Annotated[float, Option("Simulation: the share drawn from builtin.")] = 0.0
     vary_bench: Annotated[bool, Option("Simulation: widen the tolerances.")] = False
+    any_bench: Annotated[bool, Option("Simulation: train unrolled for benches of all kinds.")] = False
 
 
 def _source(

@@ -48,6 +48,7 @@ class MethodChoice(Validated):
         AnyMethod | None, Option(f"{_METHOD_NAMES}, or an installed one. Default: the best valid.")
     ] = None
     model: Annotated[StrPath | None, Option("A file from `labapp train`. Default: shipped weights.")] = None
+    best: Annotated[bool, Option("The closest picture, in up to ten times as long.")] = False
     iterations: Annotated[
         int | None, Interval(ge=1, le=MAX_ITERATIONS), Option("For the iterative methods.")
     ] = None

@@ -23,7 +23,7 @@ _RANK_TOLERANCE = 1e-3  # of the largest singular value
 
 def impulse_response(offsets_px: NDArray[np.float64], geometry: Geometry) -> NDArray[np.complex128]:
     """The field, along one axis, at these offsets (in source pixels) from one source pixel of value 1."""
-    area_px2 = geometry.fresnel_area_m2 / geometry.object_pitch_m**2
+    area_px2 = geometry.fresnel_area_px2
     # Frequencies that travel well past the last offset are faded out: they would only wrap.
     kept_travel_px = float(np.abs(offsets_px).max()) + 6 * math.sqrt(abs(area_px2)) + _RINGING_PX
     period_px = fft.next_fast_len(math.ceil(16 * kept_travel_px))

@@ -1,9 +1,7 @@
 """A trained model: one safetensors file with weights, architecture, polynomials and range of validity."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -11,14 +9,19 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from labapp_recon.defocus.learning.recipe import Recipe
-from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
+from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.defocus.networks.architecture import Architecture
-from labapp_recon.defocus.poisson_tv import polished
+from labapp_recon.defocus.networks.output import Output
 from labapp_recon.defocus.problem import Observation, Problem
-from labapp_recon.defocus.validity import SETUP_PARAMETERS, out_of_range
+from labapp_recon.defocus.validity import (
+    ANY_BENCH_PARAMETERS,
+    LIGHT,
+    SETUP_PARAMETERS,
+    other_object,
+    out_of_range,
+)
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
-from labapp_recon.measurement import Estimate
 from labapp_recon.modulation import Modulation
 from labapp_recon.polynomial import Polynomial
 from labapp_recon.precision import compute_device
@@ -26,7 +29,6 @@ from labapp_recon.tensor_file import read_tensor_file, write_tensor_file
 from labapp_recon.training.checkpoint import TrainingState
 
 _KIND = "model"
-_SINGLE_PASS_TOLERANCE = 2.0  # such a network never compares its picture with the frame
 
 
 class LevelFit(BaseModel):
@@ -36,6 +38,7 @@ class LevelFit(BaseModel):
     polynomial: Polynomial
     validation_pcc: float
     validation_psnr_db: float
+    error_scale: float = Field(1.0, gt=0, allow_inf_nan=False)  # multiplies the network's error bars
 
 
 class ModelCard(BaseModel):
@@ -46,6 +49,7 @@ class ModelCard(BaseModel):
     valid_ranges: dict[str, tuple[float, float]]
     history: list[TrainingState[Recipe]]  # the runs that shaped the weights, oldest first
     seen_objects: list[int] = []  # fingerprints
+    any_bench: bool = False  # then `geometry` is only where `levels` were measured
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,18 @@ class Model:
     def refusal(self, measurement: DefocusMeasurement) -> str:
         trained = self.card.geometry, self.card.modulation
         actual = measurement.geometry, measurement.modulation
+        other = [] if self.card.any_bench else other_object(trained, actual)
         return "; ".join(
-            out_of_range(trained, self.card.valid_ranges, actual, measurement.conditions.photons)
+            other or out_of_range(self.card.valid_ranges, actual, measurement.conditions.photons)
         )
+
+    def level(self, problem: Problem) -> LevelFit:
+        return min(self.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons)))
+
+    def calibrated(self, problem: Problem, raw: Tensor) -> Tensor:
+        """The phase. A polynomial holds for one bench, so a model for any has none to apply."""
+        phase_rad = raw if self.card.any_bench else self.level(problem).polynomial(raw)
+        return phase_rad.clamp(0, problem.modulation.phase_range_rad)
 
     @property
     def seen_objects(self) -> list[int]:
@@ -75,27 +88,10 @@ class Model:
         write_tensor_file(path, _KIND, self.card, stored_weights(self.network))
 
 
-def predict(measurements: Sequence[DefocusMeasurement], model: Model) -> list[Estimate]:
-    """Frames that share their conditions go through the network together."""
-    sees_physics = "unrolled" in model.methods
-    estimates = []
-    for _, alike in groupby(measurements, lambda measurement: measurement.conditions):
-        (problem, *_), observations = zip(*(measurement.prepared() for measurement in alike), strict=True)
-        level = min(
-            model.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons))
-        )
-        phases_rad = level.polynomial(raw_output(model.network, problem, Observation.joined(observations)))
-        for phase_rad, observation in zip(phases_rad, observations, strict=True):
-            phase_rad = polished(problem, observation, phase_rad) if sees_physics else phase_rad
-            estimate = estimate_of(phase_rad.clamp(0, problem.modulation.phase_range_rad))
-            estimates.append(replace(estimate, tolerance=1.0 if sees_physics else _SINGLE_PASS_TOLERANCE))
-    return estimates
-
-
 @torch.no_grad()
 def raw_output(network: nn.Module, problem: Problem, observation: Observation) -> Tensor:
-    estimates: list[Tensor] = network.eval()(problem, observation)
-    return estimates[-1]
+    output: Output = network.eval()(problem, observation)
+    return output.phase
 
 
 def stored_weights(network: nn.Module) -> dict[str, Tensor]:
@@ -110,10 +106,11 @@ def load_model(path: Path) -> Model:
         network.load_state_dict(tensors)
     except RuntimeError as error:
         raise LabError(f"{path} is damaged: its weights do not fit its architecture.") from error
-    if (
-        not all(tensor.isfinite().all() for tensor in tensors.values())
-        or not SETUP_PARAMETERS.keys() <= card.valid_ranges.keys()
-    ):
+    parameters = ANY_BENCH_PARAMETERS if card.any_bench else SETUP_PARAMETERS
+    if not all(tensor.isfinite().all() for tensor in tensors.values()) or card.valid_ranges.keys() != {
+        *parameters,
+        LIGHT,
+    }:
         raise LabError(
             f"{path} is damaged: it holds weights that are not numbers, or lacks its valid ranges."
         )

@@ -1,6 +1,8 @@
 """The defocus bench's forward model, shared by the simulator and every solver."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -12,6 +14,8 @@ from labapp_recon.defocus.fresnel import MatrixPropagator
 from labapp_recon.defocus.placement import Placement
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
+
+Operator = Callable[[Tensor], Tensor]
 
 
 class Optics:
@@ -72,8 +76,10 @@ class Optics:
         return self.scatter(transmittance - 1).add_(self.beam_field)
 
     def differentiable_field(self, transmittance: Tensor) -> Tensor:
-        scattered: Tensor = _Scatter.apply(self._rimmed(transmittance - 1), self)  # type: ignore[no-untyped-call]
-        return scattered + self.beam_field
+        return _linear(self._rimmed(transmittance - 1), self.scatter, self.adjoint) + self.beam_field
+
+    def differentiable_adjoint(self, field: Tensor) -> Tensor:
+        return _linear(field, self.adjoint, self.scatter)
 
     def intensity(self, transmittance: Tensor) -> Tensor:
         return squared_modulus(self.field(transmittance))
@@ -90,17 +96,20 @@ class Optics:
         return field if self._root_response is None else field * self._root_response
 
 
-class _Scatter(torch.autograd.Function):
+class _Linear(torch.autograd.Function):
     """Autograd cannot follow the real products, but a linear operator's gradient is its adjoint."""
 
     @staticmethod
-    def forward(context: Any, change: Tensor, optics: Optics) -> Tensor:
-        context.optics = optics
-        return optics.scatter(change)
+    def forward(context: Any, array: Tensor, operator: Operator, adjoint: Operator) -> Tensor:
+        context.adjoint = adjoint
+        return operator(array)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return context.optics.adjoint(gradients[0]), None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return context.adjoint(gradients[0]), None, None
+
+
+_linear: Callable[[Tensor, Operator, Operator], Tensor] = _Linear.apply
 
 
 def squared_modulus(field: Tensor) -> Tensor:
@@ -113,13 +122,18 @@ def transmittance_of(phase_rad: Tensor, modulation: Modulation) -> tuple[Tensor,
     unit = torch.complex(phase_rad.cos(), phase_rad.sin())
     if set(modulation.amplitudes) == {1.0}:
         return unit, unit * 1j
-    amplitudes = phase_rad.new_tensor(modulation.amplitudes)
+    amplitudes = _amplitudes(modulation, phase_rad.dtype, phase_rad.device)
     step_rad = modulation.phase_range_rad / (len(amplitudes) - 1)
     position = phase_rad / step_rad
     below = position.long().clamp(0, len(amplitudes) - 2)
     rise = amplitudes.diff()[below]
     amplitude = amplitudes[below] + rise * (position - below)
     return unit * amplitude, unit * torch.complex(rise / step_rad, amplitude)
+
+
+@lru_cache(maxsize=8)
+def _amplitudes(modulation: Modulation, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(modulation.amplitudes, dtype=dtype, device=device)
 
 
 def spread(phase_rad: Tensor, geometry: Geometry) -> Tensor:

@@ -82,6 +82,11 @@ class _PoissonTv:
         return start + filtered(variable)
 
 
+def solved_phase(problem: Problem, observation: Observation) -> Tensor:
+    """`poisson-tv` with its defaults, for a batch of one frame."""
+    return _PoissonTv().solve_frame(problem, observation)[0].clamp(0, problem.modulation.phase_range_rad)
+
+
 def polished(problem: Problem, observation: Observation, phase_rad: Tensor) -> Tensor:
     """Bright frames hold faint fine detail that takes more steps to draw out than a network can afford."""
     if problem.phase_information < _POLISHED_INFORMATION:
@@ -132,7 +137,7 @@ def _preconditioner(problem: Problem, weight: float) -> Tensor:
     geometry = problem.geometry
     rows, columns = geometry.object_shape
     cycles2 = torch.fft.fftfreq(rows)[:, None] ** 2 + torch.fft.rfftfreq(columns) ** 2
-    area_px2 = abs(geometry.fresnel_area_m2) / geometry.object_pitch_m**2
+    area_px2 = abs(geometry.fresnel_area_px2)
     sensor_px = max(geometry.camera_shape) * geometry.camera_pitch_m / geometry.object_pitch_m
     recorded = 1 / (1 + (cycles2.sqrt() * area_px2 / (0.6 * sensor_px)) ** 6) + _BROAD_FLOOR
     contrast = (2 * (math.pi * area_px2 * cycles2) ** 2 + _BROAD_FLOOR).clamp_max(1)

@@ -21,9 +21,9 @@ from labapp_recon.precision import compute_device, mixed_precision
 _QUICK_OPTICS_INFORMATION = 20.0  # per camera pixel; about 40 photons with EM gain
 
 
-@lru_cache(maxsize=8)
-def solver_optics(geometry: Geometry) -> Optics:
-    return Optics(geometry, geometry.lossless_binning, compute_device())
+@lru_cache(maxsize=16)
+def solver_optics(geometry: Geometry, binning: int) -> Optics:
+    return Optics(geometry, binning, compute_device())
 
 
 class Observation:
@@ -70,9 +70,11 @@ class Observation:
 
 
 class Problem:
-    def __init__(self, geometry: Geometry, modulation: Modulation, conditions: Conditions) -> None:
+    def __init__(
+        self, geometry: Geometry, modulation: Modulation, conditions: Conditions, binning: int | None = None
+    ) -> None:
         self.geometry, self.modulation, self.conditions = geometry, modulation, conditions
-        self.optics = solver_optics(geometry)
+        self.optics = solver_optics(geometry, binning or geometry.lossless_binning)
         self.device = self.optics.device
         assert conditions.noise is not None
         self.noise = conditions.noise
@@ -133,17 +135,32 @@ class Problem:
     def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
         """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""
         slope = self.likelihood.slope(intensity, observation.statistic).mul_(2 * observation.pixels)
-        return self.optics.adjoint(field * slope)
+        return self.optics.differentiable_adjoint(field * slope)
 
-    def phase_gradient(self, phase_rad: Tensor, observation: Observation, flat: bool = False) -> Tensor:
-        """d(-log likelihood) / d(phase). `flat` promises a phase of zero, which needs no propagation."""
-        gradients = []
-        for index, phase in enumerate(phase_rad.split(1)):  # one frame's fields fit in the processor's cache
-            transmittance, derivative = transmittance_of(spread(phase, self.geometry), self.modulation)
-            field = self.optics.beam_field if flat else self.optics.field(transmittance)
-            gradient = self.misfit_gradient(field, squared_modulus(field), observation.frame(index))
-            gradients.append(self.optics.gathered((gradient.conj() * derivative).real))
-        return torch.cat(gradients)
+    def gradient(self, phase_rad: Tensor | None, observation: Observation) -> Tensor:
+        """d(-log likelihood) / d(phase) + i d(-log likelihood) / d(log amplitude). Autograd can follow it.
+
+        None stands for a flat phase in the middle of the range, whose field is propagated only once.
+        """
+        frames = len(observation.statistic)
+        if frames > 1 and self.device.type == "cpu":  # one frame's fields fit in the processor's cache
+            phases = [None] * frames if phase_rad is None else phase_rad.split(1)
+            return torch.cat(
+                [self.gradient(each, observation.frame(index)) for index, each in enumerate(phases)]
+            )
+        field, derivative = self._flat_light if phase_rad is None else self._light(phase_rad)
+        gradient = self.misfit_gradient(field, squared_modulus(field), observation)
+        return self.optics.gathered(gradient.conj() * derivative)
+
+    def _light(self, phase_rad: Tensor) -> tuple[Tensor, Tensor]:
+        """The camera's field, and d(transmittance) / d(phase)."""
+        transmittance, derivative = transmittance_of(spread(phase_rad, self.geometry), self.modulation)
+        return self.optics.differentiable_field(transmittance), derivative
+
+    @cached_property
+    def _flat_light(self) -> tuple[Tensor, Tensor]:
+        middle_rad = self.modulation.phase_range_rad / 2
+        return self._light(torch.full((1, *self.geometry.object_shape), middle_rad, device=self.device))
 
     @cached_property
     def _lowest_offset_counts(self) -> float:

@@ -53,7 +53,7 @@ _RELATIVE = ((-0.03, -0.06, -0.12, -0.2), (0.03, 0.06, 0.12, 0.2))
 
 SETUP_PARAMETERS = {
     "defocus (wavelength x distance / object pixel^2)": SetupParameter(
-        lambda g, m: g.fresnel_area_m2 / g.object_pitch_m**2,
+        lambda g, m: g.fresnel_area_px2,
         lambda g, m, amount: (replace(g, distance_m=g.distance_m * (1 + amount)), m),
         _RELATIVE,
     ),
@@ -102,32 +102,111 @@ SETUP_PARAMETERS = {
     ),
 }
 
+MIDDLING_BENCH: Setup = (
+    Geometry(500e-9, 0.05, 8e-6, (320, 320), 10e-6, (128, 128), Beam(2.5e-3)),
+    Modulation(),
+)
+
+
+def _with_object(geometry: Geometry, rows: float, columns: float) -> Geometry:
+    """The sensor and the beam keep their margins around it."""
+    growth_m = (max(rows, columns) - max(geometry.object_shape)) * geometry.object_pitch_m
+    side = 2 * round((geometry.camera_shape[0] + growth_m / geometry.camera_pitch_m) / 2)
+    grown = replace(geometry, object_shape=(int(rows), int(columns)), camera_shape=(side, side))
+    return _with_beam(grown, lambda beam: replace(beam, diameter_m=beam.diameter_m + 1.5 * growth_m))
+
+
+def _with_pixel(geometry: Geometry, ratio: float) -> Geometry:
+    pitch_m = ratio * geometry.object_pitch_m
+    return replace(_with_sensor(geometry, geometry.camera_pitch_m / pitch_m - 1), camera_pitch_m=pitch_m)
+
+
+def _laddered(name: str, *amounts: float) -> dict[str, SetupParameter]:
+    return {name: replace(SETUP_PARAMETERS[name], ladders=(amounts,))}
+
+
+ANY_BENCH_PARAMETERS = {
+    "defocus (wavelength x |distance| / object pixel^2)": SetupParameter(
+        lambda g, m: abs(g.fresnel_area_px2),
+        lambda g, m, area_px2: (replace(g, distance_m=g.distance_m * area_px2 / g.fresnel_area_px2), m),
+        ((100, 50, 30, 25), (500, 1000, 2000, 2400)),
+    ),
+    "the object's shorter side in pixels": SetupParameter(
+        lambda g, m: min(g.object_shape),
+        lambda g, m, side: (_with_object(g, side, side), m),
+        ((90, 64, 48), (256, 512, 1024)),
+    ),
+    "the object's length / its width": SetupParameter(
+        lambda g, m: max(g.object_shape) / min(g.object_shape),
+        lambda g, m, ratio: (_with_object(g, 64, 64 * ratio), m),
+        ((1.5, 2, 4, 16),),
+    ),
+    "object width / sensor width": SetupParameter(
+        lambda g, m: max(g.object_shape) * g.object_pitch_m / (max(g.camera_shape) * g.camera_pitch_m),
+        lambda g, m, amount: (_with_sensor(g, amount), m),
+        ((-0.3, -0.5, -0.6),),
+    ),
+    "camera pixel / object pixel": SetupParameter(
+        lambda g, m: g.camera_pitch_m / g.object_pitch_m,
+        lambda g, m, ratio: (_with_pixel(g, ratio), m),
+        ((1, 1.3, 1.6, 2),),
+    ),
+    "shift / sensor width": SetupParameter(
+        lambda g, m: max(map(abs, g.shift_px)) / min(g.camera_shape),
+        lambda g, m, amount: (_with_shift(g, amount), m),
+        ((0.04, 0.1, 0.25),),
+    ),
+    "phase range in radians": SetupParameter(
+        lambda g, m: m.phase_range_rad,
+        lambda g, m, range_rad: (g, replace(m, phase_range_rad=range_rad)),
+        ((2, 1, 0.5), (4, 5, 6.35)),
+    ),
+    **_laddered("rotation in degrees", 2, 5, 15),
+    **_laddered("object width / beam diameter", -0.2, -0.4, -0.5),
+    **_laddered("beam offset / beam diameter", 0.04, 0.1, 0.2),
+    **_laddered("beam fall-off (radius / waist)^2", 0.3, 1, 2),
+    **_laddered("SLM dimming", 0.1, 0.3, 0.5),
+}
+
 LIGHT = "light level in photons per pixel"
 
 
-def out_of_range(
-    trained: Setup, ranges: dict[str, tuple[float, float]], bench: Setup, photons: float
-) -> list[str]:
-    """Every way in which the bench lies outside what the model is valid for."""
+def measured_range(
+    parameter: SetupParameter, bench: Setup, passes: Callable[[Setup], bool]
+) -> tuple[float, float]:
+    values = [parameter.measure(*bench)]
+    for ladder in parameter.ladders:
+        # From the furthest step inwards: the first that passes is the limit.
+        candidates = (parameter.vary(*bench, amount) for amount in reversed(ladder))
+        values.append(parameter.measure(*next(filter(passes, candidates), bench)))
+    # A parameter with one ladder is a distance from the ideal, and less of it does no harm.
+    return (min(values) if len(parameter.ladders) == 2 else 0.0), max(values)
+
+
+def other_object(trained: Setup, bench: Setup) -> list[str]:
+    """What no range covers, for a model of one bench."""
     if bench[0].object_shape != trained[0].object_shape:
         return [
             "it is for objects of {} x {} pixels, not {} x {}".format(
                 *trained[0].object_shape, *bench[0].object_shape
             )
         ]
-    values = {name: parameter.measure(*bench) for name, parameter in SETUP_PARAMETERS.items()} | {
-        LIGHT: photons
-    }
-    found = [
+    if abs(bench[1].phase_range_rad / trained[1].phase_range_rad - 1) > 0.01:
+        return [
+            f"the phase range is {bench[1].phase_range_rad:.3f} rad, not {trained[1].phase_range_rad:.3f}"
+        ]
+    return []
+
+
+def out_of_range(ranges: dict[str, tuple[float, float]], bench: Setup, photons: float) -> list[str]:
+    """Every way in which the bench lies outside what the model is valid for."""
+    parameters = SETUP_PARAMETERS | ANY_BENCH_PARAMETERS
+    values = {name: parameter.measure(*bench) for name, parameter in parameters.items()} | {LIGHT: photons}
+    return [
         f"{name} is {_written(values[name])}, outside its {low:.4g} to {high:.4g}"
         for name, (low, high) in ranges.items()
         if not low - 1e-6 * abs(low) <= values[name] <= high + 1e-6 * abs(high)
     ]
-    if abs(bench[1].phase_range_rad / trained[1].phase_range_rad - 1) > 0.01:
-        found.append(
-            f"the phase range is {bench[1].phase_range_rad:.3f} rad, not {trained[1].phase_range_rad:.3f}"
-        )
-    return found
 
 
 def _written(value: float) -> str:

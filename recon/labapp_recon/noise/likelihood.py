@@ -54,7 +54,8 @@ class Likelihood:
     def slope(self, intensity: Tensor, statistic: Tensor) -> Tensor:
         """d(-log likelihood) / d(intensity), for one camera pixel."""
         mean, root = self.mean(intensity)
-        return (mean - statistic).div_(self.variance(mean).mul_(root))
+        # Training does not follow the weight, which is steep in dark fringes and adds nothing on average.
+        return (mean - statistic).div_(self.variance(mean).mul_(root).detach())
 
     def cost(self, intensity: Tensor, statistic: Tensor) -> Tensor:
         """-log likelihood for one camera pixel, less a constant that keeps float32 sums accurate."""

@@ -1,15 +1,17 @@
-"""What is measured on the validation objects once the weights are final: polynomials and tolerances."""
+"""Measured on the validation objects once the weights are final: polynomials, error bars, tolerances."""
 
 from collections.abc import Iterable
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
 from labapp_recon.defocus.learning.examples import Batch, Examples, central_level, simulated_observation
-from labapp_recon.defocus.model import LevelFit, raw_output
+from labapp_recon.defocus.learning.losses import INTERVAL_SHARE, INTERVAL_SIGMAS
+from labapp_recon.defocus.model import LevelFit
 from labapp_recon.defocus.problem import Problem
-from labapp_recon.defocus.validity import LIGHT, SETUP_PARAMETERS, Setup
+from labapp_recon.defocus.validity import LIGHT, SETUP_PARAMETERS, Setup, measured_range
 from labapp_recon.metrics import pcc, psnr_db
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.polynomial import Polynomial, fit_polynomial
@@ -25,11 +27,29 @@ Pictures = NDArray[np.float32]
 
 
 def raw_and_truth(network: nn.Module, batches: Iterable[Batch]) -> tuple[Pictures, Pictures]:
-    pairs = [
-        (raw_output(network, batch.problem, batch.observation).cpu().numpy(), batch.phase_rad.cpu().numpy())
-        for batch in batches
-    ]
-    return np.concatenate([raw for raw, _ in pairs]), np.concatenate([truth for _, truth in pairs])
+    raw, truth, *_ = _pictures(network, batches)
+    return raw, truth
+
+
+@torch.no_grad()
+def _pictures(network: nn.Module, batches: Iterable[Batch]) -> list[Pictures]:
+    """The raw outputs, the truths, and the error bars if the network gives any."""
+    rows = []
+    for batch in batches:
+        output = network.eval()(batch.problem, batch.observation)
+        rows.append(
+            [
+                each.cpu().numpy()
+                for each in (output.phase, batch.phase_rad, output.errors)
+                if each is not None
+            ]
+        )
+    return [np.concatenate(column) for column in zip(*rows, strict=True)]
+
+
+def _error_scale(misses: Pictures, errors: Pictures) -> float:
+    """Makes the 90 % interval hold 90 % of pixels."""
+    return max(float(np.quantile(np.abs(misses) / errors, INTERVAL_SHARE)) / INTERVAL_SIGMAS, 1e-3)
 
 
 def fit_on_sample(raw: Pictures, truth: Pictures, degree: int) -> Polynomial:
@@ -42,8 +62,10 @@ def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Pr
     fits = []
     for done, photons in enumerate(examples.levels):
         progress("Fitting polynomials", done, len(examples.levels))
-        raw, truth = raw_and_truth(network, examples.validation(photons, POLYNOMIAL_OBJECTS))
-        polynomial = fit_on_sample(raw, truth, degree)
+        raw, truth, *errors = _pictures(network, examples.validation(photons, POLYNOMIAL_OBJECTS))
+        middle_rad = examples.modulation.phase_range_rad / 2
+        identity = Polynomial((middle_rad, middle_rad), (0, 2 * middle_rad))
+        polynomial = identity if examples.any_bench else fit_on_sample(raw, truth, degree)
         phases = polynomial.of_array(raw)
         fits.append(
             LevelFit(
@@ -51,6 +73,7 @@ def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Pr
                 polynomial=polynomial,
                 validation_pcc=float(np.mean(list(map(pcc, phases, truth)))),
                 validation_psnr_db=_mean_psnr_db(phases, truth, examples),
+                error_scale=_error_scale(phases - truth, *errors) if errors else 1.0,
             )
         )
     progress("Fitting polynomials", len(fits), len(fits))
@@ -85,16 +108,9 @@ def measure_ranges(
     central = central_level(examples)
     for done, (name, parameter) in enumerate(SETUP_PARAMETERS.items()):
         progress("Measuring tolerances", done, len(SETUP_PARAMETERS) + 1)
-        values = [parameter.measure(*bench)]
-        for ladder in parameter.ladders:
-            # From the furthest step inwards: the first that passes is the limit.
-            candidates = (parameter.vary(*bench, amount) for amount in reversed(ladder))
-            limit = next(
-                (varied for varied in candidates if score_db(varied, central) >= least_db[central]), bench
-            )
-            values.append(parameter.measure(*limit))
-        # A parameter with one ladder is a distance from perfect alignment, and less of it does no harm.
-        ranges[name] = (min(values) if len(parameter.ladders) == 2 else 0.0, max(values))
+        ranges[name] = measured_range(
+            parameter, bench, lambda varied: score_db(varied, central) >= least_db[central]
+        )
     dimmest, brightest = (
         level
         * next(

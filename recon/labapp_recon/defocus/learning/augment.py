@@ -1,15 +1,14 @@
-"""Random variations of objects and benches, so that a network learns neither by heart."""
+"""Random variations of objects, so that a network does not learn them by heart."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
-from labapp_recon.geometry import Geometry
-from labapp_recon.modulation import Modulation
+Picture = NDArray[np.float32]
 
 
 def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) -> NDArray[np.float32]:
@@ -48,22 +47,19 @@ def _draw_borders(picture: NDArray[np.floating], rng: np.random.Generator) -> No
             side[:width] = side[-width:] = grey
 
 
-def perturbed(
-    geometry: Geometry, modulation: Modulation, rng: np.random.Generator
-) -> tuple[Geometry, Modulation]:
-    """A bench as far from this one as calibration is likely to find it."""
-    beam = geometry.beam
-    if beam is not None and rng.random() < 0.8:
-        offset_m = rng.uniform(-0.04, 0.04, 2) * beam.diameter_m
-        waist_m = beam.diameter_m * rng.uniform(0.6, 2)
-        beam = replace(beam, waist_m=waist_m, centre_m=(float(offset_m[0]), float(offset_m[1])))
-    shift_px = geometry.shift_px + rng.uniform(-0.03, 0.03, 2) * geometry.camera_shape
-    geometry = replace(
-        geometry,
-        distance_m=geometry.distance_m * rng.uniform(0.88, 1.12),
-        object_pitch_m=geometry.object_pitch_m * rng.uniform(0.95, 1.05),
-        shift_px=(float(shift_px[0]), float(shift_px[1])),
-        beam=beam,
+def fitted(draw: Callable[[], Picture], shape: tuple[int, int], rng: np.random.Generator) -> Picture:
+    """A drawn picture at another size: stretched whole, cropped, or tiled with more."""
+    picture = draw()
+    if picture.shape == shape:
+        return picture
+    zoom = max(np.divide(shape, picture.shape))
+    zoom = zoom if rng.random() < 0.6 else zoom ** rng.choice([0, rng.random()])
+    tiles = np.ceil(np.divide(shape, picture.shape) / zoom - 1e-9).astype(int)
+    whole = np.block(
+        [[draw() if row or column else picture for column in range(tiles[1])] for row in range(tiles[0])]
     )
-    dimming = rng.uniform(0, 0.25) * np.linspace(0, 1, 9) ** rng.uniform(0.7, 2)
-    return geometry, replace(modulation, amplitudes=tuple((1 - dimming).tolist()))
+    size = np.minimum(np.divide(shape, zoom), whole.shape)
+    top, left = rng.random(2) * (whole.shape - size)
+    box = left, top, min(left + size[1], whole.shape[1]), min(top + size[0], whole.shape[0])
+    resized = Image.fromarray(whole).resize(shape[::-1], Image.Resampling.BICUBIC, box)
+    return np.asarray(resized).clip(0, 255)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -10,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labapp_recon.defocus.learning.augment import augmented, perturbed
+from labapp_recon.defocus.learning.augment import augmented, fitted
+from labapp_recon.defocus.learning.benches import drawn_bench, perturbed
 from labapp_recon.defocus.problem import Observation, Problem
+from labapp_recon.defocus.validity import Setup
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.camera import CameraNoise, simulate_charge
@@ -19,7 +22,11 @@ from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
 
 VALIDATION_BATCH = 5
-_STEPS_PER_BENCH = 24  # building optics takes as long as a training step
+_STEPS_PER_BENCH = 12  # building optics takes as long as a training step
+_BENCHES_IN_TURN = 6
+_OTHER_BENCH_SHARE = 0.55
+_BATCH_OBJECT_PX = 256**2  # a batch of larger objects has fewer
+_LEVEL_ERROR = 0.007  # of a calibration, as one sigma
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,15 @@ class Batch:
     problem: Problem
     observation: Observation
     phase_rad: Tensor
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A batch before any light has passed through it."""
+
+    bench: Setup
+    photons: float
+    greys: NDArray[np.uint8]
 
 
 class Examples(Protocol):
@@ -55,6 +71,10 @@ class Examples(Protocol):
     def content_crc32(self) -> int:
         """Changes with whatever the description leaves out."""
 
+    @property
+    def any_bench(self) -> bool:
+        """Whether `draw` shows benches from the whole range."""
+
     def only(self, photons: float) -> "Examples":
         """Those at one of `levels`."""
 
@@ -75,7 +95,7 @@ def central_level(examples: Examples) -> float:
 
 def phase_of(greys: NDArray[np.uint8] | NDArray[np.floating], problem: Problem) -> Tensor:
     scale = problem.modulation.phase_range_rad / 255
-    return torch.from_numpy(greys.astype(np.float32)).to(problem.device) * scale
+    return torch.tensor(greys, device=problem.device).float() * scale
 
 
 @dataclass(frozen=True)
@@ -83,7 +103,8 @@ class SimulatedExamples:
     """Fresh frames of given objects, computed on the solver's binned grid with nothing recorded.
 
     Half of the batches use one of `listed_levels` (one listed twice, twice as often), and the rest a level
-    near one. With `vary_bench`, every other one also sees another distance, beam and SLM.
+    near one. With `vary_bench`, every other one also sees another distance, beam and SLM. With `any_bench`,
+    over half see a bench from the whole range, at any level from the lowest to the highest.
     """
 
     geometry: Geometry
@@ -98,6 +119,7 @@ class SimulatedExamples:
     vary_bench: bool = False
     seen_objects: Sequence[int] = ()
     content_crc32: int = 0
+    any_bench: bool = False
 
     @property
     def levels(self) -> Sequence[float]:
@@ -112,31 +134,46 @@ class SimulatedExamples:
         return (
             f"SIMULATED frames of {len(self.training_objects)} objects from {self.source}, "
             f"at {','.join(f'{level:g}' for level in self.listed_levels)} photons, "
-            f"generated share {self.generated_share:g}, {'varied' if self.vary_bench else 'fixed'} bench"
+            f"generated share {self.generated_share:g}, "
+            f"{'any' if self.any_bench else 'varied' if self.vary_bench else 'fixed'} bench"
         )
 
     def only(self, photons: float) -> "SimulatedExamples":
         return replace(self, listed_levels=(photons,))
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
+        return self.exposed(self.scene(step, size, seed), np.random.default_rng([seed, step, 2]))
+
+    def exposed(self, scene: Scene, rng: np.random.Generator) -> Batch:
+        problem = Problem(*scene.bench, Conditions(scene.photons, self.noise_at(scene.photons)))
+        phase_rad = phase_of(scene.greys, problem)
+        level_error = rng.normal(0, _LEVEL_ERROR) * rng.integers(2) * (self.vary_bench or self.any_bench)
+        return Batch(problem, simulated_observation(problem, phase_rad, rng, 1 + level_error), phase_rad)
+
+    def scene(self, step: int, size: int, seed: int) -> Scene:
         rng = np.random.default_rng([seed, step])
         photons = float(rng.choice(self.listed_levels))
         if rng.random() < 0.5:
-            jittered = photons * math.exp(rng.normal(0, 0.7))
-            photons = min(max(float(f"{jittered:.2g}"), self.levels[0]), self.levels[-1])
-        geometry, modulation = self.geometry, self.modulation
-        if self.vary_bench and step % 2:
-            bench_rng = np.random.default_rng([seed, step // _STEPS_PER_BENCH, 1])
-            geometry, modulation = perturbed(geometry, modulation, bench_rng)
+            photons *= math.exp(rng.normal(0, 0.7))
+        turn = step // (_STEPS_PER_BENCH * _BENCHES_IN_TURN * 2)
+        bench = self.geometry, self.modulation
+        if self.any_bench and rng.random() < _OTHER_BENCH_SHARE:
+            bench = _other_bench(seed, turn, int(rng.integers(_BENCHES_IN_TURN)))
+            if rng.random() < 0.7:
+                photons = math.exp(rng.uniform(math.log(self.levels[0]), math.log(self.levels[-1])))
+            size = math.ceil(size * min(_BATCH_OBJECT_PX / math.prod(bench[0].object_shape), 1))
+        elif (self.vary_bench or self.any_bench) and step % 2:
+            bench = _nearby_bench(bench, seed, step // (4 * _STEPS_PER_BENCH))
+        if photons not in self.levels:
+            photons = min(max(float(f"{photons:.2g}"), self.levels[0]), self.levels[-1])
+        shape = bench[0].object_shape
         greys = [
-            pattern(int(rng.integers(10**6, 10**9)), geometry.object_shape)
+            pattern(int(rng.integers(10**6, 10**9)), shape)
             if rng.random() < self.generated_share
-            else augmented(self.training_objects, rng)
+            else fitted(lambda: augmented(self.training_objects, rng), shape, rng).round().astype(np.uint8)
             for _ in range(size)
         ]
-        return self._simulate(
-            Problem(geometry, modulation, Conditions(photons, self.noise_at(photons))), greys, rng
-        )
+        return Scene(bench, photons, np.stack(greys))
 
     def validation(self, photons: float, limit: int | None = None) -> Iterator[Batch]:
         return self._in_order(self.validation_objects[:limit], photons)
@@ -147,22 +184,30 @@ class SimulatedExamples:
     def _in_order(self, objects: Sequence[NDArray[np.uint8]], photons: float) -> Iterator[Batch]:
         problem = Problem(self.geometry, self.modulation, Conditions(photons, self.noise_at(photons)))
         for start in range(0, len(objects), VALIDATION_BATCH):
-            yield self._simulate(
-                problem, list(objects[start : start + VALIDATION_BATCH]), np.random.default_rng(start)
+            phase_rad = phase_of(np.stack(list(objects[start : start + VALIDATION_BATCH])), problem)
+            yield Batch(
+                problem, simulated_observation(problem, phase_rad, np.random.default_rng(start)), phase_rad
             )
 
-    @staticmethod
-    def _simulate(problem: Problem, greys: Sequence[NDArray[np.generic]], rng: np.random.Generator) -> Batch:
-        phase_rad = phase_of(np.stack(greys).astype(np.float32), problem)
-        return Batch(problem, simulated_observation(problem, phase_rad, rng), phase_rad)
+
+@lru_cache(maxsize=2 * _BENCHES_IN_TURN)
+def _other_bench(seed: int, turn: int, place: int) -> Setup:
+    return drawn_bench(np.random.default_rng([seed, turn, place, 3]))
 
 
-def simulated_observation(problem: Problem, phase_rad: Tensor, rng: np.random.Generator) -> Observation:
+@lru_cache(maxsize=1)
+def _nearby_bench(bench: Setup, seed: int, turn: int) -> Setup:
+    return perturbed(*bench, np.random.default_rng([seed, turn, 1]))
+
+
+def simulated_observation(
+    problem: Problem, phase_rad: Tensor, rng: np.random.Generator, brightness: float = 1.0
+) -> Observation:
     """Each bin is drawn once, as one large pixel, which is four times quicker than drawing a frame."""
     pixels = problem.optics.binning**2
     photons = problem.conditions.photons
     noise = problem.noise
-    true_intensity = problem.optics.intensity(problem.transmittance(phase_rad))
+    true_intensity = problem.optics.intensity(problem.transmittance(phase_rad)) * brightness
 
     def measure() -> Tensor:
         binned = replace(
@@ -176,9 +221,12 @@ def simulated_observation(problem: Problem, phase_rad: Tensor, rng: np.random.Ge
         return (counts / (noise.counts_per_photon * pixels) - noise.background_e) / photons
 
     def count() -> Tensor:
-        # Solvers see the statistic only through sums over thousands of bins, so Gaussian noise serves.
-        mean, _ = problem.likelihood.mean(true_intensity)
-        normal = torch.from_numpy(rng.standard_normal(mean.shape, dtype=np.float32)).to(problem.device)
-        return mean + normal * (problem.likelihood.variance(mean) / pixels).sqrt_()
+        # The likelihood's own law has the statistic's mean and variance, and nearly its skew.
+        likelihood = problem.likelihood
+        mean, _ = likelihood.mean(true_intensity)
+        quantum = likelihood.variance_slope / pixels
+        seeded = torch.Generator(problem.device).manual_seed(int(rng.integers(2**62)))
+        quanta = torch.poisson((mean + likelihood.variance_floor) / quantum, seeded)
+        return quanta * quantum - likelihood.variance_floor
 
     return Observation(measure, count, float(pixels))

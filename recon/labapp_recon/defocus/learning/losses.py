@@ -13,6 +13,9 @@ from labapp_recon.precision import mixed_precision
 
 Loss = Callable[[list[Tensor], Tensor], Tensor]
 
+_EARLY_STAGES_SHARE = 0.15
+INTERVAL_SHARE, INTERVAL_SIGMAS = 0.9, 1.645
+
 
 def mse(estimates: list[Tensor], truth: Tensor) -> Tensor:
     return functional.mse_loss(estimates[-1], truth)
@@ -29,9 +32,16 @@ def npcc(estimates: list[Tensor], truth: Tensor) -> Tensor:
 def staged_log_mse(estimates: list[Tensor], truth: Tensor) -> Tensor:
     """Log MSE weighs all light levels alike. Every stage counts, and the last most."""
     errors = torch.stack(
-        [((estimate - truth).square().mean((1, 2)) + 2e-4).log().mean() for estimate in estimates]
+        [((estimate - truth).square().mean((1, 2)) + 3e-5).log().mean() for estimate in estimates]
     )
-    return (errors[-1] + errors.mean()) / 2
+    return errors[-1].lerp(errors.mean(), _EARLY_STAGES_SHARE)
+
+
+def interval_loss(errors: Tensor, misses: Tensor) -> Tensor:
+    """Least when 1.645 `errors` bound 90 % of the `misses`: the pinball loss, weighing all pictures alike."""
+    misses = misses.detach().abs()
+    excess = (misses - INTERVAL_SIGMAS * errors) / misses.mean((1, 2), keepdim=True).clamp_min(1e-4)
+    return (excess.relu() - (1 - INTERVAL_SHARE) * excess).mean()
 
 
 def feature_distance(features: nn.Module, estimate: Tensor, truth: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from labapp_recon.defocus.learning.assessment import fit_levels, measure_ranges
 from labapp_recon.defocus.learning.descent import optimise, snapshot
 from labapp_recon.defocus.learning.examples import Examples
 from labapp_recon.defocus.learning.losses import loss_of
+from labapp_recon.defocus.learning.reach import measure_reach
 from labapp_recon.defocus.learning.recipe import Recipe
 from labapp_recon.defocus.learning.snapshot import Watch
 from labapp_recon.defocus.model import Model, ModelCard, stored_weights
@@ -58,6 +59,8 @@ def train_model(
     )
     if (architecture.method, architecture.end_to_end) != (recipe.method, recipe.end_to_end):
         raise LabError(f"The model to start from is {architecture}; ask for the same method and input.")
+    if examples.any_bench and not architecture.preconditioned:
+        raise LabError("Only unrolled can be trained for any bench, and not from a model of version 1.")
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
         network = copy.deepcopy(start.network) if start else architecture.build(compute_device())
@@ -82,7 +85,10 @@ def train_model(
         geometry=examples.geometry,
         modulation=examples.modulation,
         levels=levels,
-        valid_ranges=measure_ranges(network, examples, levels, progress),
+        valid_ranges=measure_reach(network, examples, progress)
+        if examples.any_bench
+        else measure_ranges(network, examples, levels, progress),
+        any_bench=examples.any_bench,
         history=[*(start.card.history if start else []), state],
         seen_objects=sorted({*(start.seen_objects if start else ()), *examples.seen_objects}),
     )

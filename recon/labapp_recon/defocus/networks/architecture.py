@@ -7,9 +7,10 @@ from torch import nn
 
 from labapp_recon.defocus.networks.phenn import Phenn
 from labapp_recon.defocus.networks.unrolled import Unrolled
+from labapp_recon.defocus.networks.unrolled_v1 import UnrolledV1
 from labapp_recon.errors import LabError
 
-_DEFAULT_WIDTHS = {"plt-phenn": (32, 48, 64, 96, 128, 128), "unrolled": (64, 96, 128, 160)}
+_DEFAULT_WIDTHS = {"plt-phenn": (32, 48, 64, 96, 128, 128), "unrolled": (48, 64, 96, 128)}
 _MAX_LEVELS, _MAX_WIDTH = 8, 512
 
 
@@ -18,6 +19,7 @@ class Architecture:
     method: str
     widths: tuple[int, ...]
     end_to_end: bool = False
+    preconditioned: bool = False  # every `unrolled`, but for those in files of version 1
 
     def __post_init__(self) -> None:
         if self.method not in _DEFAULT_WIDTHS:
@@ -29,8 +31,12 @@ class Architecture:
 
     @classmethod
     def default(cls, method: str, end_to_end: bool = False) -> "Architecture":
-        return cls(method, _DEFAULT_WIDTHS[method], end_to_end)
+        return cls(method, _DEFAULT_WIDTHS[method], end_to_end, preconditioned=method == "unrolled")
 
     def build(self, device: torch.device) -> nn.Module:
-        network = Unrolled(self.widths) if self.method == "unrolled" else Phenn(self.widths, self.end_to_end)
+        network: nn.Module
+        if self.method == "unrolled":
+            network = Unrolled(self.widths) if self.preconditioned else UnrolledV1(self.widths)
+        else:
+            network = Phenn(self.widths, self.end_to_end)
         return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]

@@ -1,9 +1,10 @@
 """PhENN: a residual U-net from the approximant, or from the raw frame, to the phase."""
 
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from labapp_recon.defocus.approximant import first_iterate
+from labapp_recon.defocus.networks.output import Output
 from labapp_recon.defocus.networks.unet import ResidualUnet, folded, unfolded
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.precision import mixed_precision
@@ -21,7 +22,7 @@ class Phenn(nn.Module):
         self.head = nn.Conv2d(widths[0], _CELL_PX**2, 3, padding=1)
         nn.init.normal_(self.head.weight, std=1e-3)
 
-    def forward(self, problem: Problem, observation: Observation) -> list[Tensor]:
+    def forward(self, problem: Problem, observation: Observation) -> Output:
         """The one raw estimate, (frames, rows, columns), which a polynomial turns into radians."""
         shape = problem.geometry.object_shape
         if self.end_to_end:
@@ -30,4 +31,4 @@ class Phenn(nn.Module):
             image = first_iterate(problem, observation).angle()[:, None] / _APPROXIMANT_SCALE_RAD
         with mixed_precision(image.device):
             cells = self.head(self.unet(self.stem(folded(image, _CELL_PX, self.unet.side_multiple))))
-        return [(unfolded(cells, _CELL_PX, shape) + 1) * (problem.modulation.phase_range_rad / 2)]
+        return Output([(unfolded(cells, _CELL_PX, shape) + 1) * (problem.modulation.phase_range_rad / 2)])

@@ -52,12 +52,14 @@ class ResidualUnet(nn.Module):
 
 
 def folded(images: Tensor, cell_px: int, side_multiple: int) -> Tensor:
-    """Pads (batch, channels, rows, columns) and turns each cell of pixels into channels."""
+    """Pads (batch, 1, rows, columns) and turns each cell of pixels into channels, laid out channels last."""
     rows, columns = (-side % (cell_px * side_multiple) for side in images.shape[-2:])
     padded = functional.pad(images, (0, columns, 0, rows)) if rows or columns else images
-    return functional.pixel_unshuffle(padded, cell_px).contiguous(memory_format=torch.channels_last)
+    cells: Tensor = padded[:, 0].unflatten(2, (-1, cell_px)).unflatten(1, (-1, cell_px))
+    return cells.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
 
 
 def unfolded(cells: Tensor, cell_px: int, shape: tuple[int, int]) -> Tensor:
-    """The inverse of `folded`, for one image channel: (batch, rows, columns) in float32."""
-    return functional.pixel_shuffle(cells.float(), cell_px)[:, 0, : shape[0], : shape[1]]
+    """The inverse of `folded`: (batch, rows, columns) in float32."""
+    pixels: Tensor = cells.permute(0, 2, 3, 1).unflatten(3, (cell_px, cell_px)).transpose(2, 3)
+    return pixels.flatten(3).flatten(1, 2)[:, : shape[0], : shape[1]].float()
