@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from labapp.bench.hand_light import ByHand
 from labapp.bench_file import BenchConfig
 from labapp.benches import open_bench
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposer, Exposure, Greys
-from labapp.storage.nexus import Origin
 from labapp_calibration.readiness import wait_until_cold
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
@@ -20,7 +20,6 @@ from labapp_drivers.errors import DeviceError
 from labapp_drivers.operator import Operator
 from labapp_recon.alignment_patterns import alignment_pattern
 from labapp_recon.errors import CancelledError, LabError
-from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
 from labapp_recon.progress import Progress
 
@@ -29,12 +28,13 @@ SPECIMEN = "coded patterns, for a specimen"
 _SLIDE_S = 2.0
 _FRAME_PERIOD_S = 1 / 30
 _READ_BACK_PERIOD_S = 2.0
+_METER_PERIOD_S = 0.5
 
 
 @dataclass(frozen=True)
 class View:
     pattern: str = SLIDES
-    photons: float | None = None  # None: the light is set by hand, and frames are raw counts
+    photons: float | None = None  # None: the light is set by hand, and each frame gives its own level
 
     @property
     def of_specimen(self) -> bool:
@@ -50,10 +50,11 @@ class BenchState:
     em_gain: float
     density: float | None  # None for a filter that only a person can read
     beam_blocked: bool
+    temperature_c: float | None  # of the sensor
 
 
 class BenchControl:
-    """`run` occupies one thread. Any other may change `view`, or hand it a command."""
+    """`run` occupies one thread. Any other may change `view` and `on_power`, or hand it a command."""
 
     def __init__(
         self,
@@ -62,7 +63,12 @@ class BenchControl:
         on_refusal: Callable[[str], None],
     ) -> None:
         self.view: View | None = None  # None: no frames are taken
-        self._on_shot, self._on_state, self._on_refusal = on_shot, on_state, on_refusal
+        self.on_power: Callable[[float], None] | None = None  # given, it gets the meter's watts
+        self.saturation_counts = math.inf
+        self._on_shot = on_shot
+        self._on_state = on_state
+        self._on_refusal = on_refusal
+        self._metered_s = -math.inf
         self._commands: SimpleQueue[Callable[[Bench], object]] = SimpleQueue()
         self._shown: tuple[tuple[str, int], Greys] | None = None
 
@@ -77,6 +83,8 @@ class BenchControl:
         with open_bench(config, operator=operator) as bench, ExitStack() as with_specimen:
             kind = bench_modality(config)
             exposer = kind.exposer(bench, config, calibration)
+            by_hand = ByHand(bench, config, calibration)
+            self.saturation_counts = bench.saturation_counts
             of_specimen = False
             read_s = -math.inf
             last_view = None
@@ -100,7 +108,7 @@ class BenchControl:
                         else:
                             exposer = kind.exposer(bench, config, calibration)
                     if view is not None:
-                        self._on_shot(self._shot(exposer, config, view, opening=last_view is None))
+                        self._on_shot(self._shot(exposer, by_hand, view, last_view))
                     elif last_view is not None:
                         bench.set_em_gain(1)
                         bench.block_beam()
@@ -109,6 +117,7 @@ class BenchControl:
                 except LabError as error:
                     self.view = None
                     self._on_refusal(str(error))
+                self._read_meter(bench)
                 obeyed = self._obey(bench, max(started_s + _FRAME_PERIOD_S - time.monotonic(), 0))
                 if obeyed or view is None:
                     exposer.forget_level()
@@ -116,6 +125,17 @@ class BenchControl:
                     self._on_state(self._state(bench))
                     read_s = time.monotonic()
                 last_view = view
+
+    def _read_meter(self, bench: Bench) -> None:
+        if (on_power := self.on_power) and time.monotonic() - self._metered_s >= _METER_PERIOD_S:
+            self._metered_s = time.monotonic()
+            try:
+                on_power(bench.read_meter_w())
+            except (DeviceError, CancelledError):
+                raise
+            except LabError as error:
+                self.on_power = None
+                self._on_refusal(str(error))
 
     def _obey(self, bench: Bench, wait_s: float) -> bool:
         try:
@@ -128,9 +148,9 @@ class BenchControl:
             self._on_refusal(str(error))
         return True
 
-    def _shot(self, exposer: Exposer, config: BenchConfig, view: View, opening: bool) -> Exposure:
+    def _shot(self, exposer: Exposer, by_hand: ByHand, view: View, last_view: View | None) -> Exposure:
         bench = exposer.bench
-        shape = config.geometry.object_shape
+        shape = by_hand.config.geometry.object_shape
         key = view.pattern, int(time.monotonic() / _SLIDE_S) if view.pattern == SLIDES else 0
         changed = self._shown is None or self._shown[0] != key
         if self._shown is None or changed:
@@ -141,14 +161,11 @@ class BenchControl:
         if view.photons is not None:
             return exposer.watch(greys, view.photons)
         exposer.forget_level()
-        if changed or opening:
+        if changed or view != last_view:
             bench.show(greys)
-        if opening:
+        if last_view is None:
             bench.unblock_beam()
-        raw = Conditions(exposure_s=bench.exposure_s, em_gain_setting=bench.em_gain)
-        return Exposure(
-            Origin("acquired", config.simulated_roles), bench.snap(), raw, config.geometry.camera_pitch_m
-        )
+        return by_hand.shot(None if view.pattern == SPECIMEN else greys)
 
     def _state(self, bench: Bench) -> BenchState:
         by_hand = any(name.startswith("filter") for name in bench.manual_devices)
@@ -160,6 +177,7 @@ class BenchControl:
             bench.em_gain,
             None if by_hand else bench.filters.density(bench.filter_position),
             bench.beam_blocked,
+            bench.temperature_c(),
         )
 
     def _gain_limit(self, bench: Bench) -> str:

@@ -1,142 +1,149 @@
-"""The camera's frame, with the tools for aligning by it."""
+"""The aids for aligning by the camera, and their trends."""
 
-from dataclasses import replace
-from typing import Any
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 import pyqtgraph as pg
-from numpy.typing import NDArray
-from PyQt6.QtCore import QPointF
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QVBoxLayout, QWidget
-from scipy import ndimage
+from PyQt6.QtCore import QSignalBlocker, pyqtSignal
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGroupBox, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
-from labapp.gui.fields import plain_label, row, say
-from labapp.gui.image_view import Picture, colour_map
-from labapp.gui.theme import BLUE, GREEN, RED
-from labapp.modalities.base import Exposure
-from labapp.views.panels import frame_panel
+from labapp.gui.fields import Form, plain_label, row, whole_number
+from labapp.gui.pictures.plots import CURVE_COLOURS, hold_range, small_plot
+from labapp.views.alignment import MOST_AVERAGED, Aids, CameraPicture
 
-_MOST_MARKS = 500
+_TREND_S = 30.0
+_TREND_PX = 92
+_PHOTONS, _COUNTS = "photons", "counts"
 
 
-class CameraView(QWidget):
-    def __init__(self) -> None:
+class Trend(QWidget):
+    """A reading, above its last half minute."""
+
+    def __init__(self, curves: int, tip: str) -> None:
         super().__init__()
-        self.saturation_counts = np.inf
-        self.units = QComboBox()
-        self.auto_levels = QCheckBox("Auto contrast")
-        self.units.addItems(["photons", "counts"])
-        self.units.setToolTip("Photons need a calibrated light level; without one, counts are shown")
-        self.auto_levels.setToolTip("Untick to set the contrast by dragging in the histogram")
-        self.auto_levels.setChecked(True)
-        self.line_tool, self.region_tool = QCheckBox("Line profile"), QCheckBox("Region")
-        self.line_tool.setToolTip("Plot the frame along a line that you drag")
-        self.region_tool.setToolTip("Give the mean, spread and peak inside a box that you drag")
-        self.canvas = pg.GraphicsLayoutWidget()
-        self.profile = pg.PlotWidget(enableMenu=False)
-        self.picture = Picture(self.canvas)
-        self.histogram = pg.HistogramLUTItem(self.picture.image)
-        self.histogram.gradient.setColorMap(colour_map("gray"))
-        self.histogram.gradient.showTicks(False)
-        self.canvas.addItem(self.histogram, row=1, col=1)
-        self.marks = pg.ScatterPlotItem(symbol="s", size=5, pen=None, brush="r")
-        self.line = pg.LineSegmentROI([(-1, 0), (1, 0)], pen=BLUE)
-        self.region = pg.RectROI((-0.5, -0.5), (1, 1), pen=GREEN)
-        for item in (self.marks, self.line, self.region):
-            self.picture.view.addItem(item, ignoreBounds=True)
-        self.curve = self.profile.plot(pen=BLUE)
-        self.profile.setLabel("bottom", "along the line (mm)")
-        self.profile.setFixedHeight(130)
-        self.cursor_text, self.region_text, self.saturation_text = plain_label(), plain_label(), plain_label()
+        self.reading = plain_label()
+        self.reading.setWordWrap(False)
+        self.plot = small_plot()
+        self.plot.setMouseEnabled(False, False)
+        self.plot.hideAxis("bottom")
+        self.plot.getAxis("left").setWidth(44)
+        self.plot.setXRange(-_TREND_S, 0, padding=0)
+        self.curves = [pg.PlotCurveItem(pen=colour, connect="finite") for colour in CURVE_COLOURS[:curves]]
+        for curve in self.curves:
+            self.plot.addItem(curve)
+        self.history: deque[Sequence[float]] = deque()  # the time, and each curve's value
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(self.units, self.auto_levels, self.line_tool, self.region_tool))
-        layout.addWidget(self.canvas, 1)
-        for widget in (self.profile, row(self.cursor_text, self.saturation_text), self.region_text):
-            layout.addWidget(widget)
-        self._shot: Exposure | None = None
-        self._cursor: QPointF | None = None
-        self.canvas.scene().sigMouseMoved.connect(self.point_at)
-        self.units.currentIndexChanged.connect(lambda: self.show_shot(self._shot) if self._shot else None)
-        for signal in (
-            self.line_tool.toggled,
-            self.region_tool.toggled,
-            self.line.sigRegionChanged,
-            self.region.sigRegionChanged,
-        ):
-            signal.connect(self._measure)
-        self._measure()
+        layout.setSpacing(1)
+        layout.addWidget(self.reading)
+        layout.addWidget(self.plot, 1)
+        self.setFixedHeight(_TREND_PX)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setToolTip(f"{tip}. The plot spans {_TREND_S:g} s")
+        self.hide()
 
-    def show_shot(self, shot: Exposure) -> None:
-        in_counts = self.units.currentText() == "counts"
-        panel = frame_panel(
-            shot.counts, replace(shot.conditions, noise=None) if in_counts else shot.conditions, shot.pitch_m
+    def add(self, text: str, *values: float) -> None:
+        now_s = time.monotonic()
+        self.reading.setText(text)
+        self.history.append((now_s, *values))
+        while self.history[0][0] < now_s - _TREND_S:
+            self.history.popleft()
+        times_s, *columns = np.transpose(self.history)
+        for curve, column in zip(self.curves, columns, strict=True):
+            curve.setData(times_s - now_s, column)
+        if (known := np.array(columns)[np.isfinite(columns)]).size:
+            hold_range(self.plot, float(known.min()), float(known.max()), axis=1)
+
+    def switch(self, on: bool) -> None:
+        self.history.clear()
+        self.setVisible(on)
+
+
+class CameraAids(QGroupBox):
+    """`trends` belongs under the pictures."""
+
+    changed = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__("Alignment")
+        self.units = QComboBox()
+        self.units.addItems([_PHOTONS, _COUNTS])
+        self.average = whole_number(1, MOST_AVERAGED, 1, "frames", "off")
+        self.average.setKeyboardTracking(False)
+        self.crosshair = QCheckBox("Crosshair")
+        self.beam_centre = QCheckBox("Beam centre")
+        self.focus = QCheckBox("Focus measure")
+        self.meter = QCheckBox("Meter")
+        self.centre_trend = Trend(
+            2, "The light's centroid, from the sensor's centre: x (blue) right, y (amber) down"
         )
-        before = self.picture.panel
-        self._shot = shot
-        fixed = not self.auto_levels.isChecked() and before is not None and before.units == panel.units
-        levels = self.histogram.getLevels() if fixed else panel.levels
-        self.picture.show(panel, bool(shot.origin.simulated_devices), levels)
-        self.histogram.setLevels(*levels)
-        if before is None or before.units != panel.units:
-            self.histogram.axis.setLabel(panel.units)
-        if before is None or before.size_mm != panel.size_mm:
-            self._place_tools(min(panel.size_mm))
-        saturated = np.flatnonzero(shot.counts >= self.saturation_counts)
-        rows, columns = np.divmod(saturated[:: len(saturated) // _MOST_MARKS + 1], shot.counts.shape[1])
-        pitch_mm = panel.pitch_m * 1e3
-        (width_mm, height_mm) = panel.size_mm
-        self.marks.setData((columns + 0.5) * pitch_mm - width_mm / 2, (rows + 0.5) * pitch_mm - height_mm / 2)
-        say(self.saturation_text, f"{len(saturated)} pixels saturated (red)" if len(saturated) else "", RED)
-        self._measure()
+        self.focus_trend = Trend(
+            1, "The frame's sharpness: greatest with an absorbing target in focus, and least with a clear one"
+        )
+        self.meter_trend = Trend(1, "The power meter, read twice a second. Its head must be in the light")
+        self.trends = QWidget()
+        trends = QHBoxLayout(self.trends)
+        trends.setContentsMargins(0, 0, 0, 0)
+        pairs = (
+            (self.beam_centre, self.centre_trend),
+            (self.focus, self.focus_trend),
+            (self.meter, self.meter_trend),
+        )
+        for box, trend in pairs:
+            trends.addWidget(trend, 1)
+            box.setToolTip(trend.toolTip())
+            box.toggled.connect(trend.switch)
+        self.crosshair.setToolTip("Through the sensor's centre")
+        form = Form()
+        form.add("Units", self.units, "Photons need a calibration that covers this EM gain")
+        form.add(
+            "Average", self.average, "The running mean of the last frames. A reconstruction takes one alone"
+        )
+        form.add("", row(self.crosshair, self.beam_centre))
+        form.add("", row(self.focus, self.meter))
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(2, 2, 2, 2)
+        layout.addWidget(form)
+        self._wants_counts = False
+        self.aids = Aids()  # any thread may read it
+        self.units.currentTextChanged.connect(self._units_chosen)
+        self.average.valueChanged.connect(self._changed)
+        for box in (self.crosshair, self.beam_centre, self.focus, self.meter):
+            box.toggled.connect(self._changed)
 
-    def point_at(self, scene_position: QPointF) -> None:
-        self._cursor = scene_position
-        self._measure()
+    def offer_photons(self, possible: bool) -> None:
+        """The list always names the units that are shown."""
+        self.units.setEnabled(possible)
+        with QSignalBlocker(self.units):
+            self.units.setCurrentText(_PHOTONS if possible and not self._wants_counts else _COUNTS)
 
-    def _place_tools(self, side_mm: float) -> None:
-        for handle, sign in zip(self.line.getHandles(), (-1, 1), strict=True):
-            self.line.movePoint(handle, (sign * 0.4 * side_mm, 0))
-        self.region.setPos((-side_mm / 8,) * 2)
-        self.region.setSize((side_mm / 4,) * 2)
+    def show_readings(self, picture: CameraPicture) -> None:
+        if self.aids.beam_centre:
+            pitch_mm = picture.panel.pitch_m * 1e3
+            x_px, y_px = (each / pitch_mm for each in picture.beam_centre_mm or (math.nan, math.nan))
+            text = f"x {x_px:+.1f}, y {y_px:+.1f} px" if picture.beam_centre_mm else "no beam"
+            self.centre_trend.add(f"Beam centre: {text}", x_px, y_px)
+        if self.aids.focus:
+            text = "no beam" if math.isnan(picture.focus) else f"{picture.focus:.3f}"
+            self.focus_trend.add(f"Focus measure: {text}", picture.focus)
 
-    def _measure(self) -> None:
-        for widget in (self.line, self.profile):
-            widget.setVisible(self.line_tool.isChecked())
-        for widget in (self.region, self.region_text):
-            widget.setVisible(self.region_tool.isChecked())
-        if (panel := self.picture.panel) is None:
-            return
-        values = panel.image
-        image = self.picture.image
-        if self._cursor is not None:
-            at = image.mapFromScene(self._cursor)
-            inside = 0 <= at.y() < values.shape[0] and 0 <= at.x() < values.shape[1]
-            y, x = int(at.y()), int(at.x())
-            self.cursor_text.setText(
-                f"row {y}, column {x}: {values[y, x]:.5g} {panel.units}" if inside else ""
-            )
-        if self.line_tool.isChecked():
-            start, end = (self._pixel(self.line.mapToItem(image, point)) for point in self.line.listPoints())
-            length_px = float(np.hypot(*(end - start)))
-            along = np.linspace(0, 1, min(int(length_px), 10_000) + 2)
-            samples = ndimage.map_coordinates(
-                values, (start + along[:, None] * (end - start)).T - 0.5, float, 0, cval=np.nan
-            )
-            self.curve.setData(along * length_px * panel.pitch_m * 1e3, samples, connect="finite")
-        if self.region_tool.isChecked():
-            box = self.region.mapRectToItem(image, self.region.boundingRect())
-            top, left, bottom, right = (
-                max(round(edge), 0) for edge in (box.top(), box.left(), box.bottom(), box.right())
-            )
-            part = values[top:bottom, left:right]
-            figures = (
-                f"mean {part.mean():.4g}, spread {part.std():.3g}, peak {part.max():.5g}"
-                if part.size
-                else "no"
-            )
-            self.region_text.setText(f"Rows {top}:{bottom}, columns {left}:{right}: {figures} {panel.units}")
+    def show_power(self, power_w: float) -> None:
+        self.meter_trend.add(f"Meter: {pg.siFormat(power_w, 4, 'W')}", power_w)
+        self.meter_trend.plot.getAxis("left").setScale(pg.siScale(power_w)[0])
 
-    @staticmethod
-    def _pixel(point: QPointF) -> NDArray[Any]:
-        return np.array([point.y(), point.x()])
+    def _units_chosen(self, units: str) -> None:
+        self._wants_counts = units == _COUNTS
+        self._changed()
+
+    def _changed(self) -> None:
+        self.aids = Aids(
+            self._wants_counts,
+            self.average.value(),
+            self.crosshair.isChecked(),
+            self.beam_centre.isChecked(),
+            self.focus.isChecked(),
+        )
+        self.changed.emit()

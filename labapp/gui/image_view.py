@@ -1,147 +1,269 @@
-"""Pictures with a colour bar, a scale bar, and a mark if they are simulated."""
+"""The one picture view: pictures that zoom together, and the tools that read them."""
 
 import math
 from collections.abc import Mapping
-from functools import cache
-from html import escape
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import count
 
-import pyqtgraph as pg
-from PyQt6.QtCore import QRectF
-from PyQt6.QtWidgets import QGridLayout, QWidget
+from PyQt6.QtCore import QRectF, Qt, QTimer, pyqtSignal
+from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
-from labapp.gui.theme import AMBER
-from labapp.views.panels import Panel
+from labapp.gui.fields import plain_label
+from labapp.gui.pictures.board import Board
+from labapp.gui.pictures.contrast import ContrastPane
+from labapp.gui.pictures.figure_dialog import FigureDialog, Source
+from labapp.gui.pictures.picture import PanelView, point_of
+from labapp.gui.pictures.readings import ProfilePane, RegionsPane
+from labapp.gui.pictures.toolbar import PictureTools
+from labapp.views.looks import Looks
+from labapp.views.measuring import reading_at
+from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
 
-_MARK = f' <span style="background: {AMBER}; color: black">&nbsp;SIMULATED&nbsp;</span>'
-
-
-@cache
-def colour_map(name: str) -> Any:
-    from matplotlib import colormaps
-
-    return pg.ColorMap(None, colormaps[name](range(256), bytes=True))
-
-
-class Picture:
-    """A view of one image, in millimetres from its centre."""
-
-    def __init__(self, layout: Any) -> None:
-        layout.ci.setContentsMargins(4, 2, 4, 8)
-        self.view = layout.addViewBox(
-            row=1, col=0, lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0
-        )
-        self.image = pg.ImageItem(axisOrder="row-major", autoDownsample=True)
-        self.view.addItem(self.image)
-        self.title = layout.addLabel("", row=0, col=0, colspan=2)
-        layout.ci.layout.setRowFixedHeight(0, 22)
-        self.title.updateMin = lambda: None  # or a long title would push the picture out of its pane
-        self._scale = pg.ScaleBar(1, width=3, brush="w", offset=(-12, -24))
-        self._scale.setParentItem(self.view)
-        self._scale.text.fill = pg.mkBrush(0, 0, 0, 160)
-        self._scale.hide()
-        self.view.sigRangeChanged.connect(self._fit_scale_bar)
-        self.panel: Panel | None = None
-
-    def show(self, panel: Panel, simulated: bool, levels: tuple[float, float] | None = None) -> None:
-        before = self.panel
-        self.panel = panel
-        self.image.setImage(panel.image, levels=levels or panel.levels)
-        self._scale.setVisible(panel.spatial)
-        if (title := escape(panel.title) + _MARK * simulated) != self.title.text:
-            self.title.setText(title)
-        if before is None or (before.size_mm, before.image.shape) != (panel.size_mm, panel.image.shape):
-            width_mm, height_mm = panel.size_mm
-            self.image.setRect(QRectF(-width_mm / 2, -height_mm / 2, width_mm, height_mm))
-            self.view.setRange(self.image.mapRectToParent(self.image.boundingRect()))
-
-    def _fit_scale_bar(self) -> None:
-        length_mm = 10 ** math.floor(math.log10(max(self.view.viewRect().width(), 1e-9) / 3))
-        self._scale.size = length_mm
-        self._scale.text.setText(pg.siFormat(length_mm / 1e3, suffix="m"))
-        self._scale.updateBar()
-
-
-class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.setMinimumSize(160, 120)
-        self.setToolTip("Scroll to zoom, drag to pan, double-click to see it all")
-        self.picture = Picture(self)
-        self._bar = pg.ColorBarItem(interactive=False, width=10, colorMapMenu=False)
-        self.addItem(self._bar, row=1, col=1)
-        self._bar.setImageItem(self.picture.image)
-        self.curve: Any = None  # made when first needed
-
-    def show_panel(self, panel: Panel, simulated: bool) -> None:
-        before = self.picture.panel
-        if before is None or (before.colour_map, before.units) != (panel.colour_map, panel.units):
-            self._bar.setColorMap(colour_map(panel.colour_map))
-            self._bar.setLabel("left", panel.units)
-        self.picture.show(panel, simulated)
-        self._bar.setLevels(panel.levels)
-        self.picture.view.setVisible(not panel.abscissa)
-        self._bar.setVisible(not panel.abscissa)
-        if panel.abscissa:
-            self.curve = self.curve or self.addPlot(row=2, col=0, colspan=2, enableMenu=False)
-            self.curve.plot(
-                range(1, panel.image.size + 1), panel.image[0], symbol="o", symbolSize=4, clear=True
-            )
-            self.curve.setLogMode(y=True)
-            self.curve.setLabels(bottom=panel.abscissa, left=panel.units)
-            self.curve.getAxis("left").enableAutoSIPrefix(False)
-        if self.curve:
-            self.curve.setVisible(bool(panel.abscissa))
-
-    def mouseDoubleClickEvent(self, event: Any) -> None:
-        self.picture.view.autoRange(items=[self.picture.image])
+_READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
+_DRAWER_PX = 140
+_HINT = "Scroll to zoom, drag to pan, and double-click to fit. Click a picture to have the tools act on it."
+_ONLY_ONE = {"line": "Profile", "background": "Background"}
 
 
 class PanelGrid(QWidget):
-    """Pictures of the same field zoom together."""
+    """Pictures of one field share their zoom and their marks. Each name keeps its contrast."""
+
+    marks_changed = pyqtSignal()
 
     def __init__(self, columns: int, placeholder: str) -> None:
         super().__init__()
-        self.views: dict[str, PanelView] = {}
-        self._columns = columns
-        self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setSpacing(3)
-        self._placeholder = pg.GraphicsLayoutWidget()
-        self._placeholder.addLabel(placeholder, size="12pt")
-        self._grid.addWidget(self._placeholder, 0, 0)
-        self._pool: list[PanelView] = []
-        self._arrangement = 0, columns
+        self.looks = Looks()
+        self.marks: dict[str, Mark] = {}
+        self.source = Source()
+        self.figure_dialog: FigureDialog | None = None
+        self.tools = PictureTools()
+        self.readout = plain_label()
+        self.contrast = ContrastPane()
+        self.profile = ProfilePane()
+        self.regions = RegionsPane()
+        self._board = Board(placeholder, self._adopt)
+        self._columns = self._usual_columns = columns
+        self._large = 0
+        self._panels: Mapping[str, Panel] = {}
+        self._simulated = False
+        self._clicked = ""
+        self._zooms: dict[Field, QRectF] = {}
+        self._pointer: tuple[PanelView, Point] | None = None
+        self._drawing = ""  # the name of the mark
+        self._reading = QTimer(self)
+        self._reading.setSingleShot(True)
+        self._lay_out()
+        self._reading.timeout.connect(self._read)
+        self.tools.fit.triggered.connect(self.fit)
+        self.tools.contrast.toggled.connect(self._read)
+        self.tools.optical_path.toggled.connect(self._show)
+        self.tools.hidden_changed.connect(self._show)
+        self.tools.drawing_changed.connect(self._tool_changed)
+        self.tools.clear_marks.triggered.connect(lambda: self.remove_marks(*self.marks))
+        self.tools.figure.triggered.connect(self._ask_for_figure)
+        self.contrast.levels_set.connect(lambda levels: self._restyle(levels=levels))
+        self.contrast.colour_map_set.connect(lambda name: self._restyle(colour_map=name))
+        self.profile.width_px.valueChanged.connect(self._widen_line)
+        self._show()
+        self._read()
 
-    def show_panels(self, panels: Mapping[str, Panel], simulated: bool, columns: int | None = None) -> None:
-        self._placeholder.setVisible(not panels)
-        while len(self._pool) < len(panels):
-            view = PanelView()
-            view.picture.view.sigRangeChangedManually.connect(lambda *_, view=view: self.follow(view))
-            view.scene().sigMouseClicked.connect(lambda *_, view=view: self.follow(view))
-            self._pool.append(view)
-        self.views = dict(zip(panels, self._pool, strict=False))
-        if (arrangement := (len(panels), columns or self._columns)) != self._arrangement:
-            self._arrangement = arrangement
-            for number, view in enumerate(self._pool):
-                self._grid.addWidget(view, *divmod(number, arrangement[1]))
-                view.setVisible(number < len(panels))
-            # Left alone, the layout favours the views that were once alone in their row.
-            for column in range(self._grid.columnCount()):
-                self._grid.setColumnStretch(column, int(column < min(arrangement)))
-            for row in range(self._grid.rowCount()):
-                self._grid.setRowStretch(row, int(row * arrangement[1] < len(panels)))
-        for name, panel in panels.items():
-            self.views[name].show_panel(panel, simulated)
+    def _lay_out(self) -> None:
+        self.readout.setWordWrap(False)
+        self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        drawer = QHBoxLayout()
+        drawer.setSpacing(8)
+        for pane, share in ((self.contrast, 3), (self.profile, 3), (self.regions, 5)):
+            pane.setFixedHeight(_DRAWER_PX)
+            pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            drawer.addWidget(pane, share)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        layout.addWidget(self.tools)
+        layout.addWidget(self._board, 1)
+        layout.addWidget(self.readout)
+        layout.addLayout(drawer)
 
-    def follow(self, leader: PanelView) -> None:
-        led = leader.picture.panel
+    @property
+    def views(self) -> dict[str, PanelView]:
+        return self._board.views
+
+    @property
+    def shown(self) -> dict[str, Panel]:
+        """With their present units, contrast and marks."""
+        return {name: view.picture.panel for name, view in self.views.items() if view.picture.panel}
+
+    @property
+    def chosen(self) -> str:
+        """The name of the picture that the tools act on: the last one clicked, or else the first."""
+        return self._clicked if self._clicked in self.views else next(iter(self.views), "")
+
+    def choose(self, name: str) -> None:
+        self._clicked = name
+        self._read()
+
+    def show_panels(
+        self, panels: Mapping[str, Panel], simulated: bool, columns: int | None = None, large: int = 0
+    ) -> None:
+        """With `large`, that many stand abreast, and the rest above one another beside them."""
+        self._panels = panels
+        self._simulated = simulated
+        self._columns = columns or self._usual_columns
+        self._large = large
+        self._show()
+
+    def start_afresh(self) -> None:
+        """For another file: no pictures, zoom, contrast or marks."""
+        self.looks = Looks()
+        self._clicked = ""
+        self.fit()
+        self.remove_marks(*self.marks)
+        self.show_panels({}, False)
+
+    def fit(self) -> None:
+        self._zooms.clear()
         for view in self.views.values():
-            panel = view.picture.panel
-            if (
-                view is not leader
-                and led
-                and panel
-                and (panel.size_mm, panel.spatial) == (led.size_mm, led.spatial)
-            ):
-                view.picture.view.setRange(leader.picture.view.targetRect(), padding=0)
+            view.picture.fit()
+
+    def put_mark(self, mark: Mark) -> None:
+        self.marks[mark.name] = mark
+        self._show()
+        self.marks_changed.emit()
+
+    def remove_marks(self, *names: str) -> None:
+        for name in names:
+            self.marks.pop(name, None)
+        self._show()
+        self.marks_changed.emit()
+
+    def measured(self, regions: bool) -> str:
+        """The picture on which the regions, or else the line, are read: the chosen one if it has them."""
+        shown = self.shown
+        for name in filter(None, (self.chosen, *shown)):
+            if any(mark.is_region if regions else mark.kind == "line" for mark in shown[name].marks):
+                return name
+        return ""
+
+    def _show(self) -> None:
+        self.tools.offer(self._panels, bool(self.marks))
+        visible = [name for name in self._panels if name not in self.tools.hidden] or list(self._panels)
+        large = len(set(visible) & set(list(self._panels)[: self._large]))
+        self._board.arrange(visible, self._columns, large)
+        for name, view in self.views.items():
+            panel = self.looks.applied(name, self._panels[name], self.tools.optical_path.isChecked())
+            field = panel.field
+            before = view.picture.panel
+            marks = tuple(mark for mark in self.marks.values() if mark.field == field)
+            view.show_panel(replace(panel, marks=marks) if marks else panel, self._simulated)
+            if before is None or before.field != field:
+                self._zoom(view)
+        if not self._reading.isActive():
+            self._reading.start(_READING_PERIOD_MS)
+
+    def _adopt(self, view: PanelView) -> None:
+        view.picture.view.sigRangeChangedManually.connect(lambda: self._follow(view))
+        view.pressed.connect(
+            lambda: self.choose(next(name for name in self.views if self.views[name] is view))
+        )
+        view.double_clicked.connect(self.fit)
+        view.pointed.connect(partial(self._point, view))
+        view.marks.moved.connect(self.put_mark)
+        view.marks.removed.connect(self.remove_marks)
+
+    def _follow(self, leader: PanelView) -> None:
+        assert leader.picture.panel is not None
+        self._zooms[leader.picture.panel.field] = leader.picture.view.viewRect()
+        for view in self.views.values():
+            if view is not leader:
+                self._zoom(view)
+
+    def _zoom(self, view: PanelView) -> None:
+        if view.picture.panel and (zoom := self._zooms.get(view.picture.panel.field)):
+            view.picture.view.setRange(zoom, padding=0)
+        else:
+            view.picture.fit()
+
+    def _restyle(self, **changes: object) -> None:
+        if self.chosen:
+            self.looks.change(self.chosen, **changes)
+            self._show()
+
+    def _tool_changed(self, kind: MarkKind | None) -> None:
+        self._drawing = ""
+        for view in self.views.values():
+            view.picture.view.draw = partial(self._draw, view, kind) if kind else None
+            view.setCursor(Qt.CursorShape.CrossCursor if kind else Qt.CursorShape.ArrowCursor)
+        self._read_pointer()
+
+    def _draw(self, view: PanelView, kind: MarkKind, start_mm: Point, end_mm: Point, finished: bool) -> None:
+        assert view.picture.panel is not None
+        if not self._drawing:
+            names = (f"{'Ruler' if kind == 'ruler' else 'Region'} {number}" for number in count(1))
+            self._drawing = _ONLY_ONE.get(kind) or next(name for name in names if name not in self.marks)
+        width_px = self.profile.width_px.value() if kind == "line" else 1
+        self.put_mark(Mark(kind, self._drawing, view.picture.panel.field, start_mm, end_mm, width_px))
+        if finished:
+            self.tools.stop_drawing()
+            self._read()
+
+    def _widen_line(self, width_px: int) -> None:
+        if line := self.marks.get(_ONLY_ONE["line"]):
+            self.put_mark(replace(line, width_px=width_px))
+
+    def _point(self, view: PanelView, point_mm: Point | None) -> None:
+        self._pointer = None if point_mm is None else (view, point_mm)
+        self._read_pointer()
+
+    def _read_pointer(self) -> None:
+        reading = ""
+        if self._pointer and (panel := self._pointer[0].picture.panel) and not panel.abscissa:
+            reading = reading_at(panel, self._pointer[1])
+        hint = "Drag on a picture to draw it." if self.tools.drawing else _HINT * bool(self.views)
+        self.readout.setText(reading or hint)
+        self.readout.setEnabled(bool(reading or self.tools.drawing))
+
+    def _read(self) -> None:
+        if self._drawing:  # a pane that opened now would move the picture under the pointer
+            return
+        shown = self.shown
+        with_line = shown.get(self.measured(regions=False))
+        with_regions = shown.get(self.measured(regions=True))
+        with_contrast = shown.get(self.chosen) if self.tools.contrast.isChecked() else None
+        panes = {self.contrast: with_contrast, self.profile: with_line, self.regions: with_regions}
+        for pane, panel in panes.items():
+            pane.setVisible(panel is not None)
+        for name, view in self.views.items():
+            view.set_framed(name == self.chosen and len(shown) > 1 and any(panes.values()))
+        self.profile.simulated = self.regions.simulated = self._simulated
+        self._read_pointer()
+        if with_contrast:
+            self.contrast.show_panel(with_contrast, self.looks.is_automatic(self.chosen))
+        if with_line:
+            alike = [
+                each
+                for each in shown.values()
+                if (each.field, each.units) == (with_line.field, with_line.units)
+            ]
+            alike.sort(key=lambda panel: panel is not with_line)
+            self.profile.show_profiles(alike, self.marks[_ONLY_ONE["line"]])
+        if with_regions:
+            self.regions.show_regions(with_regions)
+
+    def _ask_for_figure(self) -> None:
+        panels = {}
+        for name, panel in self.shown.items():
+            zoom = self._zooms.get(panel.field)
+            window_mm = None if zoom is None else (point_of(zoom.topLeft()), point_of(zoom.bottomRight()))
+            panels[name] = replace(panel, window_mm=window_mm)
+        columns = (
+            math.ceil(math.sqrt(len(panels))) if self._large and len(panels) > 3 else self._board.columns
+        )
+        if (
+            self.figure_dialog
+            and not self.figure_dialog.job.running
+            and not self.figure_dialog.previewing.busy
+        ):
+            self.figure_dialog.deleteLater()
+        self.figure_dialog = FigureDialog(self, panels, columns, self._simulated, self.source)
+        self.figure_dialog.open()

@@ -15,7 +15,7 @@ class ImportDialog(QDialog):
         self.setMinimumWidth(480)
         self.file = Path()
         self.heading = plain_label()
-        self.on_bench = QCheckBox("They were taken on the bench in use")
+        self.bench_box = QCheckBox("They were taken on the bench in use")
         self.units = QComboBox()
         self.array = QLineEdit()
         self.units.addItems(["counts", "photons"])
@@ -53,12 +53,12 @@ class ImportDialog(QDialog):
         form.add("Frame axis", self.frame_axis, "Counted from 0. Needed only if the shape leaves it open")
         form.add("Channel", self.channel, "Counted from 0")
         form.add("Gamma", self.gamma, "Of the stored values; 1 takes them as they are")
-        self.on_bench.toggled.connect(optics.setDisabled)
+        self.bench_box.toggled.connect(optics.setDisabled)
         self.go = button("Import", "Make a dataset of them, in the runs' folder", self.accept)
         layout = QVBoxLayout(self)
         for widget in (
             self.heading,
-            self.on_bench,
+            self.bench_box,
             optics,
             form,
             row(self.go, button("Cancel", "", self.reject)),
@@ -70,6 +70,13 @@ class ImportDialog(QDialog):
         self.heading.setText(problem or f"{file.name} is not a labapp file. How were its frames taken?")
         self.open()
 
+    @property
+    def on_bench(self) -> bool:
+        return self.bench_box.isChecked()
+
+    def method_options(self) -> dict[str, Any]:
+        return {}
+
     def options(self) -> dict[str, Any]:
         """As the command line takes them."""
         options: dict[str, Any] = {
@@ -80,7 +87,7 @@ class ImportDialog(QDialog):
         }
         for name, box in (("frame_axis", self.frame_axis), ("channel", self.channel)):
             options[name] = box.value() if box.value() >= 0 else None
-        if self.on_bench.isChecked():
+        if self.bench_box.isChecked():
             return options
         return options | {
             "wavelength": f"{self.wavelength.value()}nm",

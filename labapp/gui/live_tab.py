@@ -1,80 +1,79 @@
 """The camera as it runs, the reconstruction beside it, and manual controls. Nothing is recorded."""
 
-import time
-from collections import deque
+import math
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
+from PyQt6.QtCore import QTimer, pyqtSignal
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSizePolicy, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
-from labapp.gui.camera_view import CameraView
-from labapp.gui.fields import Form, number, plain_label, say
+from labapp.gui.camera_view import CameraAids
+from labapp.gui.fields import Form, button, number, plain_label, say
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar
-from labapp.gui.jobs import Mailbox
+from labapp.gui.jobs import Latest, Mailbox
+from labapp.gui.live_pictures import LivePictures
 from labapp.gui.manual_controls import ManualControls
 from labapp.gui.method_box import MethodBox, report_picture
-from labapp.gui.theme import AMBER
+from labapp.gui.pictures.figure_dialog import Source
+from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposure
-from labapp.views.panels import Panel
+from labapp.units import counted
+from labapp.views.alignment import CameraPicture, RunningAverage, camera_picture
+from labapp.views.snapshot import save_snapshot
 from labapp_recon.alignment_patterns import ALIGNMENT_PATTERNS
 from labapp_recon.errors import CancelledError, LabError
 from labapp_recon.progress import Progress
 
 if TYPE_CHECKING:
-    from labapp.jobs.live import LivePicture, LiveReconstruction
+    from labapp.jobs.live import LiveReconstruction
+
+_READING_PERIOD_MS = 200
 
 
 class LiveTab(QWidget):
     state_read = pyqtSignal(object)
     _refused = pyqtSignal(str)
+    _power_read = pyqtSignal(float)
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.job = workspace.watching
         self.pattern = QComboBox()
+        self.pattern.addItems([SLIDES, SPECIMEN, *ALIGNMENT_PATTERNS])
         self.method = MethodBox(workspace)
         self.by_hand = QCheckBox("Set the light by hand")
-        self.pattern.addItems([SLIDES, SPECIMEN, *ALIGNMENT_PATTERNS])
         self.photons = number(0.001, 1e6, 1.1, "photons/pixel", 3)
         self.manual = ManualControls()
-        self.camera = CameraView()
+        self.aids = CameraAids()
+        self.snapshot = button(
+            "Snapshot", "Save the frame and its reconstruction in the runs' folder", self._snap, "F8"
+        )
         self.status = plain_label()
         self.rate = plain_label()
         self.limit = plain_label()
-        self.grid = PanelGrid(1, "The reconstruction appears here.")
-        form = Form()
-        form.add(
-            "SLM shows", self.pattern, "Generated objects in turn, a specimen's patterns, or one to align by"
-        )
-        form.add("Light", self.photons, "Filter, exposure and gain are chosen and verified for this level")
-        form.add("Method", self.method)
-        form.add("", self.by_hand, "Raw counts and no reconstruction. The interlock still guards the camera")
-        form.add("", self.manual)
-        form.add("", self.rate)
-        form.add("", self.limit)
+        self.saturation = plain_label()
+        self.temperature = plain_label()
+        self.grid = PanelGrid(2, "Press Start to see the camera. Nothing is recorded.")
+        self.pictures = LivePictures(self.grid)
         self.controls = JobBar(
             self.job, "Start", "Connect and show the camera; nothing is recorded", self._start
         )
         self.controls.command.hide()
-        layout = QGridLayout(self)
-        layout.addWidget(form.as_sidebar(), 0, 0, 2, 1)
-        layout.addWidget(self.camera, 0, 1)
-        layout.addWidget(self.grid, 0, 2)
-        layout.addWidget(self.status, 1, 1, 1, 2)
-        layout.addWidget(self.controls, 2, 0, 1, 3)
-        layout.setRowStretch(0, 1)
-        layout.setColumnStretch(1, 3)
-        layout.setColumnStretch(2, 2)
+        self._lay_out()
         self._live: LiveReconstruction | None = None
         self._control: BenchControl | None = None
-        self._shots, self._pictures = Mailbox(self._show_shot, self), Mailbox(self._show_picture, self)
-        self._problems = Mailbox(lambda text: say(self.status, text, AMBER), self)
-        self._shot_times_s: deque[float] = deque(maxlen=10)
+        self._saturation_counts = math.inf
+        self._problem = ""
+        self._read: CameraPicture | None = None
+        self._problems = Mailbox(self._note_problem, self)
+        self._saving = Latest(self._saved, self)
+        self._reading = QTimer(self)
+        self._reading.timeout.connect(self._show_readings)
         for signal in (
             self.pattern.currentIndexChanged,
             self.photons.valueChanged,
@@ -82,20 +81,55 @@ class LiveTab(QWidget):
             self.method.currentIndexChanged,
         ):
             signal.connect(self._changed)
+        self.aids.changed.connect(self._aids_changed)
         self.manual.commanded.connect(lambda action: self._control.command(action) if self._control else None)
         self.state_read.connect(self._show_state)
         self._refused.connect(self._show_refusal)
+        self._power_read.connect(self.aids.show_power)
         self.controls.stop.clicked.connect(workspace.operator.cancel)
         self.job.ended.connect(self._ended)
         workspace.bench_changed.connect(self._bench_changed)
         workspace.status_changed.connect(self._show_rest)
+        self.snapshot.setEnabled(False)
         self._bench_changed()
 
+    def _lay_out(self) -> None:
+        form = self._form = Form()
+        form.add(
+            "SLM shows", self.pattern, "Generated objects in turn, a specimen's patterns, or one to align by"
+        )
+        form.add("Method", self.method)
+        form.add("Light", self.photons, "Filter, exposure and gain are chosen and verified for this level")
+        form.add(
+            "", self.by_hand, "Exposure, gain, filter and shutter. The interlock still guards the camera"
+        )
+        for widget in (self.manual, self.aids, self.snapshot, self.rate, self.temperature, self.limit):
+            form.add("", widget)
+        self.status.setWordWrap(True)
+        self.status.setFixedHeight(2 * self.status.fontMetrics().lineSpacing())
+        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.saturation.setWordWrap(False)
+        layout = QGridLayout(self)
+        layout.setVerticalSpacing(3)
+        layout.addWidget(form.as_sidebar(), 0, 0, 3, 1)
+        layout.addWidget(self.grid, 0, 1, 1, 2)
+        layout.addWidget(self.aids.trends, 1, 1, 1, 2)
+        layout.addWidget(self.status, 2, 1)
+        layout.addWidget(self.saturation, 2, 2)
+        layout.addWidget(self.controls, 3, 0, 1, 3)
+        layout.setRowStretch(0, 1)
+        layout.setColumnStretch(1, 1)
+
     def _bench_changed(self) -> None:
+        config = self._workspace.config
         calibrated = self._workspace.calibration is not None
         self.by_hand.setChecked(not calibrated)
         self.by_hand.setEnabled(calibrated)
-        self.manual.suit(self._workspace.config)
+        self.manual.suit(config)
+        self.aids.offer_photons(calibrated)
+        has_meter = "meter" in config.devices and config.devices["meter"].driver != "manual"
+        self.aids.meter.setChecked(self.aids.meter.isChecked() and has_meter)
+        self.aids.meter.setEnabled(has_meter)
         self._changed()
 
     def _changed(self) -> None:
@@ -105,15 +139,21 @@ class LiveTab(QWidget):
         self.method.suit(kind.for_specimens() if view.of_specimen else kind)
         self.photons.setEnabled(not by_hand)
         self.pattern.setEnabled(by_hand or not kind.scanning)
-        self.manual.setEnabled(by_hand and self.job.running)
-        if by_hand:
-            self.grid.show_panels({}, False)
-            say(self.status, "A reconstruction needs a calibrated light level.")
+        self._form.rows.setRowVisible(self.manual, by_hand)
+        self.manual.setEnabled(self.job.running)
         if self._control:
             self.controls.tell("")
             self._control.view = view
+        self._choice = self.method.choice
         if self._live:
-            self._live.choice = self.method.choice
+            self._live.choice = self._choice
+
+    def _aids_changed(self) -> None:
+        if self._control:
+            self._control.on_power = self._power_read.emit if self.aids.meter.isChecked() else None
+        if camera := self.pictures.camera:
+            self.pictures.redraw(camera_picture(camera.source, self.aids.aids, self._saturation_counts))
+            self._show_readings()
 
     def _start(self) -> None:
         try:
@@ -123,12 +163,14 @@ class LiveTab(QWidget):
 
     def _begin(self) -> None:
         workspace = self._workspace
-        options = self.method.choice
-        config, calibration = workspace.config, workspace.calibration
+        config = workspace.config
+        calibration = workspace.calibration
+        average = RunningAverage()
 
         def on_shot(shot: Exposure) -> None:
-            self._shot_times_s.append(time.monotonic())
-            self._shots.post(shot)
+            aids = self.aids.aids
+            source = average.add(shot, aids.averaged)
+            self.pictures.post_frame(camera_picture(source, aids, control.saturation_counts))
             if self._live and shot.measurement:
                 self._live.submit(shot)
 
@@ -136,44 +178,94 @@ class LiveTab(QWidget):
             progress("Loading", 0, 1)
             from labapp.jobs.live import LiveReconstruction
 
-            with LiveReconstruction(options, self._pictures.post, self._problems.post) as self._live:
+            post = self.pictures.post_reconstruction
+            with LiveReconstruction(self._choice, post, self._problems.post, at_speed=True) as self._live:
                 control.run(config, calibration, workspace.operator, progress)
 
         control = self._control = BenchControl(on_shot, self.state_read.emit, self._refused.emit)
+        self._problem = ""
+        self.pictures.drop_reconstruction()
         self.job.start(work)
+        self._reading.start(_READING_PERIOD_MS)
         self._changed()
+        self._aids_changed()
 
-    def _show_shot(self, shot: Exposure) -> None:
-        self.camera.show_shot(shot)
-        if not self.job.going_on:
+    def _note_problem(self, text: str) -> None:
+        self._problem = text
+        self.pictures.drop_reconstruction()
+
+    def _show_readings(self) -> None:
+        """Words and trends follow the pictures at a pace that can be read."""
+        if (camera := self.pictures.camera) is None:
             return
-        times_s = list(self._shot_times_s)
-        conditions = shot.conditions
-        rate = (len(times_s) - 1) / max(times_s[-1] - times_s[0], 1e-3)
-        self.rate.setText(
-            f"Camera: {rate:.1f} frames/s, {conditions.exposure_s * 1e3:.4g} ms, "
-            f"EM gain {conditions.em_gain_setting:g}"
+        shot = camera.source.shot
+        self._show_status(shot)
+        if camera is self._read:
+            return
+        self._read = camera
+        self.snapshot.setEnabled(True)
+        self.grid.source = Source(f"{shot.origin}: live view", self._workspace.folder / "live")
+        self.aids.offer_photons(shot.conditions.noise is not None)
+        self.aids.show_readings(camera)
+        say(
+            self.saturation,
+            f"{counted(camera.saturated, 'pixel')} saturated (red)" * bool(camera.saturated),
+            RED,
         )
+        if self.job.going_on:
+            lines = [
+                f"Camera: {self.pictures.frames.per_s():.1f} frames/s, "
+                f"{shot.conditions.exposure_s * 1e3:.4g} ms, "
+                f"EM gain {shot.conditions.em_gain_setting:g}"
+            ]
+            if self.pictures.reconstruction:
+                lines.append(f"Reconstructions: {self.pictures.reconstructions.per_s():.1f} a second")
+            self.rate.setText("\n".join(lines))
 
-    def _show_picture(self, picture: "LivePicture") -> None:
-        if not self.by_hand.isChecked():
-            shown: dict[str, Panel] = {
-                name: picture.panels[name] for name in ("reconstruction", "object") if name in picture.panels
-            }
-            self.grid.show_panels(shown, bool(picture.frame.origin.simulated_devices))
+    def _show_status(self, shot: Exposure) -> None:
+        if picture := self.pictures.reconstruction:
+            self._problem = ""
             report_picture(self.status, picture)
+        elif shot.measurement:
+            say(self.status, self._problem or "Reconstructing…", AMBER if self._problem else None)
+        elif self._workspace.calibration is None:
+            say(self.status, "Photon units and a reconstruction need a calibration. See the Bench tab.")
+        elif shot.conditions.noise is None:
+            say(self.status, "This EM gain is above all that were calibrated, so the frame is in counts.")
+        elif math.isnan(shot.photons):
+            say(self.status, "There is too little light to reconstruct.")
+        else:
+            light = f"{shot.photons:.3g} photons per pixel"
+            say(self.status, f"{light}. A specimen or a scan is reconstructed only at a set light level.")
+
+    def _snap(self) -> None:
+        assert self.pictures.camera is not None
+        source = self.pictures.camera.source
+        folder = self._workspace.folder
+        picture = self.pictures.reconstruction
+        found = (picture.frame, self.pictures.panels["reconstruction"]) if picture else None
+        self._saving.ask(lambda: save_snapshot(folder, source, found))
+
+    def _saved(self, outcome: list[Path] | Exception) -> None:
+        if isinstance(outcome, Exception):
+            self.controls.fail(outcome)
+        else:
+            self.controls.tell(f"Saved {outcome[0]}{', and its reconstruction' * len(outcome[1:])}.", GREEN)
 
     def _show_state(self, state: BenchState) -> None:
-        self.camera.saturation_counts = state.saturation_counts
+        self._saturation_counts = state.saturation_counts
         if self.job.going_on:
             self.manual.read_back(state)
             self.limit.setText(state.gain_limit)
+            known = state.temperature_c is not None
+            self.temperature.setText(f"Sensor: {state.temperature_c:.1f} °C" if known else "")
 
     def _show_rest(self) -> None:
         if not self.job.going_on:
             self.manual.show_status(self._workspace.status)
-            self.rate.setText("The view has stopped: this is its last frame." if self._shot_times_s else "")
+            self.rate.setText("The view has stopped: this is its last frame." if self.pictures.camera else "")
             self.limit.clear()
+            self.temperature.clear()
 
     def _show_refusal(self, reason: str) -> None:
         waiting = self._control is not None and self._control.view is None
@@ -183,6 +275,8 @@ class LiveTab(QWidget):
 
     def _ended(self, outcome: object) -> None:
         self._live = self._control = None
+        self._reading.stop()
+        self._show_readings()
         self._show_rest()
         self._changed()
         if isinstance(outcome, CancelledError):

@@ -1,38 +1,40 @@
-"""Opens stored files, compares methods on them, reconstructs and exports."""
+"""Opens stored files, compares methods on them, measures, reconstructs and exports."""
 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from html import escape
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSlider, QWidget
+from PyQt6.QtCore import QSignalBlocker, Qt
+from PyQt6.QtGui import QHideEvent, QShowEvent
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QHBoxLayout, QWidget
 
-from labapp.files import atomic_output, unused_path
+from labapp.files import unused_path
 from labapp.formats.ptylab import is_ptylab
-from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say, whole_number
+from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.import_dialog import ImportDialog
 from labapp.gui.job_bar import JobBar, command_line
-from labapp.gui.jobs import Job, Latest
+from labapp.gui.jobs import Job
 from labapp.gui.method_box import MethodBox
+from labapp.gui.pictures.figure_dialog import Source
+from labapp.gui.player import Player
+from labapp.gui.review_loader import ReviewLoader
+from labapp.gui.series_dialog import SeriesDialog
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.requests.base import from_options
-from labapp.jobs.requests.data import Export, ImportFrames, Reconstruct
+from labapp.jobs.requests.data import Export, ImportFrames
 from labapp.jobs.requests.shared import MethodChoice
 from labapp.storage.result import open_stored
-from labapp.views.panels import Panel, save_panels
-from labapp.views.review import Compared, Review, error_panel, is_labapp_file, review, spectrum_panel
-from labapp_recon.errors import LabError, message_of
-from labapp_recon.methods import METHODS
+from labapp.views.measuring import error_bars_text
+from labapp.views.review import Compared, Review, is_labapp_file
+from labapp.views.series import Series, reconstruction, regions_over_time, scores_by_level, stills
+from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.progress import Progress
-
-_COLUMNS = 3
-_EXPORTS = "OME-TIFF of all frames (*.tif);;Table of all frames (*.csv);;These pictures (*.png)"
 
 
 class ReviewTab(QWidget):
@@ -42,103 +44,137 @@ class ReviewTab(QWidget):
         self.job = Job(self)
         self.path: Path | None = None
         self.shown: Review | None = None
-        self.about = plain_label()
-        self.figures = plain_label()
+        self.series_dialog: SeriesDialog | None = None
         self.importer = ImportDialog(self)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.index = whole_number(0, 0, 0, "")
-        self.slider.setMaximum(0)
-        self.first, self.second = MethodBox(workspace), MethodBox(workspace, baseline=True)
-        self.absorbing = QCheckBox("The specimen absorbs: show amplitude")
+        self.about = plain_label()
+        self.about.setTextFormat(Qt.TextFormat.RichText)
+        self.figures = plain_label()
+        self.first = MethodBox(workspace)
+        self.second = MethodBox(workspace, baseline=True)
+        self.absorbing = QCheckBox("The specimen absorbs")
+        self.best = QCheckBox("Best")
         self.lower_row = QComboBox()
-        self.lower_row.addItems(["error maps", "spectra"])
+        self.loading = ReviewLoader()
+        self.player = Player(lambda: self.loading.busy)
+        self.index = self.player.index
+        self.grid = PanelGrid(3, "Open or drop a dataset, a result, or frames from elsewhere.")
+        self.plot_regions = button(
+            "Plot regions",
+            "Measure the regions in every frame, as a table and against time",
+            self._plot_regions,
+        )
+        self.plot_scores = button(
+            "Plot scores", "Score every frame against its true object, by light level", self._plot_scores
+        )
         self.export = button(
-            "Export…", "Save these pictures, a table, or all frames as OME-TIFF", self._export
+            "Export…", "All frames as OME-TIFF or a table. For pictures, see Figure", self._export
         )
-        form = Form()
-        form.add(
-            "",
-            button("Open…", "A dataset, a result, or frames from elsewhere. Or drop one here", self.choose),
-        )
-        form.add("", self.about)
-        form.add("Frame", row(self.slider, self.index), "Counted from 0")
-        form.add("Method", self.first)
-        form.add("Compare with", self.second)
-        form.add("", self.absorbing, "For approximant, gerchberg-saxton and poisson-tv")
-        form.add("Lower row", self.lower_row, "Error maps need the true object")
-        form.add("", self.figures)
-        form.add("", self.export)
-        self.grid = PanelGrid(_COLUMNS, "Open or drop a dataset, a result, or frames from elsewhere.")
         self.controls = JobBar(
             self.job, "Reconstruct all", "Every frame, by the first method, into a result file", self._start
         )
-        layout = QGridLayout(self)
-        layout.addWidget(form.as_sidebar(), 0, 0)
-        layout.addWidget(self.grid, 0, 1)
-        layout.addWidget(self.controls, 1, 0, 1, 2)
-        layout.setRowStretch(0, 1)
-        self.loading = Latest(self._show, self)
-        self._panels: dict[str, Panel] = {}
-        self._then: Callable[[Path | Exception], None] = self._opened
-        self.slider.valueChanged.connect(self.index.setValue)
-        self.index.valueChanged.connect(self.slider.setValue)
+        self._lay_out()
+        self._is_dataset = False
+        self._wanted_row = ""
+        self._found_by_import: dict[
+            Path, dict[str, Any]
+        ] = {}  # options of methods, for the datasets made here
+        self._then: Callable[[Any], None] = self._opened
         for signal in (
             self.index.valueChanged,
             self.first.currentIndexChanged,
             self.second.currentIndexChanged,
             self.absorbing.toggled,
+            self.best.toggled,
         ):
             signal.connect(self._refresh)
-        self.lower_row.currentIndexChanged.connect(lambda: self._show(self.shown) if self.shown else None)
+        self.lower_row.currentTextChanged.connect(self._lower_row_chosen)
+        self.loading.loaded.connect(self._show)
+        self.loading.stop.clicked.connect(lambda: self.player.play.setChecked(False))
         self.importer.accepted.connect(self._import)
         self.job.ended.connect(lambda outcome: self._then(outcome))
         workspace.recorded.connect(self.open)
+        self._enable()
+
+    def _lay_out(self) -> None:
+        self.absorbing.setToolTip("Solve for the amplitude too, with each method that can")
+        self.best.setToolTip("The closest picture that the first method can give, in up to ten times as long")
+        form = Form()
+        form.add(
+            "",
+            button("Open…", "A dataset, a result, or frames from elsewhere. Or drop one here", self.choose),
+        )
+        form.add("Method", self.first)
+        form.add("Compare with", self.second)
+        form.add("", row(self.best, self.absorbing))
+        form.add(
+            "Also show", self.lower_row, "Differences need the true object, and error bars a method with them"
+        )
+        for widget in (self.loading, self.about, self.figures):
+            form.add("", widget)
+        below = QHBoxLayout()
+        below.addWidget(self.player, 1)
+        for action in (self.plot_regions, self.plot_scores, self.export):
+            below.addWidget(action)
+        layout = QGridLayout(self)
+        layout.setVerticalSpacing(3)
+        layout.addWidget(form.as_sidebar(), 0, 0, 2, 1)
+        layout.addWidget(self.grid, 0, 1)
+        layout.addLayout(below, 1, 1)
+        layout.addWidget(self.controls, 2, 0, 1, 2)
+        layout.setRowStretch(0, 1)
 
     def choose(self) -> None:
         start = next(iter(self._workspace.remembered("recent")), self._workspace.folder / "x").parent
         if path := choose_file(self, "Open", start):
             self.open(path)
 
-    def open(self, path: Path) -> None:
+    def open(self, path: Path, keep_marks: bool = False) -> None:
         if not is_labapp_file(path):
             self._bring_in(path)
             return
+        self._is_dataset = False
         with suppress(LabError), open_stored(path) as stored:  # the review says what is wrong with the file
+            self._is_dataset = stored.kind == "dataset"
             for box in (self.first, self.second):
                 box.suit(type(stored.modality))
-            self.absorbing.setVisible(stored.modality.quantity == "phase")
+        self.path = self.shown = None
+        self.player.set_count(1)
         self.path = path
-        self.shown = None
         self._workspace.remember("recent", path)
-        self.index.setValue(0)
+        self.about.setText(f"<b>{escape(path.name)}</b>")
+        self.figures.clear()
+        if keep_marks:
+            self.grid.show_panels({}, False)
+        else:
+            self.grid.start_afresh()
         self._refresh()
 
     def _bring_in(self, file: Path) -> None:
         """A PtyLab file states all that is needed. Other frames need the operator's word."""
         with suppress(LabError):
             if is_ptylab(file):
-                self._run_import(file, {})
+                self._run_import(file, {}, {})
                 return
         self.importer.ask(file)
 
-    def _import_path(self, file: Path) -> Path:
-        with suppress(OSError):  # the import says what is wrong with the folder
-            self._workspace.folder.mkdir(parents=True, exist_ok=True)
-        return unused_path(self._workspace.folder / f"{file.stem}.h5")
+    def _options(self, box: MethodBox) -> dict[str, Any]:
+        """As the command line takes them. Each method gets those that it can use."""
+        options = {"best": True} if self.best.isChecked() and box is self.first else {}
+        options |= {"absorbing": True} if self.absorbing.isChecked() and box.takes("absorbing") else {}
+        return {**box.currentData(), **options, **self._found_by_import.get(self.path or Path(), {})}
 
-    def _choice(self, box: MethodBox) -> dict[str, Any]:
-        """Its options, with absorption if the operator says so and it is no trained method."""
-        options: dict[str, Any] = box.currentData()
-        trained = "model" in options or any(
-            each.weights for each in METHODS if each.name == options.get("method")
-        )
-        return options | {
-            "absorbing": self.absorbing.isChecked() and not (self.absorbing.isHidden() or trained)
-        }
+    def _choices(self) -> list[MethodChoice]:
+        boxes = [box for box in (self.first, self.second) if self._is_dataset and not box.is_empty]
+        return [from_options(MethodChoice, self._options(box)) for box in boxes]
 
     def showEvent(self, event: QShowEvent | None) -> None:
-        if self.shown is None:
+        if self.shown is None and not self.loading.busy:
             self._refresh()
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        self.player.play.setChecked(False)
+        if not self._workspace.window.isVisible():
+            self.loading.cancel()
 
     def _result_path(self) -> Path:
         assert self.path is not None
@@ -146,72 +182,78 @@ class ReviewTab(QWidget):
         name = Path(choice.model).stem if choice.model else choice.method or "result"
         return unused_path(self.path.with_suffix(f".{name}.h5"))
 
+    def _enable(self) -> None:
+        for box in (self.first, self.second):
+            box.setEnabled(self._is_dataset)
+        self.best.setEnabled(self._is_dataset)
+        self.absorbing.setEnabled(
+            self._is_dataset and (self.first.takes("absorbing") or self.second.takes("absorbing"))
+        )
+        for widget in (self.lower_row, self.plot_regions, self.export):
+            widget.setEnabled(self.shown is not None)
+        self.plot_scores.setEnabled(bool(self.shown and self.shown.truth))
+
     def _refresh(self) -> None:
-        if (path := self.path) is None or not self.isVisible():
+        if self.path is None or not self.isVisible():
             return
-        index = self.index.value()
-        choices = [MethodChoice(**self._choice(box)) for box in (self.first, self.second)]
-        say(self.figures, "Working…")
-        self.loading.ask(lambda: review(path, index, choices, self.loading.show_early))
-        if not self.job.running:
+        self._enable()
+        self.loading.load(self.path, self.index.value(), self._choices(), at_once=self.shown is None)
+        if self._is_dataset and not self.job.running:
             self.controls.show_command(
-                command_line("reconstruct", path, **self._choice(self.first), output=self._result_path())
+                command_line(
+                    "reconstruct", self.path, **self._options(self.first), output=self._result_path()
+                )
             )
 
     def _show(self, found: Review | Exception) -> None:
+        if isinstance(found, CancelledError):
+            say(self.figures, "Stopped. Any picture here is unfinished.", AMBER)
+            return
+        self.shown = None if isinstance(found, Exception) else found
+        self._enable()
         if isinstance(found, Exception):
-            self.shown = None
             self.grid.show_panels({}, False)
             say(self.figures, message_of(found), RED)
             return
-        assert self.path is not None
-        self.shown = found
-        simulated = bool(found.origin.simulated_devices)
-        light = (
-            "light level unknown" if math.isnan(found.photons) else f"{found.photons:.3g} photons per pixel"
-        )
-        say(
-            self.about,
-            f"{self.path.name}\n{found.origin}\n{found.counted}; {light}",
-            AMBER if simulated else None,
-        )
-        self.slider.setMaximum(found.frames - 1)
-        self.index.setMaximum(found.frames - 1)
-        for widget in (self.first, self.second, self.absorbing):
-            widget.setEnabled(found.kind == "dataset")
-        estimates = [panel for compared in found.compared for panel in compared.panels]
-        truth = found.truth
-        upper = [panel for panel in (truth or found.frame, *estimates) if panel]
-        if truth and self.lower_row.currentText() == "error maps":
-            lower = [
-                found.frame or spectrum_panel(truth),
-                *(error_panel(panel, truth) for panel in estimates),
-            ]
-        else:
-            lower = [spectrum_panel(panel) for panel in upper]
-        lower[: len(found.others)] = found.others
-        self._panels = {f"{number}": panel for number, panel in enumerate(upper + lower)}
-        self.grid.show_panels(self._panels, simulated, columns=len(upper))
+        self.player.set_count(found.frames)
+        self.about.setText(_facts_table(found))
+        with QSignalBlocker(self.lower_row):
+            if [self.lower_row.itemText(each) for each in range(self.lower_row.count())] != found.lower_rows:
+                self.lower_row.clear()
+                self.lower_row.addItems(found.lower_rows)
+                self.lower_row.setCurrentText(self._wanted_row)
+        self._draw(found)
+        lines = [*map(_figures_text, found.compared), *found.notes] if found.finished else ["Working…"]
         flagged = any(compared.misfit > 1 for compared in found.compared[:1])
-        lines = [_figures_line(compared) for compared in found.compared]
-        if not found.finished:
-            lines = ["A first picture. Working…"]
-        say(self.figures, "\n\n".join([*lines, *found.notes]), RED if flagged else None)
+        say(self.figures, "\n\n".join(lines), RED if flagged else None)
+
+    def _draw(self, found: Review) -> None:
+        lower_row = self.lower_row.currentText()
+        pictures, columns = found.pictures(lower_row)
+        self.grid.show_panels(pictures, found.simulated, columns)
+        film = partial(stills, found.path, self._choices(), lower_row) if found.frames > 1 else None
+        self.grid.source = Source(found.caption, found.path.with_suffix(""), film)
+
+    def _lower_row_chosen(self, name: str) -> None:
+        self._wanted_row = name
+        if self.shown:
+            self._draw(self.shown)
 
     def _run(
-        self, work: Callable[[Progress], Path], then: Callable[[Path | Exception], None], command: str = ""
+        self, work: Callable[[Progress], object], then: Callable[[Any], None], command: str = ""
     ) -> None:
         if self.job.running:
             self.controls.tell("Wait for the running job, or stop it.", AMBER)
             return
+        self.player.play.setChecked(False)
         if command:
             self.controls.show_command(command)
         self._then = then
         self.job.start(work)
 
-    def _opened(self, outcome: Path | Exception) -> None:
+    def _opened(self, outcome: Path | Exception, keep_marks: bool = False) -> None:
         if isinstance(outcome, Path):
-            self.open(outcome)
+            self.open(outcome, keep_marks)
         self._saved(outcome)
 
     def _saved(self, outcome: Path | Exception, damage: Sequence[str] = ()) -> None:
@@ -219,71 +261,97 @@ class ReviewTab(QWidget):
             self.controls.tell(" ".join([f"Saved {outcome}.", *damage[:5]]), AMBER if damage else GREEN)
 
     def _start(self) -> None:
-        if self.path is None or (self.shown and self.shown.kind != "dataset"):
+        if (path := self.path) is None or not self._is_dataset:
             self.controls.fail(LabError("Open a dataset first."))
             return
-        request = Reconstruct(self.path, self._result_path(), **self._choice(self.first))
-        self._run(lambda progress: replace(request, progress=progress).run(), self._opened)
+        if self.shown:
+            self.loading.cancel()
+        work = reconstruction(path, self._result_path(), self._choices()[0])
+        self._run(work, lambda outcome: self._opened(outcome, keep_marks=self.path == path))
 
     def _import(self) -> None:
         options = self.importer.options()
-        if self.importer.on_bench.isChecked():
+        if self.importer.on_bench:
             options |= {
                 "bench": self._workspace.config.source,
                 "calibration": self._workspace.calibration_path,
             }
-        self._run_import(self.importer.file, options)
+        self._run_import(self.importer.file, options, self.importer.method_options())
 
-    def _run_import(self, file: Path, options: dict[str, Any]) -> None:
-        output = self._import_path(file)
+    def _run_import(self, file: Path, options: dict[str, Any], method_options: dict[str, Any]) -> None:
+        with suppress(OSError):  # the import says what is wrong with the folder
+            self._workspace.folder.mkdir(parents=True, exist_ok=True)
+        output = unused_path(self._workspace.folder / f"{file.stem}.h5")
+        self._found_by_import[output] = method_options
+
+        def work(progress: Progress) -> Path:
+            return from_options(ImportFrames, options, file=file, output=output, progress=progress).run()
 
         def then(outcome: Path | Exception) -> None:
             self._opened(outcome)
-            if options and isinstance(outcome, LabError):
+            if options and isinstance(outcome, LabError) and not isinstance(outcome, CancelledError):
+                self.controls.tell("")
                 self.importer.ask(file, str(outcome))
 
+        self._run(work, then, command_line("import", file, **options, output=output))
+
+    def _plot_regions(self) -> None:
+        assert self.shown is not None
+        if not (name := self.grid.measured(regions=True)):
+            self.controls.tell("First draw a region on a picture, with Box or Oval.", AMBER)
+            return
+        view = self.shown.path, self._choices(), self.lower_row.currentText(), name, self.grid.shown[name]
+        self._run(partial(regions_over_time, *view), partial(self._show_series, self.shown))
+
+    def _plot_scores(self) -> None:
+        assert self.shown is not None
         self._run(
-            lambda progress: from_options(
-                ImportFrames, options, file=file, output=output, progress=progress
-            ).run(),
-            then,
-            command_line("import", file, **options, output=output),
+            partial(scores_by_level, self.shown.path, self._choices()), partial(self._show_series, self.shown)
         )
 
+    def _show_series(self, source: Review, outcome: Series | Exception) -> None:
+        if isinstance(outcome, Series):
+            self.series_dialog = SeriesDialog(self, outcome, source.path, source.simulated)
+            self.series_dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            self.series_dialog.show()
+
     def _export(self) -> None:
-        path = self.path
-        found = self.shown
-        panels = list(self._panels.values())
-        if path is None or found is None:
-            self.controls.fail(LabError("Open a file first."))
-        elif output := choose_output(self, "Export", path.with_suffix(""), _EXPORTS):
-            heading = f"{found.origin}: {path.name}, frame {self.index.value()}"
-
+        assert self.shown is not None
+        path = self.shown.path
+        index = self.shown.index
+        what = "frames as measured" if self._is_dataset else "reconstructions"
+        kinds = f"OME-TIFF of all {what} (*.tif *.tiff);;Table of all frames (*.csv)"
+        if self._is_dataset and self.shown.modality.export_suffixes:
+            kinds += ";;This stack, for PtyLab (*.hdf5)"
+        if output := choose_output(self, "Export", path.with_suffix(".tif"), kinds):
             damage: list[str] = []
-
-            def work(progress: Progress) -> Path:
-                if output.suffix.lower() != ".png":
-                    return Export(
-                        path, output, overwrite=True, progress=progress, on_damage=damage.append
-                    ).run()
-                with atomic_output(output, overwrite=True) as scratch:
-                    save_panels(scratch, [panels[: len(panels) // 2], panels[len(panels) // 2 :]], heading)
-                return output
-
             self._run(
-                work,
+                lambda progress: Export(
+                    path, output, frame=index, overwrite=True, progress=progress, on_damage=damage.append
+                ).run(),
                 lambda outcome: self._saved(outcome, damage),
-                command_line("export", path, frame=self.index.value() or None, output=output),
+                command_line(
+                    "export", path, frame=index if output.suffix == ".hdf5" else None, output=output
+                ),
             )
 
 
-def _figures_line(compared: Compared) -> str:
-    scores = (
-        "PCC {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}\n".format(**compared.scores)
-        if compared.scores
-        else ""
+def _facts_table(found: Review) -> str:
+    cells = {name: escape(text) for name, text in found.facts.items()}
+    if found.simulated:
+        cells["Data"] = f'<font color="{AMBER}">{cells["Data"]}</font>'
+    rows = "".join(
+        f'<tr><td nowrap><font color="#9a9da2">{name}</font>&ensp;</td><td>{text}</td></tr>'
+        for name, text in cells.items()
     )
+    return f"<b>{escape(found.path.name)}</b><table>{rows}</table>"
+
+
+def _figures_text(compared: Compared) -> str:
     fit = "does NOT explain its frame" if compared.misfit > 1 else "explains its frame"
-    return (
-        f"{compared.method}\n{scores}{'its fit could not be judged' if math.isnan(compared.misfit) else fit}"
-    )
+    lines = [f"{compared.method}: {'its fit could not be judged' if math.isnan(compared.misfit) else fit}"]
+    if compared.scores:
+        lines.append(
+            "correlation (PCC) {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}".format(**compared.scores)
+        )
+    return "\n".join([*lines, *filter(None, map(error_bars_text, compared.panels))])

@@ -1,7 +1,9 @@
 """Writes datasets, results and models in forms that other programs and people read."""
 
 import csv
+import math
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labapp.files import atomic_output
-from labapp.formats.ome import write_ome
+from labapp.formats.ome import Timing, write_ome
 from labapp.jobs.evaluate import frame_scores
 from labapp.jobs.info import stored_kind
 from labapp.jobs.requests.data import Export
@@ -19,13 +21,15 @@ from labapp.storage.checked import DamagedError
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Result, open_stored
 from labapp.storage.split import Split
-from labapp.views.panels import save_panels
-from labapp.views.review import review
+from labapp.views.facts import camera_setting, time_of
+from labapp.views.page import FIGURE_SUFFIXES, FILM_DPI, FILM_SUFFIX, Page, in_rows
+from labapp.views.review import ERROR_BARS, review_of
+from labapp.views.series import stills
 from labapp_recon.errors import LabError
 from labapp_recon.metrics import SCORES
 from labapp_recon.progress import Progress
 
-_SUFFIXES = (".tif", ".tiff", ".png", ".csv")
+_SUFFIXES = (".tif", ".tiff", *FIGURE_SUFFIXES, FILM_SUFFIX, ".csv")
 
 
 def run(request: Export) -> Path:
@@ -59,18 +63,34 @@ def _export_stored(request: Export, stored: Dataset | Result, output: Path) -> N
                 _write_table(scratch, stored, request.progress)
             case ".tif" | ".tiff":
                 _write_stack(scratch, stored, request.progress, request.on_damage)
-            case ".png":
-                shown = review(stored.path, index)
-                flagged = any(each.misfit > 1 for each in shown.compared)
-                warning = ", FLAGGED: does not explain what was measured" if flagged else ""
-                save_panels(
-                    scratch,
-                    shown.figure_rows(),
-                    f"{stored.origin}: {stored.path.name}, frame {index}{warning}",
-                )
+            case suffix if suffix in (*FIGURE_SUFFIXES, FILM_SUFFIX):
+                _draw(scratch, stored, request)
             case _:
                 assert isinstance(stored, Dataset)
                 modality.export(stored, index, scratch, request.progress)
+
+
+def _draw(path: Path, stored: Dataset | Result, request: Export) -> None:
+    """A film has the contrast of the request's frame."""
+    from labapp.views.figures import save_figure
+
+    is_film = path.suffix.lower() == FILM_SUFFIX
+    width_mm = Page.width_mm if request.width_m is None else round(request.width_m * 1e3, 6)
+    page = Page(width_mm, (FILM_DPI if is_film else Page.dpi) if request.dpi is None else request.dpi)
+    shown = review_of(stored, request.frame, ())
+    pictures, columns = shown.pictures(ERROR_BARS)
+    if not pictures:
+        raise LabError(" ".join(shown.notes))
+    rows = in_rows(list(pictures.values()), columns)
+    if is_film:
+        from labapp.views.film import save_film
+
+        frames = stills(stored.path, (), ERROR_BARS, pictures, request.progress)
+        save_film(path, rows, frames, shown.simulated, page, request.fps)
+    else:
+        flagged = any(each.misfit > 1 for each in shown.compared)
+        heading = shown.caption + ", FLAGGED: does not explain what was measured" * flagged
+        save_figure(path, rows, heading, shown.simulated, page)
 
 
 def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> None:
@@ -93,6 +113,7 @@ def _write_table(path: Path, stored: Dataset | Result, progress: Progress) -> No
             facts |= dict.fromkeys(SCORES if stored.objects is not None else (), "") | frame_scores(
                 stored, index
             )
+        facts["time_s"] = time_of(stored, index)
         return {name: "" if value != value else value for name, value in facts.items()}
 
     with path.open("w", newline="", encoding="utf-8") as stream:
@@ -154,4 +175,26 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress, on_da
         names,
         stored.origin,
         pitch_m,
+        timing=_timing(stored),
+    )
+
+
+def _timing(stored: Dataset | Result) -> Timing:
+    """The exposures of one measurement have its time. A result has their sum, and their highest gain."""
+    indices = range(len(stored))
+    exposures_s, gains = (
+        np.array([camera_setting(stored, index, name) for index in indices])
+        for name in ("exposure_s", "em_gain_setting")
+    )
+    if isinstance(stored, Result):
+        exposures_s = exposures_s.sum(1, keepdims=True)
+        gains = gains.max(1, keepdims=True)
+    times_s = np.array([time_of(stored, index) for index in indices])
+    began_s = float(np.fmin.reduce(stored.unix_times_s - times_s))
+    return Timing(
+        times_s.repeat(gains.shape[1]).round(4).tolist(),
+        exposures_s.ravel().tolist(),
+        gains.ravel().tolist(),
+        stored.photons.repeat(gains.shape[1]).tolist(),
+        None if math.isnan(began_s) else datetime.fromtimestamp(began_s).astimezone(),
     )

@@ -14,7 +14,8 @@ from labapp.jobs.requests.holograms import Refocus
 from labapp.modalities.base import Wavefield
 from labapp.storage.nexus import Origin
 from labapp.storage.result import open_stored
-from labapp.views.panels import Panel, robust_levels, save_panels
+from labapp.views.page import FIGURE_SUFFIXES, Page, in_rows
+from labapp.views.panels import Panel, robust_levels
 from labapp_recon.errors import LabError
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.measurement import Estimate
@@ -100,15 +101,18 @@ def _write(
             )
             for field in fields:
                 field.tofile(stream)
-    elif suffix == ".png" and len(distances_m) <= _MOST_PICTURES:
+    elif suffix in FIGURE_SUFFIXES and len(distances_m) <= _MOST_PICTURES:
+        from labapp.views.figures import save_figure
+
         panels = [
             Panel(
                 f"{distance_m * 1e6:.5g} um", amplitude, "amplitude", robust_levels(amplitude), wave.pitch_m
             )
             for distance_m, amplitude in zip(distances_m, map(np.abs, fields), strict=True)
         ]
-        across = math.ceil(math.sqrt(len(panels)))
-        rows = [panels[start : start + across] for start in range(0, len(panels), across)]
-        save_panels(path, rows, f"{origin}: through focus")
+        rows = in_rows(panels, math.ceil(math.sqrt(len(panels))))
+        save_figure(path, rows, f"{origin}: through focus", bool(origin.simulated_devices), Page())
     else:
-        raise LabError(f"Fields can be written as .tif or .npy, and up to {_MOST_PICTURES} of them as .png.")
+        raise LabError(
+            f"Fields can be written as .tif or .npy, and up to {_MOST_PICTURES} as .png, .pdf or .svg."
+        )

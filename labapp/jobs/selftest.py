@@ -32,7 +32,8 @@ def new_run_path(folder: Path, simulated: bool) -> Path:
 def run_headless(dataset: Path, progress: Progress = silent) -> Path:
     """Records and reconstructs live on the simulated standard bench, and saves the last picture."""
     from labapp.jobs.live import LivePicture, LiveReconstruction
-    from labapp.views.panels import save_panels
+    from labapp.views.figures import save_figure
+    from labapp.views.page import Page
 
     pictures: list[LivePicture] = []
     errors: list[str] = []
@@ -44,7 +45,7 @@ def run_headless(dataset: Path, progress: Progress = silent) -> Path:
     picture = dataset.with_suffix(".png")
     with atomic_output(picture, overwrite=False) as scratch:
         heading = f"{last.frame.origin}, {last.frame.photons:.2f} photons per pixel, PCC {last.pcc:.3f}"
-        save_panels(scratch, [list(last.panels.values())], heading)
+        save_figure(scratch, [list(last.panels.values())], heading, True, Page())
     return picture
 
 

@@ -52,7 +52,6 @@ class Modality(ABC):
     quantity: ClassVar[str] = "phase"  # the image that is scored and shown first
     phase_zero: ClassVar[str] = ""  # what the phase is measured from; empty if it is relative
     levels_first: ClassVar[bool] = True  # a run goes through all objects at each level, not the other way
-    quick: ClassVar[bool] = True  # one measurement can be reconstructed while somebody waits
     baseline: ClassVar[str] = ""  # a simple method to compare with
     default_trainee: ClassVar[str] = "plt-phenn"
     import_options: ClassVar[tuple[str, ...]] = ()  # the fields of an import's request that it reads
@@ -168,7 +167,7 @@ class Exposure:
     counts: NDArray[Any]
     conditions: Conditions
     pitch_m: float
-    modality: "BenchModality | None" = None  # None: raw counts, with the light set by hand
+    modality: "BenchModality | None" = None  # None: it cannot be reconstructed
     truth: NDArray[Any] | None = None  # as stored; None for a specimen
     measurement: Callable[[], Measurement] | None = None  # of the exposures so far
     photons: float = np.nan  # the measurement's light level

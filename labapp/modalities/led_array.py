@@ -45,7 +45,6 @@ class LedArray(Modality):
     name = "led-array"
     noun = "stack"
     quantity = "amplitude"
-    quick = False
     export_suffixes = (".hdf5", ".h5")
     import_options = (
         "leds",

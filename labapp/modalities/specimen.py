@@ -32,7 +32,6 @@ class Code:
 class Specimen(Defocus):
     name = "specimen"
     noun = "measurement"
-    quick = False
     snaps_per_exposure = 4  # the interlock takes the others on its way up
 
     code: Code = Code()

@@ -90,16 +90,6 @@ class Dataset(StoredFile):
         """As asked for; None if this is no time-lapse."""
         return float(self.read("data/interval")) if self.has("data/interval") else None
 
-    @cached_property
-    def unix_times_s(self) -> NDArray[np.float64]:
-        """When each measurement began. NaN where that is not known, or the number is damaged."""
-        return self.stack("data/time").column() if self.has("data/time") else np.full(len(self), math.nan)
-
-    @property
-    def times_s(self) -> NDArray[np.float64]:
-        """As `unix_times_s`, since the first."""
-        return self.unix_times_s - float(np.fmin.reduce(self.unix_times_s, initial=math.inf))
-
     def parts(self) -> dict[str, Callable[[int], Any]]:
         stacks = set(self.stack_names("data"))
         read_numbers = self.reader_of(*_NUMBERS)

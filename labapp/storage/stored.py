@@ -1,6 +1,7 @@
 """What the readers of datasets and results share."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -123,6 +124,16 @@ class StoredFile:
     def photons(self) -> NDArray[np.float64]:
         """Detected per pixel. NaN where that is not known, or the number is damaged."""
         return self.stack("data/photons").column()
+
+    @cached_property
+    def unix_times_s(self) -> NDArray[np.float64]:
+        """When each measurement began. NaN where that is not known, or the number is damaged."""
+        return self.stack("data/time").column() if self.has("data/time") else np.full(len(self), math.nan)
+
+    @cached_property
+    def times_s(self) -> NDArray[np.float64]:
+        """As `unix_times_s`, since the first."""
+        return self.unix_times_s - float(np.fmin.reduce(self.unix_times_s, initial=math.inf))
 
     @property
     def sample(self) -> str:

@@ -1,10 +1,9 @@
 """Pictures with their units and scales, for the window and for saved figures alike."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,31 +14,120 @@ from labapp_recon.noise.conditions import Conditions
 if TYPE_CHECKING:
     from labapp.modalities.base import Modality
 
-_NO_SIZE_M = 1e-3  # the pitch of a picture that has none
+_NO_SIZE_M = 1e-3  # the pitch of a picture that has none, so that its millimetres are pixels
 _RESULT_CLIPPED_PERCENT = 0.05  # a lone bead is a small part of its picture
+_SAMPLED_SIDE_PX = 128
+
+Point = tuple[float, float]  # to the right of a picture's centre and below it, in millimetres
+Field = tuple[str, bool]
+MarkKind = Literal["line", "ruler", "box", "oval", "background"]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A line between two points, or a region that has them as opposite corners."""
+
+    kind: MarkKind
+    name: str
+    field: Field  # it stands on every picture of this one
+    start_mm: Point
+    end_mm: Point
+    width_px: int = 1  # of a line
+
+    @property
+    def is_region(self) -> bool:
+        return self.kind not in ("line", "ruler")
+
+
+@dataclass(frozen=True, eq=False)
+class Sights:
+    """What is drawn over a camera's frame to align by."""
+
+    crosshair: bool = False
+    beam_centre_mm: Point | None = None
+    saturated_mm: tuple[Point, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
     title: str
     image: NDArray[Any]
-    units: str
+    units: str  # the quantity, with any unit in brackets
     levels: tuple[float, float]
     pitch_m: float
     colour_map: str = "gray"
     spatial: bool = True  # False for a picture that has no length scale
     abscissa: str = ""  # given, the image's one row is a curve over 1, 2, 3 and so on, on a logarithmic scale
+    wavelength_m: float | None = None  # given, the image is a phase, which can be read as optical path
+    errors: NDArray[Any] | None = None  # one standard deviation for each pixel
+    warning: str = ""  # a few words that stand on the picture
+    window_mm: tuple[Point, Point] | None = None  # opposite corners of the part that is shown; None for all
+    marks: tuple[Mark, ...] = ()
+    sights: Sights | None = None
 
     @property
     def size_mm(self) -> tuple[float, float]:
         """Width and height."""
         return self.image.shape[1] * self.pitch_m * 1e3, self.image.shape[0] * self.pitch_m * 1e3
 
+    @property
+    def field(self) -> Field:
+        """Pictures that show the same area have the same."""
+        return "{:.3g} x {:.3g}".format(*self.size_mm), self.spatial
+
+    @property
+    def unit(self) -> str:
+        return match[1] if (match := re.search(r"\((.+)\)", self.units)) else self.units
+
+    def pixel_at(self, point_mm: Point) -> tuple[float, float]:
+        """The row and the column. The first pixel spans 0 to 1."""
+        pitch_mm = self.pitch_m * 1e3
+        return point_mm[1] / pitch_mm + len(self.image) / 2, point_mm[0] / pitch_mm + self.image.shape[1] / 2
+
+    def point_at(self, row: float, column: float) -> Point:
+        pitch_mm = self.pitch_m * 1e3
+        return (column - self.image.shape[1] / 2) * pitch_mm, (row - len(self.image) / 2) * pitch_mm
+
+
+def as_optical_path(panel: Panel) -> Panel:
+    """A phase times wavelength / 2 pi. Any other picture stays as it is."""
+    if panel.wavelength_m is None:
+        return panel
+    nm_per_rad = panel.wavelength_m * 1e9 / math.tau
+    return replace(
+        panel,
+        image=panel.image * nm_per_rad,
+        errors=None if panel.errors is None else panel.errors * nm_per_rad,
+        units=panel.units.replace("phase", "optical path").replace("(rad)", "(nm)"),
+        levels=(panel.levels[0] * nm_per_rad, panel.levels[1] * nm_per_rad),
+        wavelength_m=None,
+    )
+
+
+def shown_like(panel: Panel, model: Panel) -> Panel:
+    """Another frame's picture, with the units, contrast, zoom and marks of the `model`."""
+    panel = panel if panel.units == model.units else as_optical_path(panel)
+    return replace(model, title=panel.title, image=panel.image, errors=panel.errors, warning=panel.warning)
+
+
+def grey(image: NDArray[Any]) -> NDArray[Any]:
+    return image.mean(2) if image.ndim == 3 else image
+
+
+def sample_of(image: NDArray[Any], side_px: int = _SAMPLED_SIDE_PX) -> NDArray[Any]:
+    """Finite values from all over it. The stride is odd, so that a colour mosaic shows all its colours."""
+    stride = max(image.shape) // side_px | 1
+    values = image[::stride, ::stride].ravel()
+    return np.asarray(values[np.isfinite(values)])
+
 
 def robust_levels(image: NDArray[Any], clipped_percent: float = 0.5) -> tuple[float, float]:
     """Black and white. An even image is white if it is positive, and black otherwise."""
-    stride = max(max(image.shape) // 256, 1)
-    low, high = np.nanpercentile(image[::stride, ::stride], [clipped_percent, 100 - clipped_percent]).tolist()
+    if not (values := np.sort(sample_of(image))).size:
+        return 0.0, 1.0
+    clipped = round(values.size * clipped_percent / 100)
+    low = float(values[clipped])
+    high = float(values[-1 - clipped])
     return (low, high) if high > low else (0.0, high) if high > 0 else (low, low + 1)
 
 
@@ -49,7 +137,7 @@ def image_panel(
     """The modality's own quantity is shown over the range of its objects, if they have one."""
     white = modality.white if to_scale and quantity == modality.quantity else None
     relative = "" if modality.phase_zero else "relative "
-    units = {"phase": f"{relative}phase (rad)", "phase_errors": "phase error (rad)"}.get(quantity, quantity)
+    units = f"{relative}phase (rad)" if quantity == "phase" else quantity
     pitch_m = modality.object_pitch_m(image.shape)
     shown = image.clip(0, 1) if image.ndim == 3 else image
     return Panel(
@@ -59,6 +147,7 @@ def image_panel(
         (0.0, white) if white else robust_levels(image, _RESULT_CLIPPED_PERCENT),
         pitch_m or _NO_SIZE_M,
         spatial=bool(pitch_m),
+        wavelength_m=modality.wavelength_m if quantity == "phase" else None,
     )
 
 
@@ -66,20 +155,42 @@ def truth_panel(modality: "Modality", stored_object: NDArray[Any]) -> Panel:
     return image_panel(modality, "Object", modality.quantity, modality.truth(stored_object))
 
 
-def estimate_panels(modality: "Modality", method: str, estimate: Estimate) -> list[Panel]:
-    """The modality's own quantity comes first."""
-    images = sorted(estimate.images.items(), key=lambda item: item[0] != modality.quantity)
-    return [image_panel(modality, method, *each, to_scale=method != "approximant") for each in images]
+def estimate_panels(modality: "Modality", title: str, estimate: Estimate, method: str) -> dict[str, Panel]:
+    """By their quantities, the modality's own first. The phase carries its error bars."""
+    quantities = sorted(estimate.images.keys() - {"phase_errors"}, key=lambda name: name != modality.quantity)
+    return {
+        quantity: replace(
+            image_panel(modality, title, quantity, estimate.images[quantity], method != "approximant"),
+            title=f"{title}: {quantity}" if len(quantities) > 1 else title,
+            errors=estimate.phase_errors if quantity == "phase" else None,
+        )
+        for quantity in quantities
+    }
+
+
+def error_bars_panel(phase: Panel, title: str) -> Panel:
+    assert phase.errors is not None
+    return replace(
+        phase,
+        title=title,
+        image=phase.errors,
+        errors=None,
+        units="phase error, 1 σ (rad)",
+        levels=(0.0, robust_levels(phase.errors)[1]),
+        colour_map="magma",
+        warning="",
+    )
 
 
 def frame_panel(counts: NDArray[Any], conditions: Conditions, pitch_m: float | None) -> Panel:
-    image, units, levels = counts, "counts", robust_levels(counts)
-    if conditions.noise is not None:
-        image = (counts.astype(np.float32) - conditions.offset_counts) / np.float32(
-            conditions.noise.counts_per_photon
-        )
-        units, levels = "photons per pixel", (0.0, robust_levels(image)[1])
-    return Panel("Frame", image, units, levels, pitch_m or _NO_SIZE_M, "inferno", spatial=bool(pitch_m))
+    """In photons if the camera is calibrated."""
+    panel = Panel("Frame", counts, "counts", (0, 1), pitch_m or _NO_SIZE_M, "inferno", spatial=bool(pitch_m))
+    if conditions.noise is None:
+        return replace(panel, levels=robust_levels(counts))
+    photons = np.subtract(counts, conditions.offset_counts, dtype=np.float32)
+    photons /= np.float32(conditions.noise.counts_per_photon)
+    white = max(robust_levels(photons)[1], np.finfo(np.float32).eps.item())
+    return replace(panel, image=photons, units="photons per pixel", levels=(0.0, white))
 
 
 def mosaic_panel(amplitudes: NDArray[Any]) -> Panel:
@@ -106,30 +217,3 @@ def curve_panel(title: str, values: NDArray[Any], units: str, abscissa: str) -> 
     return Panel(
         title, values[None], units, robust_levels(values[None]), _NO_SIZE_M, spatial=False, abscissa=abscissa
     )
-
-
-def save_panels(path: Path, rows: Sequence[Sequence[Panel]], heading: str) -> None:
-    from matplotlib.figure import Figure
-
-    columns = max(map(len, rows))
-    figure = Figure(figsize=(max(4.6 * columns, 7), 3.9 * len(rows) + 0.4), layout="constrained")
-    figure.suptitle(heading, parse_math=False, wrap=True)
-    for row, panels in enumerate(rows):
-        for column, panel in enumerate(panels):
-            axes = figure.add_subplot(len(rows), columns, row * columns + column + 1)
-            axes.set_title(panel.title, parse_math=False)
-            if panel.abscissa:
-                axes.semilogy(range(1, panel.image.size + 1), panel.image[0], ".-")
-                axes.set(xlabel=panel.abscissa, ylabel=panel.units)
-                axes.locator_params("x", integer=True)
-                continue
-            unit, per_mm = ("µm", 1e3) if max(panel.size_mm) < 1 else ("mm", 1)
-            width, height = np.multiply(panel.size_mm, per_mm)
-            shown = axes.imshow(
-                panel.image, panel.colour_map, extent=(0, width, height, 0), clim=panel.levels
-            )
-            axes.set_xlabel(unit)
-            if not panel.spatial:
-                axes.set_axis_off()
-            figure.colorbar(shown, label=panel.units, shrink=0.85)
-    figure.savefig(path, format="png", dpi=130)

@@ -41,7 +41,7 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
 
     def import_in_window():
         window.open(frames)
-        window.review.importer.on_bench.setChecked(True)
+        window.review.importer.bench_box.setChecked(True)
         assert "Saved" in user.run(window.review, window.review.importer.go)
 
     slowdowns = {}

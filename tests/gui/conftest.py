@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from PyQt6.QtCore import QSettings, Qt
 
@@ -47,6 +49,7 @@ def settings(tmp_path):
 
 @pytest.fixture
 def user(qapp, qtbot, settings, monkeypatch):
+    gc.collect()  # or an earlier test's window could be destroyed in the midst of one of this one's events
     apply_theme(qapp)
     window = open_window(settings)
     operator = Operator(qtbot, window, monkeypatch)

@@ -4,16 +4,15 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PyQt6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PyQt6.QtGui import QDropEvent
 from PyQt6.QtWidgets import QMessageBox
 
 import labapp
 from labapp.bench_file import load_bench
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.main import open_window
 from labapp.jobs.plan import RunPlan
-from labapp.views.panels import Panel
 from labapp_calibration.steps.catalogue import STEPS
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.simulated.scene import Scene
@@ -38,28 +37,6 @@ def test_first_start_to_live_picture(user):
     assert "unrolled" in tab.status.text() and "explains its frame" in tab.status.text()
     assert "Stopped" in user.run(tab, tab.controls.stop)
     assert labapp.info(tab.dataset)["frames"] >= 1 and tab.dataset.name.startswith("simulated")
-
-
-def test_row_0_is_on_top_and_column_0_on_the_left(qtbot):
-    image, grid = np.zeros((20, 40)), PanelGrid(1, "")
-    image[:10, 20:] = 1
-    qtbot.addWidget(grid)
-    grid.resize(500, 300)
-    grid.show_panels({"a": Panel("a", image, "rad", (0, 1), 1e-5)}, False)
-    grid.show()
-    view = grid.views["a"]
-    pixels = view.grab().toImage()
-
-    def grey_at(x_mm, y_mm):
-        point = view.mapFromScene(view.picture.view.mapViewToScene(QPointF(x_mm, y_mm)))
-        return pixels.pixelColor(point).red(), point.y()
-
-    (upper_right, upper), (lower_right, lower), (upper_left, _) = (
-        grey_at(0.1, -0.05),
-        grey_at(0.05, 0.03),
-        grey_at(-0.1, -0.05),
-    )
-    assert (upper_right, lower_right, upper_left) == (255, 0, 0) and upper < lower
 
 
 def test_set_up_devices_without_editing_a_file(user, tmp_path):
@@ -153,20 +130,21 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
     review.second.setCurrentText("poisson-tv")
     user.type(review.index, 23)
     user.wait(lambda: not review.loading.busy)
-    assert [compared.method for compared in review.shown.compared] == ["plt-phenn", "poisson-tv"]
+    assert [compared.method for compared in review.shown.compared] == ["plt-phenn (model)", "poisson-tv"]
     assert (
         review.shown.photons == pytest.approx(100, rel=0.02) and review.shown.compared[1].scores["pcc"] > 0.95
     )
-    leader, follower = review.grid.views["1"].picture.view, review.grid.views["5"].picture.view
+    leader, follower = (review.grid.views[name].picture.view for name in ("0 phase", "1 phase difference"))
     leader.scaleBy((0.25, 0.25))
     leader.sigRangeChangedManually.emit([True, True])
     assert follower.viewRect().width() == pytest.approx(leader.viewRect().width(), rel=0.1)
     assert "Saved" in user.run(review)
     user.wait(lambda: review.shown and review.shown.kind == "result")
-    for name in ("table.csv", "pictures.png"):
+    for name in ("table.csv", "phase"):
         user.will_pick(tmp_path / name)
         assert "Saved" in user.run(review, review.export)
     assert len(list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))) == 24
+    assert tifffile.imread(tmp_path / "phase.tif").shape[0] == 24
 
 
 def test_a_device_lost_in_mid_run_and_the_run_resumed(small_user, small, monkeypatch):
@@ -193,7 +171,7 @@ def test_a_specimen_is_watched_and_then_recorded(small_user):
     tab = user.go(window.live)
     tab.pattern.setCurrentText("coded patterns, for a specimen")
     user.click(tab.controls.start)
-    user.wait(lambda: tab.grid.views and "frames" in tab.grid.views["reconstruction"].picture.title.text)
+    user.wait(lambda: any(" frames" in panel.title for panel in tab.grid.shown.values()))
     tab.pattern.setCurrentText("blank")
     user.wait(lambda: "object" in tab.grid.views)
     user.run(tab, tab.controls.stop)
@@ -205,58 +183,21 @@ def test_a_specimen_is_watched_and_then_recorded(small_user):
     user.wait(lambda: "poisson-tv" in tab.status.text())
 
 
-def test_live_view_by_level_and_by_hand(small_user):
-    user, window = small_user, small_user.window
-    tab = user.go(window.live)
-    camera = tab.camera
-
-    def mean():
-        return camera.picture.panel.image.mean() if camera.picture.panel else 0
-
-    tab.method.setCurrentText("approximant")
-    tab.pattern.setCurrentText("blank")
-    user.click(tab.controls.start)
-    user.wait(lambda: "approximant" in tab.status.text() and "EM gain 54" in window.interlock.text())
-    assert mean() == pytest.approx(1.1, rel=0.1)
-    user.type(tab.photons, 100)
-    tab.method.setCurrentText("gerchberg-saxton")
-    user.wait(lambda: "gerchberg-saxton" in tab.status.text() and 95 < mean() < 105)
-    camera.line_tool.setChecked(True)
-    camera.region_tool.setChecked(True)
-    camera.point_at(camera.picture.image.mapToScene(QPointF(70.5, 3.5)))
-    assert camera.cursor_text.text().startswith(f"row 3, column 70: {camera.picture.panel.image[3, 70]:.5g}")
-    assert f"mean {camera.picture.panel.image[47:79, 48:80].mean():.4g}," in camera.region_text.text()
-    assert len(camera.curve.yData) > 90
-
-    tab.by_hand.setChecked(True)
-    user.type(tab.manual.gain, 1000)
-    user.wait(lambda: "would saturate" in tab.controls.message.text() and tab.manual.gain.value() == 5)
-    user.type(tab.manual.gain, 1)
-    user.type(tab.manual.exposure, 900)
-    user.wait(lambda: "saturated" in camera.saturation_text.text())
-    assert len(camera.marks.data) and camera.picture.panel.units == "counts"
-    user.run(tab, window.make_safe)
-    assert (
-        "EM gain off; beam blocked" in window.interlock.text()
-        and "Make safe" in window.log_panel.toPlainText()
-    )
-
-
 def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):
     review, data = user.window.review, QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(test_data / "measured/tiff/P1_T0.tif"))])
     buttons, keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
     user.window.dropEvent(QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, data, buttons, keys))
     review.first.setCurrentText("approximant")
-    review.importer.on_bench.setChecked(True)
+    review.importer.bench_box.setChecked(True)
     user.run(review, review.importer.go)
     assert review.importer.isVisible() and "the bench's camera has 1002" in review.importer.heading.text()
-    review.importer.on_bench.setChecked(False)
+    review.importer.bench_box.setChecked(False)
     user.type(review.importer.distance, "2 mm")
     user.run(review, review.importer.go)
     user.wait(lambda: review.shown)
     assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
-    assert "SIMULATED" not in review.grid.views["0"].picture.title.text
+    assert "SIMULATED" not in review.grid.views["frame"].picture.title.text
 
 
 def test_closing_asks_first_and_the_next_start_remembers(small_user, small, settings, monkeypatch):

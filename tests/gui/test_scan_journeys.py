@@ -40,7 +40,7 @@ def test_an_aperture_scan_from_the_wizard_to_the_review(user, tmp_path):
     assert np.corrcoef(truth, found)[0, 1] > 0.85
 
     review = user.go(window.review)
-    user.wait(lambda: review.shown)
+    user.wait(lambda: review.shown and review.shown.finished)
     assert [compared.method for compared in review.shown.compared] == ["masked-fit", "iera"]
     assert "Saved" in user.run(review)
     assert labapp.info(review.path)["method"] == "masked-fit"
@@ -50,8 +50,8 @@ def test_a_ptylab_file_is_opened_and_reconstructed(user, tmp_path):
     write_ptylab(tmp_path / "theirs.hdf5")
     review = user.go(user.window.review)
     review.open(tmp_path / "theirs.hdf5")
-    user.wait(lambda: review.shown)
-    assert "Reconstruct all" in review.figures.text()
+    user.wait(lambda: review.shown and review.shown.finished)
+    assert "epry: explains its frame" in review.figures.text()
     assert "Saved" in user.run(review)
     user.wait(lambda: review.shown and review.shown.kind == "result")
     assert [panel.units for panel in review.shown.compared[0].panels] == [

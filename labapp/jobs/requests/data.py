@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from annotated_types import Interval
+
 from labapp.files import StrPath
 from labapp.jobs.requests.base import Built, Option, Outcome, Request
 from labapp.jobs.requests.shared import (
@@ -232,12 +234,18 @@ class Verify(Request["Verification"]):
 
 @dataclass(frozen=True)
 class Export(Request[Path]):
-    """Write OME-TIFF (.tif), a figure (.png), a table (.csv), or a stack for PtyLab (.hdf5)."""
+    """Write OME-TIFF (.tif), a figure (.pdf, .svg, .png), a film (.mp4), a table (.csv), or a stack for
+    PtyLab (.hdf5)."""
 
     job = "jobs.export"
     file: StoredPath
     output: Output
     _: KW_ONLY
-    frame: Annotated[int, Option("Which frame or stack a .png or .hdf5 takes, from 0.")] = 0
+    frame: Annotated[int, Option("Which frame or stack a figure or .hdf5 takes, from 0.")] = 0
+    width_m: Annotated[
+        float | None, Option("Of a figure or a film, such as 86mm. Default: 180mm.", "width", parse_length_m)
+    ] = None
+    dpi: Annotated[int | None, Option("Of a .png or a film. Default: 300, and 200 for a film.")] = None
+    fps: Annotated[float, Interval(ge=0.1, le=120), Option("A film's frames per second.")] = 10.0
     overwrite: Overwrite = False
     on_damage: OnDamage = log_damage
