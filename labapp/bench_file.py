@@ -55,13 +55,17 @@ class OpticsTable(BenchTable):
 class ScanTable(BenchTable):
     """Its presence makes the layout aperture-scan."""
 
-    focal_length_mm: Positive  # of the lens between the SLM and the camera
-    window_mm: Positive  # the side of the sample holder's window, as imaged on the camera
+    focal_length_mm: Positive
+    """Of the lens between the SLM and the camera."""
+    window_mm: Positive
+    """The side of the sample holder's window, as imaged on the camera."""
     side: int = 56
     aperture: float = 15.0
     overlap: float = 0.65
+    """Of neighbouring apertures, as a share of their diameter."""
     grid: int = 9
-    reverse_phase: bool = False  # no frame tells which way round the SLM lies in the spectrum
+    reverse_phase: bool = False
+    """No frame tells which way round the SLM lies in the spectrum."""
 
     @property
     def apertures(self) -> ApertureScan:

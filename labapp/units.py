@@ -76,7 +76,7 @@ def parse_start(text: str, name: str) -> datetime:
 def duration_text(duration_s: float, exact: bool = False) -> str:
     """Rounded as befits an estimate, unless `exact` asks for three digits."""
     if duration_s < 90:
-        return f"{duration_s:{'.3g' if exact else '.0f'}} s"
+        return f"{duration_s:.3g} s" if exact else f"{max(duration_s, 1):.0f} s"
     if duration_s < 5400:
         return f"{duration_s / 60:{'.3g' if exact else '.0f'}} min"
     return f"{duration_s / 3600:{'.3g' if exact else '.1f'}} h"

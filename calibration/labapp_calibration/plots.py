@@ -1,19 +1,32 @@
 """What each step shows, as plain data: the wizard draws it live and the report prints it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from types import EllipsisType
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp_calibration.fits.frames import Image, Mask
+from labapp_calibration.fits.slm import SETTLED_SHARE
 from labapp_calibration.record import Calibration, StepName
-from labapp_calibration.results import CameraPoint, ExposurePoint, MeterPoint, SlmPoint, TransferPoint
+from labapp_calibration.results import (
+    CameraPoint,
+    ExposurePoint,
+    MeterPoint,
+    SlmPoint,
+    SlmResult,
+    TransferPoint,
+)
 from labapp_recon.geometry import Geometry
 
 Points = Iterable[tuple[float, float]]
+Floats = NDArray[np.float64]
 
 _LIT_AMPLITUDE = 0.3
+_FEWEST_TO_FIT = 3
+_OFF_AN_EVEN_FILTER = "off the line (%)"
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,7 @@ class Series:
     x: list[float]
     y: list[float]
     as_line: bool
+    colour: int = 0  # a fit has that of its points, and no name
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,8 @@ class Plot:
     log_y: bool = False
     picture: Image | None = field(default=None, compare=False)  # in place of series; row 0 is on top
     levels: tuple[float, float] = (0.0, 1.0)  # the picture's black and white
+    residuals: list[Series] = field(default_factory=list)  # drawn beneath, on the same x axis
+    residual_label: str = "off the fit (%)"
 
 
 def _plot(
@@ -44,28 +60,60 @@ def _plot(
     lines: dict[str, Points] | None = None,
     log: str = "",
 ) -> Plot:
-    series = []
+    series: list[Series] = []
     for as_line, group in ((False, dots), (True, lines or {})):
         for name, points in group.items():
             shown = [(x, y) for x, y in points if (x > 0 or "x" not in log) and (y > 0 or "y" not in log)]
             if shown:
-                series.append(Series(name, [x for x, _ in shown], [y for _, y in shown], as_line))
+                series.append(
+                    Series(name, [x for x, _ in shown], [y for _, y in shown], as_line, len(series))
+                )
     return Plot(title, x_label, y_label, series, "x" in log, "y" in log)
+
+
+def _with_fit(plot: Plot, dots: Series, x: Floats, y: Floats, fitted: Callable[[Floats], Floats]) -> Plot:
+    """Draws the fit over the range of the points `x`, `y`, and how far each lies from it."""
+    along = (np.geomspace if plot.log_x else np.linspace)(x.min(), x.max(), 50)
+    line = Series("", along.tolist(), fitted(along).tolist(), True, dots.colour)
+    residuals = Series("", x.tolist(), (100 * (y / fitted(x) - 1)).tolist(), False, dots.colour)
+    return replace(plot, series=[*plot.series, line], residuals=[*plot.residuals, residuals])
+
+
+def _with_exponential(plot: Plot, points: Points, residual_label: str = Plot.residual_label) -> Plot:
+    """A straight line on a logarithmic axis."""
+    x, y = np.array([point for point in points if point[1] > 0]).reshape(-1, 2).T
+    if len(set(x)) < _FEWEST_TO_FIT:
+        return plot
+    line = np.polynomial.Polynomial.fit(x, np.log(y), 1)
+    fitted = _with_fit(plot, plot.series[0], x, y, lambda x: np.exp(line(x)))
+    return replace(fitted, residual_label=residual_label)
 
 
 def transfer_plot(points: Sequence[TransferPoint]) -> Plot:
     dots: dict[str, Points] = {}
     for setting in sorted({point.em_gain_setting for point in points}):
         dots[f"gain {setting:g}"] = [(p.signal, p.variance) for p in points if p.em_gain_setting == setting]
-    return _plot("Photon transfer", "signal (counts)", "variance (counts²)", dots, log="xy")
+    plot = _plot("Photon transfer", "signal (counts)", "variance (counts²)", dots, log="xy")
+    for series in plot.series:
+        signal, variance = np.array(list(dots[series.name])).T  # the dark frames' point too
+        if len(set(signal)) >= _FEWEST_TO_FIT:
+            line = np.polynomial.Polynomial.fit(signal, variance, 1, w=1 / variance)
+            plot = _with_fit(plot, series, np.array(series.x), np.array(series.y), line)
+    return plot
 
 
-def exposure_plot(points: Sequence[ExposurePoint]) -> Plot:
+def exposure_plot(points: Sequence[ExposurePoint], linear_limit_counts: float = math.inf) -> Plot:
+    """The line goes through the points within the linear range. Smear keeps it from the origin."""
     dots: dict[str, Points] = {
         "brightest pixels": [(point.exposure_s * 1e3, point.peak_signal) for point in points],
         "whole sensor": [(point.exposure_s * 1e3, point.mean_signal) for point in points],
     }
-    return _plot("Linear range and smear", "exposure (ms)", "signal (counts)", dots)
+    plot = _plot("Linear range and smear", "exposure (ms)", "signal (counts)", dots)
+    linear = np.array([0 < point.mean_signal <= point.peak_signal <= linear_limit_counts for point in points])
+    for series in plot.series if linear.sum() >= _FEWEST_TO_FIT else ():
+        x, y = np.array([series.x, series.y])[:, linear]
+        plot = _with_fit(plot, series, x, y, np.polynomial.Polynomial.fit(x, y, 1, w=1 / y))
+    return plot
 
 
 def histogram_plot(histogram: Points) -> Plot:
@@ -81,23 +129,27 @@ def read_noise_plot(read_noise_e: dict[float, float]) -> Plot:
 
 def meter_plot(points: Sequence[MeterPoint], floor_w: float) -> Plot:
     densities = sorted(point.density for point in points)
-    readings = [(point.density, point.power_w.value) for point in points]
-    floor = [(density, floor_w) for density in densities[:1] + densities[-1:]]
-    return _plot(
+    readings = [(point.density, point.power_w.value * 1e9) for point in points]
+    floor_nw = floor_w * 1e9
+    floor = [(density, floor_nw) for density in densities[:1] + densities[-1:]]
+    plot = _plot(
         "Meter sweep",
         "nominal density of the filters",
-        "power (W)",
+        "power (nW)",
         {"read": readings},
         {"meter's floor": floor},
         "y",
     )
+    return _with_exponential(plot, (point for point in readings if point[1] > floor_nw), _OFF_AN_EVEN_FILTER)
 
 
 def profile_plot(title: str, profile: Sequence[tuple[float, float, float]]) -> Plot:
     measured, model = [(x, y) for x, y, _ in profile], [(x, y) for x, _, y in profile]
-    return _plot(
+    plot = _plot(
         title, "camera pixels from the centre", "relative intensity", {"measured": measured}, {"model": model}
     )
+    off = Series("", [x for x, _, _ in profile], [100 * (y - fit) for _, y, fit in profile], False)
+    return replace(plot, residuals=[off] if profile else [])
 
 
 def spots_plot(spots_px: Points) -> Plot:
@@ -115,14 +167,41 @@ def response_plot(points: Sequence[SlmPoint]) -> Plot:
     return _plot("SLM response", "drive level", "phase (rad), amplitude", dots)
 
 
+def _with_table(plot: Plot, slm: SlmResult) -> Plot:
+    """The phase that the look-up table expects at each drive that it uses. Its zero is arbitrary."""
+    order = np.argsort(slm.look_up_table)
+    drives = np.array(slm.look_up_table, float)[order]
+    table_rad = np.linspace(0, slm.modulation.phase_range_rad, len(order))[order]
+    used = [point for point in slm.points if drives[0] <= point.drive <= drives[-1]]
+    if len(used) < _FEWEST_TO_FIT:
+        return plot
+    x = [float(point.drive) for point in used]
+    off_rad = np.array([point.phase_rad for point in used]) - np.interp(x, drives, table_rad)
+    line = Series(
+        "look-up table", drives.tolist(), (table_rad + off_rad.mean()).tolist(), True, len(plot.series)
+    )
+    residuals = Series("", x, (off_rad - off_rad.mean()).tolist(), False)
+    return replace(
+        plot, series=[*plot.series, line], residuals=[residuals], residual_label="off the table (rad)"
+    )
+
+
 def transmission_plot(points: Sequence[SlmPoint]) -> Plot:
     dots: dict[str, Points] = {"measured": [(point.drive, point.amplitude**2) for point in points]}
     return _plot("SLM transmission", "drive level", "share of the light", dots, log="y")
 
 
 def settling_plot(points: Points) -> Plot:
-    dots: dict[str, Points] = {"measured": [(wait_s * 1e3, share) for wait_s, share in points]}
-    return _plot("SLM settling", "wait (ms)", "share of the step left", dots, log="y")
+    measured = [(wait_s * 1e3, share) for wait_s, share in points]
+    settled = [(wait_ms, SETTLED_SHARE) for wait_ms, _ in measured[:1] + measured[-1:]]
+    return _plot(
+        "SLM settling",
+        "wait (ms)",
+        "share of the step left",
+        {"measured": measured},
+        {"counts as settled": settled},
+        "y",
+    )
 
 
 def sweep_plot(points: Sequence[CameraPoint]) -> Plot:
@@ -157,7 +236,10 @@ def _picture(name: str, unit: str, picture: Image, where: Mask | EllipsisType = 
 def plots_of(step: StepName, record: Calibration) -> list[Plot]:
     """The plots of a finished step."""
     if step == "camera" and (camera := record.camera):
-        return [transfer_plot(camera.transfer_points), exposure_plot(camera.exposure_points)]
+        return [
+            transfer_plot(camera.transfer_points),
+            exposure_plot(camera.exposure_points, camera.linear_limit_counts),
+        ]
     if step == "dark" and (dark := record.dark):
         return [histogram_plot(dark.histogram), read_noise_plot(dark.read_noise_e)]
     if step == "meter" and (meter := record.meter):
@@ -173,10 +255,10 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
             profile_plot("Test pattern", found.pattern_profile),
         ]
     if step == "slm" and (slm := record.slm):
-        return [
-            (transmission_plot if slm.extinction else response_plot)(slm.points),
-            settling_plot(slm.settling_points),
-        ]
+        response = (
+            transmission_plot(slm.points) if slm.extinction else _with_table(response_plot(slm.points), slm)
+        )
+        return [response, settling_plot(slm.settling_points)]
     if step == "beam" and record.alignment:
         return beam_pictures(record.geometry)
     if step == "photons" and (photons := record.photons):
@@ -185,15 +267,11 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
             dots[origin] = [
                 (point.density, point.photons_per_s) for point in photons.curve if point.origin == origin
             ]
-        return [
-            _plot(
-                "Filter curve",
-                "nominal density of the filters",
-                "photons per pixel and second",
-                dots,
-                log="y",
-            )
-        ]
+        plot = _plot(
+            "Filter curve", "nominal density of the filters", "photons per pixel and second", dots, log="y"
+        )
+        curve = ((point.density, point.photons_per_s) for point in photons.curve)
+        return [_with_exponential(plot, curve, _OFF_AN_EVEN_FILTER)]
     return []
 
 

@@ -3,7 +3,7 @@
 import io
 from html import escape
 
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from labapp_calibration.plots import Plot, plots_of
 from labapp_calibration.record import VERSION, Calibration
@@ -63,27 +63,29 @@ def _svg(plots: list[Plot]) -> str:
     plots = [plot for plot in plots if plot.series or plot.picture is not None]
     if not plots:
         return ""
-    figure = Figure(figsize=(9, 3), layout="constrained")
-    for index, plot in enumerate(plots, 1):
-        axes = figure.add_subplot(
-            1, len(plots), index, title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label
-        )
-        if plot.picture is not None:
-            axes.imshow(plot.picture, "gray", clim=plot.levels)
-            continue
-        for series in plot.series:
-            axes.plot(
-                series.x,
-                series.y,
-                "-" if series.as_line else "o",
-                label=series.name,
-                markersize=3,
-                linewidth=1,
-            )
-        axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
-        axes.grid(alpha=0.3)
-        if len(plot.series) > 1:
-            axes.legend(fontsize="small")
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    for part, plot in zip(figure.subfigures(1, len(plots), squeeze=False)[0], plots, strict=True):
+        _draw(part, plot)
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _draw(part: SubFigure, plot: Plot) -> None:
+    heights = [3, 1] if plot.residuals else [1]
+    panes = part.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    panes[0].set(title=plot.title, ylabel=plot.y_label)
+    panes[-1].set(xlabel=plot.x_label)
+    if plot.picture is not None:
+        panes[0].imshow(plot.picture, "gray", clim=plot.levels)
+        return
+    panes[0].set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+    for axes, group in zip(panes, (plot.series, plot.residuals), strict=False):
+        axes.grid(alpha=0.3)
+        for series in group:
+            style = f"C{series.colour}{'-' if series.as_line else 'o'}"
+            axes.plot(series.x, series.y, style, label=series.name, markersize=3, linewidth=1)
+    if plot.residuals:
+        panes[1].set(ylabel=plot.residual_label)
+    if sum(bool(series.name) for series in plot.series) > 1:
+        panes[0].legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

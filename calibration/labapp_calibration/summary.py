@@ -21,6 +21,8 @@ from labapp_recon.ptychography.scan.relay import Relay
 
 Facts = dict[str, str]
 
+_POWER_UNITS = ((1e-3, "mW"), (1e-6, "µW"), (1e-9, "nW"))
+
 
 def findings(step: StepName, record: Calibration) -> Facts:
     if step == "camera" and record.camera:
@@ -79,7 +81,8 @@ def response_facts(camera: CameraResponse) -> Facts:
         facts["Charge spreading"] = f"{correlation / 4:.1%} to each neighbour, corrected for"
     for gain in camera.gains[1:]:
         facts[f"Gain setting {gain.setting:g}"] = (
-            f"true gain {gain.true_gain}, F² {gain.excess_noise_squared}, offset {gain.offset_counts:.1f}"
+            f"true gain {gain.true_gain}, excess noise F² {gain.excess_noise_squared}, "
+            f"offset {gain.offset_counts:.1f}"
         )
     return facts
 
@@ -121,12 +124,17 @@ def _dark(dark: DarkResult) -> Facts:
     }
 
 
+def _power(power_w: float) -> str:
+    scale, unit = next(each for each in _POWER_UNITS if power_w >= each[0] or each is _POWER_UNITS[-1])
+    return f"{power_w / scale:.3g} {unit}"
+
+
 def _meter(meter: MeterResult) -> Facts:
     powers_w = [point.power_w.value for point in meter.points]
     return {
         "Meter": meter.meter,
-        "Highest power": f"{max(powers_w):.3g} W",
-        "Floor": f"{meter.floor_w:.3g} W",
+        "Highest power": _power(max(powers_w)),
+        "Floor": _power(meter.floor_w),
         "Positions above the floor": f"{sum(power > meter.floor_w for power in powers_w)} of {len(powers_w)}",
         "Share of the beam on the meter": str(meter.share_on_meter),
     }
@@ -134,7 +142,8 @@ def _meter(meter: MeterResult) -> Facts:
 
 def _geometry(found: GeometryResult) -> Facts:
     geometry = found.geometry
-    rows, columns = (Measurand(value=shift, sigma=found.shift_sigma_px) for shift in geometry.shift_px)
+    shift_sigma_px = max(found.shift_sigma_px, 0.01)
+    rows, columns = (Measurand(value=shift, sigma=shift_sigma_px) for shift in geometry.shift_px)
     pitch_um = geometry.object_pitch_m * 1e6
     changes = {
         "transposed": geometry.transpose,

@@ -27,10 +27,14 @@ class Measurand(Strict):
         return Measurand(value=self.value * factor, sigma=self.sigma * abs(factor))
 
     def __str__(self) -> str:
+        """To the uncertainty's first digit, or its second below 3. No bench holds still to five digits."""
         if self.sigma == 0:
             return f"{self.value:.4g}"
-        decimals = min(9, max(0, 1 - math.floor(math.log10(self.sigma))))
-        return f"{self.value:.{decimals}f} ± {self.sigma:.{decimals}f}"
+        last_place = math.floor(math.log10(self.sigma / 3))
+        if self.value:
+            last_place = max(last_place, math.floor(math.log10(abs(self.value))) - 3)
+        decimals = min(9, max(0, -last_place))
+        return f"{self.value:z.{decimals}f} ± {max(self.sigma, 10**-decimals):.{decimals}f}"
 
 
 class PositiveMeasurand(Measurand):

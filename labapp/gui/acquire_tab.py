@@ -1,6 +1,6 @@
 """Plans a run, records it, and shows it as it comes."""
 
-import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,36 +9,42 @@ import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
-from labapp.gui.fields import button, choose_file, number, plain_label, say
+from labapp.gui.fields import button, choose_file, keep_its_place, number, plain_label, row, say
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox, report_picture
-from labapp.gui.plan_form import PlanForm
+from labapp.gui.offers import Offer
+from labapp.gui.plan_form import PlanForm, cost_text
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import recorded_kind
-from labapp.jobs.plan import cost_of
+from labapp.jobs.plan import RunPlan, cost_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire, RecordingRequest, Resume
 from labapp.jobs.selftest import new_run_path
+from labapp.jobs.time_lapse import missed_intervals
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposure
-from labapp.units import counted, duration_text
+from labapp.storage.dataset import Dataset
 from labapp_recon.errors import LabError, message_of
 from labapp_recon.progress import Progress
 
 if TYPE_CHECKING:
     from labapp.jobs.live import LivePicture, LiveReconstruction
 
+_UNFINISHED = "unfinished_run"
+
 
 class AcquireTab(QWidget):
     _level_seen = pyqtSignal(float)
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, enqueue: Callable[[RunPlan], None]) -> None:
         super().__init__()
         self._workspace = workspace
+        self._enqueue = enqueue
         self.job = workspace.recording
+        self.offer = Offer(_UNFINISHED, _left_of, self._take_up)
         self.form = PlanForm(workspace)
         self.method = MethodBox(workspace)
         self.rest = number(0, 3600, 0, "s")
@@ -47,23 +53,30 @@ class AcquireTab(QWidget):
         self.resume = button("Resume a run…", "Finish a dataset that was stopped or cut off", self._resume)
         self.form.add("Wait", self.rest, "After each frame, to have time to look at it")
         self.form.add("Live method", self.method)
-        self.form.add("", self.estimate)
-        self.form.add("", self.resume)
+        self.add_to_queue = button("Add to queue", "Run this plan later, from the Queue tab", self._queue)
+        self.form.add("", row(self.add_to_queue, self.resume))
         self.grid = PanelGrid(2, "Press Start to record, and to watch the image emerge.")
-        self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons", "bottom": "frame"})
-        self.levels.setFixedHeight(110)
+        self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons"})
+        self.levels.hideAxis("bottom")
+        self.levels.getAxis("left").setStyle(maxTickLevel=0)
+        keep_its_place(self.levels)
+        self.levels.hide()
+        self.levels.setToolTip("The light level of each frame of this run, in photons per pixel")
+        self.levels.setFixedHeight(70)
         self.levels.getAxis("left").enableAutoSIPrefix(False)
         self.level_curve = self.levels.plot(pen=BLUE, autoDownsample=True)
         self.controls = JobBar(self.job, "Start", "Record this plan", self._start, pausable=True)
         layout = QGridLayout(self)
         layout.addWidget(self.form.as_sidebar(), 0, 0)
-        layout.addWidget(self.levels, 1, 0)
-        layout.addWidget(self.grid, 0, 1, 2, 1)
-        layout.addWidget(self.status, 2, 0, 1, 2)
-        layout.addWidget(self.controls, 3, 0, 1, 2)
+        layout.addWidget(self.estimate, 1, 0, 2, 1)
+        layout.addWidget(self.grid, 0, 1, 1, 2)
+        layout.addWidget(self.status, 1, 1, 2, 1)
+        layout.addWidget(self.levels, 1, 2, 2, 1)
+        layout.addWidget(self.controls, 3, 0, 1, 3)
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
-        self.levels.setMaximumWidth(340)
+        self.levels.setFixedWidth(380)
+        self.estimate.setMaximumWidth(340)
         self.dataset: Path | None = None
         self._unfinished: Path | None = None
         self.photons_seen: list[float] = []
@@ -86,7 +99,7 @@ class AcquireTab(QWidget):
     def _bench_changed(self) -> None:
         config = self._workspace.config
         self.rest.setValue(bench_modality(config).simulated_pause_s if config.is_simulated else 0)
-        self.form.suit(calibrated=self._workspace.calibration is not None)
+        self.form.recall()
         self._plan_changed()
 
     @property
@@ -102,17 +115,9 @@ class AcquireTab(QWidget):
         config, calibration = workspace.config, workspace.calibration
         self.method.suit(recorded_kind(config, plan.objects))
 
-        def cost() -> str:
-            cost = cost_of(plan, config, calibration, rest_s)
-            size_bytes = cost.size_bytes
-            free_bytes = shutil.disk_usage(
-                next(path for path in (folder, *folder.resolve().parents) if path.exists())
-            ).free
-            text = f"{counted(cost.frames, 'frame')}, about {duration_text(cost.duration_s)}, "
-            text += f"{size_bytes / 1e9:.2f} GB of {free_bytes / 1e9:.0f} GB free."
-            if size_bytes > free_bytes:
-                raise LabError(f"{text} Choose another folder, or fewer frames.")
-            return f"{text} {cost.warning}".strip()
+        def cost() -> tuple[str, str | None]:
+            found = cost_of(plan, config, calibration, rest_s)
+            return f"{cost_text(found, folder)} {found.warning}".strip(), AMBER if found.warning else None
 
         self._costing.ask(cost)
         if not self.job.running:
@@ -120,8 +125,18 @@ class AcquireTab(QWidget):
                 command_line("acquire", **workspace.bench_options(), **plan.options(), output="RUN.h5")
             )
 
-    def _show_cost(self, outcome: str | Exception) -> None:
-        say(self.estimate, *((outcome, None) if isinstance(outcome, str) else (message_of(outcome), RED)))
+    def _show_cost(self, outcome: tuple[str, str | None] | Exception) -> None:
+        self.add_to_queue.setEnabled(not isinstance(outcome, Exception))
+        say(self.estimate, *((message_of(outcome), RED) if isinstance(outcome, Exception) else outcome))
+
+    def _queue(self) -> None:
+        plan = self.form.plan
+        try:
+            self._enqueue(plan)
+        except (LabError, OSError) as error:
+            self.controls.fail(error)
+        else:
+            self.controls.tell(f"Added to the Queue tab: {plan.description}.", GREEN)
 
     def _method_changed(self) -> None:
         if self._live:
@@ -137,7 +152,6 @@ class AcquireTab(QWidget):
         except (LabError, OSError) as error:
             self.controls.fail(error)
             return
-        self.form.remember()
         self._record(request, command_line("acquire", **workspace.bench_options(), **options, output=path))
 
     def _resume(self) -> None:
@@ -145,13 +159,17 @@ class AcquireTab(QWidget):
         if path := self._unfinished or choose_file(
             self, "Resume a run", workspace.folder, "Datasets (*.h5);;All (*)"
         ):
-            self._record(Resume(path), command_line("acquire", resume=True, output=path))
+            self._take_up(path)
+
+    def _take_up(self, path: Path) -> None:
+        self._workspace.show_tab(self)
+        self._record(Resume(path), command_line("acquire", resume=True, output=path))
 
     def _record(self, request: RecordingRequest, command: str) -> None:
         choice = self.method.choice
-        rest_s = self._rest_s
+        rest_s = 0 if isinstance(request, Resume) else self._rest_s
 
-        def work(progress: Progress) -> Path:
+        def work(progress: Progress) -> str:
             progress("Loading", 0, 1)
             from labapp.jobs.live import LiveReconstruction
 
@@ -162,23 +180,36 @@ class AcquireTab(QWidget):
 
             with LiveReconstruction(choice, self._pictures.post, self._problems.post) as live:
                 self._live = live
-                return replace(
-                    request, progress=progress, on_frame=on_frame, operator=self._workspace.operator
-                ).run()
+                operator = self._workspace.operator
+                path = replace(request, progress=progress, on_frame=on_frame, operator=operator).run()
+            with Dataset(path) as dataset:
+                return missed_intervals(dataset.times_s, dataset.interval_s)
 
         def begin() -> None:
             self.dataset = Path(request.output)
             self.photons_seen.clear()
+            self.level_curve.setData([])
             self.resume.setEnabled(False)
             self.controls.show_command(command)
             self.job.start(work)
+            self._workspace.keep(_UNFINISHED, self.dataset)
 
-        self._workspace.when_bench_is_free(begin)
+        try:
+            self._workspace.when_bench_is_free(begin)
+        except LabError as error:
+            self.controls.fail(error)
 
     def _show_picture(self, picture: "LivePicture") -> None:
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
         report_picture(self.status, picture)
         self.level_curve.setData(self.photons_seen, connect="finite")
+        if known := [
+            level for level in self.photons_seen if level > 0
+        ]:  # a steady level has no range of its own
+            self.levels.show()
+            self.levels.setRange(
+                xRange=(0, len(self.photons_seen)), yRange=(0.9 * min(known), 1.1 * max(known))
+            )
 
     def _ended(self, outcome: object) -> None:
         assert self.dataset is not None
@@ -190,8 +221,18 @@ class AcquireTab(QWidget):
         self.resume.setText("Resume this run" if self._unfinished else "Resume a run…")
         self.resume.setEnabled(True)
         if not isinstance(outcome, Exception):
-            self.controls.tell(f"Saved in {self.dataset}. The Review tab shows it.", GREEN)
+            self._workspace.keep(_UNFINISHED, None)
+            saved = f"Saved in {self.dataset}. The Review tab shows it."
+            self.controls.tell(f"{saved} {outcome}".strip(), AMBER if outcome else GREEN)
         if kept:
             self._workspace.recorded.emit(self.dataset)
         elif self._workspace.offer_stand_ins(outcome):
             self._start()
+
+
+def _left_of(path: Path) -> str:
+    with Dataset(path) as dataset:
+        if len(dataset) == dataset.frames_planned:
+            return ""
+        planned = dataset.modality.counted(dataset.frames_planned)
+        return f"The last run is unfinished: {len(dataset)} of {planned}."

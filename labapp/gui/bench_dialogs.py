@@ -10,6 +10,7 @@ from labapp.bench.answers import parse_answer
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
 from labapp.gui.jobs import log
+from labapp.gui.wording import in_window_words
 from labapp_drivers.errors import ConnectError
 from labapp_drivers.operator import Prompt
 from labapp_recon.errors import CancelledError, LabError
@@ -107,7 +108,7 @@ class DialogOperator(QObject):
 def warn(parent: QWidget | None, title: str, text: str) -> QMessageBox:
     """Logs the text, and returns a box to show."""
     log.warning("%s", text)
-    box = QMessageBox(QMessageBox.Icon.Warning, title, text, parent=parent)
+    box = QMessageBox(QMessageBox.Icon.Warning, title, in_window_words(text), parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     return box
 
@@ -120,7 +121,7 @@ def offer_stand_ins(parent: QWidget | None, config: BenchConfig, error: ConnectE
     closing = (
         "You can go on with simulated stand-ins. What is recorded is then no measurement, and is marked so."
     )
-    box.setText("\n\n".join(["These devices did not connect.", *failures, closing]))
+    box.setText(in_window_words("\n\n".join(["These devices did not connect.", *failures, closing])))
     simulate = box.addButton(f"Simulate {', '.join(error.devices)}", QMessageBox.ButtonRole.AcceptRole)
     box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
     box.exec()

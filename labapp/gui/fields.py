@@ -16,10 +16,14 @@ from PyQt6.QtWidgets import (
     QMenu,
     QPushButton,
     QScrollArea,
+    QSizePolicy,
     QSpinBox,
     QToolButton,
     QWidget,
 )
+
+from labapp.gui.wording import in_window_words
+from labapp.views.terms import explained
 
 _SIDEBAR_WIDTH_PX = 340
 
@@ -33,8 +37,25 @@ def plain_label(text: str = "") -> QLabel:
     return label
 
 
+def caption(text: str = "") -> QLabel:
+    """One line, which stays beside its neighbour however wide the window is."""
+    label = plain_label(text)
+    label.setWordWrap(False)
+    label.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
+    return label
+
+
+def keep_its_place(widget: QWidget) -> None:
+    """So that nothing moves when it is hidden."""
+    policy = widget.sizePolicy()
+    policy.setRetainSizeWhenHidden(True)
+    widget.setSizePolicy(policy)
+
+
 def say(label: QLabel, text: str, colour: str | None = None) -> None:
-    label.setText(text)
+    """In the window's own words, and with its terms explained in the tooltip."""
+    label.setText(in_window_words(text))
+    label.setToolTip(explained(text))
     if (style := f"color: {colour}" if colour else "") != label.styleSheet():
         label.setStyleSheet(style)
 
@@ -56,8 +77,13 @@ def whole_number(least: int, most: int, value: int, unit: str, least_means: str 
     box = QSpinBox()
     box.setRange(least, most)
     box.setValue(value)
-    box.setSuffix(f" {unit}")
     box.setSpecialValueText(least_means)
+
+    def name_unit(count: int) -> None:
+        box.setSuffix(f" {unit.removesuffix('s') if count == 1 and len(unit) > 2 else unit}")
+
+    box.valueChanged.connect(name_unit)
+    name_unit(value)
     return box
 
 
@@ -76,6 +102,9 @@ def row(*widgets: QWidget) -> QWidget:
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
+        if isinstance(widget, QLabel) and widget.text():  # a field's name or unit
+            widget.setWordWrap(False)
+            widget.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
         layout.addWidget(widget)
     return holder
 
@@ -91,9 +120,17 @@ class Form(QWidget):
         if tip:
             widget.setToolTip(tip)
         if label:
-            self.rows.addRow(label, widget)
+            name = QLabel(label)
+            name.setToolTip(widget.toolTip())
+            self.rows.addRow(name, widget)
         else:
             self.rows.addRow(widget)
+
+    def add_heading(self, text: str) -> None:
+        heading = QLabel(text)
+        heading.setStyleSheet("font-weight: bold")
+        heading.setContentsMargins(0, 10 * bool(self.rows.rowCount()), 0, 0)
+        self.rows.addRow(heading)
 
     def as_sidebar(self) -> QScrollArea:
         area = QScrollArea()

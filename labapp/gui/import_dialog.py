@@ -49,7 +49,7 @@ class ImportDialog(QDialog):
         optics.add("Background", self.background, "Optional: frames with no specimen")
         form.add("Dark frames", self.dark, "Optional: frames with no light")
         form.add("Units", self.units, "Photons means dark-corrected and scaled")
-        form.add("Array (--dataset)", self.array, "If a file holds several; for a folder, a pattern: cell_*")
+        form.add("Dataset", self.array, "If a file holds several; for a folder, a pattern: cell_*")
         form.add("Frame axis", self.frame_axis, "Counted from 0. Needed only if the shape leaves it open")
         form.add("Channel", self.channel, "Counted from 0")
         form.add("Gamma", self.gamma, "Of the stored values; 1 takes them as they are")

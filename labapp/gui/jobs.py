@@ -56,6 +56,7 @@ class Job(QObject):
 
     started = pyqtSignal()
     progressed = pyqtSignal(str, int, int)
+    stopping = pyqtSignal()
     ended = pyqtSignal(object)  # the result, or the error
     _returned = pyqtSignal(object)
 
@@ -82,6 +83,7 @@ class Job(QObject):
     def cancel(self) -> None:
         self._cancelled.set()
         self._going.set()
+        self.stopping.emit()
 
     @property
     def going_on(self) -> bool:
@@ -146,12 +148,20 @@ class Pace:
 
     def __init__(self) -> None:
         self._start: tuple[str, int, float] | None = None
+        self._last = (0, 0.0)  # the count, and when it was reached
 
     def forget(self) -> None:
         self._start = None
 
     def left_s(self, stage: str, done: int, total: int) -> float | None:
+        """A time-lapse reports the same count while it waits, and the time left then runs down."""
+        now_s = time.monotonic()
         if self._start is None or self._start[0] != stage:
-            self._start = stage, done, time.monotonic()
+            self._start = stage, done, now_s
+        if done != self._last[0]:
+            self._last = done, now_s
         _, first, started_s = self._start
-        return (time.monotonic() - started_s) / (done - first) * (total - done) if done > first else None
+        if done <= first:
+            return None
+        reached_s = self._last[1]
+        return max((reached_s - started_s) / (done - first) * (total - done) - (now_s - reached_s), 0)

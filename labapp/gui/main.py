@@ -36,7 +36,9 @@ def open_window(
         bench, calibration = (
             Path(text) if (text := settings.value(name)) else None for name in ("bench", "calibration")
         )
-    if (bench or calibration) and not window.bench.use(bench, calibration):
+    if (bench or calibration) and not (
+        window.bench.use(bench, calibration) if calibration else window.bench.choose(bench)
+    ):
         window.tabs.setCurrentWidget(window.bench)
     window.show()
     if recovered:

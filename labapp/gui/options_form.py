@@ -10,28 +10,8 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 from tomlkit.exceptions import TOMLKitError
 
 from labapp.gui.fields import Form, plain_tip
+from labapp.gui.wording import label_of
 
-_UNITS = {
-    "nm": "nm",
-    "um": "µm",
-    "mm": "mm",
-    "ms": "ms",
-    "s": "s",
-    "hz": "Hz",
-    "c": "°C",
-    "nw": "nW",
-    "pi": "π rad",
-    "percent": "%",
-}
-_HINTS = {
-    "shape": "rows, columns",
-    "object_shape": "rows, columns",
-    "object_corner": "top, left",
-    "region": "top, left, rows, columns",
-    "densities": "OD at each position or slot",
-    "positions": "degrees",
-    "fixed_filters": "OD of each",
-}
 _BRACKETS = {"array": "[{}]", "object": "{{{}}}"}
 
 
@@ -50,16 +30,22 @@ class OptionsForm(Form):
         self._kinds: dict[str, str] = {}
         values = {name.lower(): value for name, value in tomlkit.item(table).unwrap().items()}
         schemas = model.model_json_schema()["properties"]
-        # What must be set, what is offered and what was set come before the rest.
+        # What finds the device comes first, and then what was set.
         for name in sorted(
             schemas.keys() - {"driver"},
-            key=lambda name: (name not in (*values, *choices, "simulated"), list(schemas).index(name)),
+            key=lambda name: (
+                name not in ("simulated", "profile", *choices),
+                name not in values,
+                list(schemas).index(name),
+            ),
         ):
             schema = schemas[name] | next(iter(schemas[name].get("anyOf", ())), {})
             self._kinds[name] = schema.get("type", "object")
             offered = choices.get(name) or dict.fromkeys(schema.get("enum", ()), "")
             widget = self._field(name, typed.get(name, _as_text(values.get(name))), schema, offered)
-            self.add(_label(name), widget, plain_tip(schema.get("description", f"{name} in the bench file")))
+            self.add(
+                label_of(name), widget, plain_tip(schema["description"]) if "description" in schema else ""
+            )
         self._shown = {name: _as_text(values.get(name)) for name in self.fields}
 
     def _field(self, name: str, text: str, schema: Mapping[str, Any], offered: Mapping[str, str]) -> QWidget:
@@ -81,6 +67,15 @@ class OptionsForm(Form):
             "Name = value, …" if self._kinds[name] == "object" else _as_text(schema.get("default"))
         )
         return widget
+
+    def in_labels(self, message: str) -> str:
+        """A message on the bench file, with this form's labels for its keys."""
+        keys = "|".join(name for name in self.fields if "_" in name or name == "cfg")
+        return (
+            re.sub(rf"(?<![^\s])({keys})(?![^\s:,])", lambda found: label_of(found[1]), message)
+            if keys
+            else message
+        )
 
     def texts(self) -> dict[str, str]:
         return {
@@ -121,12 +116,3 @@ def _as_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return "" if value is None or value is False else "true" if value is True else str(value)
-
-
-def _label(name: str) -> str:
-    stem, _, suffix = name.rpartition("_")
-    unit = _UNITS.get(suffix) if stem else None
-    words = (
-        (stem if unit else name).replace("_", " ").capitalize().replace("Em ", "EM ").replace(" em ", " EM ")
-    )
-    return f"{words} ({unit or _HINTS[name]})" if unit or name in _HINTS else words

@@ -5,14 +5,16 @@ from itertools import filterfalse
 from PyQt6 import sip
 from PyQt6.QtCore import QCoreApplication, QEvent, QObject, Qt, QTimer
 from PyQt6.QtGui import QKeyEvent
-from PyQt6.QtWidgets import QDialog, QHBoxLayout, QWidget
+from PyQt6.QtWidgets import QApplication, QDialog, QHBoxLayout, QWidget
 
 from labapp.bench.status import BenchStatus
+from labapp.gui.bench_dialogs import PromptDialog
 from labapp.gui.fields import button, plain_label, say
 from labapp.gui.theme import AMBER, RED
 from labapp.gui.workspace import Workspace
 
 _KEY_EVENTS = (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress)
+_SAFETY_KEYS = (Qt.Key.Key_F12, Qt.Key.Key_Escape)
 _APPEARING_EVENTS = (QEvent.Type.Polish, QEvent.Type.Show)
 
 
@@ -21,7 +23,9 @@ class SafetyStrip(QWidget):
         super().__init__()
         self.state = plain_label()
         self.button = button(
-            "Make safe", "Cut the EM gain, close the shutter and stop the bench (Esc)", workspace.make_safe
+            "Make safe (F12)",
+            "Cut the EM gain, close the shutter and stop the bench (F12, or Esc)",
+            workspace.make_safe,
         )
         self.button.setStyleSheet("background: #b3261e; color: white; font-weight: bold; padding: 5px 18px")
         self.button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -56,12 +60,21 @@ class SafetyEverywhere(QObject):
         assert self._app is not None
         self._app.removeEventFilter(self)
 
+    def _only_closes(self, watched: QObject | None, escape: QKeyEvent) -> bool:
+        """Whoever backs out of a menu, or of a dialog beside a recording, does not mean to end the run."""
+        if escape.isAutoRepeat() or QApplication.activePopupWidget():
+            return True
+        window = watched.window() if isinstance(watched, QWidget) else QApplication.activeWindow()
+        is_aside = isinstance(window, QDialog) and not isinstance(window, PromptDialog)
+        return is_aside and self._workspace.is_recording
+
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         kind = event.type() if event else None
-        if kind in _KEY_EVENTS and isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape:
+        if kind in _KEY_EVENTS and isinstance(event, QKeyEvent) and event.key() in _SAFETY_KEYS:
             if not self._pressed.isActive():
                 self._pressed.start(0)
-                self._workspace.make_safe()
+                if not (event.key() == Qt.Key.Key_Escape and self._only_closes(watched, event)):
+                    self._workspace.make_safe()
         elif kind in _APPEARING_EVENTS and isinstance(watched, QDialog):
             layout = watched.layout()
             if layout is not None and layout.menuBar() is None:

@@ -6,6 +6,17 @@ from PyQt6.QtWidgets import QApplication
 
 AMBER, RED, GREEN, BLUE = "#f0a830", "#ff7b72", "#6fcf7c", "#58a6ff"
 _TEXT, _WINDOW, _BASE = "#d4d4d4", "#25272b", "#151618"
+# Fusion draws their outlines darker than the window, which here is nearly black.
+_EMPTY_BOXES = f"""
+QCheckBox::indicator:unchecked, QRadioButton::indicator:unchecked, QAbstractItemView::indicator:unchecked {{
+    width: 12px; height: 12px; border: 1px solid #a8acb3; background: {_BASE};
+}}
+QRadioButton::indicator {{ border-radius: 7px; }}
+QRadioButton::indicator:checked {{
+    width: 12px; height: 12px; border: 1px solid {_TEXT}; background: {BLUE};
+}}
+QCheckBox::indicator:unchecked:disabled {{ border-color: #55585d; }}
+"""
 
 
 def apply_theme(app: QApplication) -> None:
@@ -23,4 +34,5 @@ def apply_theme(app: QApplication) -> None:
     for name, colour in colours.items():
         palette.setColor(name, QColor(colour))
     app.setPalette(palette)
+    app.setStyleSheet(_EMPTY_BOXES)
     pg.setConfigOptions(background=_BASE, foreground=_TEXT)

@@ -27,6 +27,8 @@ from labapp.gui.fields import plain_label
 from labapp.gui.help import help_menu
 from labapp.gui.jobs import Job, log
 from labapp.gui.live_tab import LiveTab
+from labapp.gui.offers import OfferBar
+from labapp.gui.queue_tab import QueueTab
 from labapp.gui.review_tab import ReviewTab
 from labapp.gui.safety import SafetyEverywhere, SafetyStrip
 from labapp.gui.theme import AMBER
@@ -57,13 +59,15 @@ class MainWindow(QMainWindow):
         workspace = self.workspace = Workspace(self, settings)
         self.bench = BenchTab(workspace, self._show_manual_controls)
         self.live = LiveTab(workspace)
-        self.acquire = AcquireTab(workspace)
+        self.queue = QueueTab(workspace)
+        self.acquire = AcquireTab(workspace, self.queue.add)
         self.train = TrainTab(workspace)
         self.review = ReviewTab(workspace)
         pages = {
             "Bench": self.bench,
             "Live": self.live,
             "Acquire": self.acquire,
+            "Queue": self.queue,
             "Train": self.train,
             "Review": self.review,
         }
@@ -73,6 +77,8 @@ class MainWindow(QMainWindow):
             QShortcut(QKeySequence(f"Ctrl+{number}"), self).activated.connect(
                 lambda page=page: self.tabs.setCurrentWidget(page)
             )
+        self.offers = OfferBar(workspace, [self.queue.offer, self.acquire.offer, self.bench.offer])
+        self.tabs.setCornerWidget(self.offers)
         self.banner = plain_label()
         self._strip = SafetyStrip(workspace)
         self.interlock = self._strip.state
@@ -83,9 +89,11 @@ class MainWindow(QMainWindow):
         self._ending = QTimer(self)
         self._ending.timeout.connect(self._go_on_ending)
         self.live.state_read.connect(self.bench.show_state)
+        self.queue.review_wanted.connect(self.open)
+        workspace.tab_wanted.connect(self.tabs.setCurrentWidget)
         workspace.bench_changed.connect(self._bench_changed)
         self._bench_changed()
-        self.tabs.setCurrentIndex(settings.value("tab", self.tabs.indexOf(self.acquire), int))
+        self.tabs.setCurrentWidget(pages.get(settings.value("tab"), self.live))
         if settings.contains("geometry"):
             self.restoreGeometry(settings.value("geometry"))
             self.restoreState(settings.value("layout"))
@@ -214,7 +222,7 @@ class MainWindow(QMainWindow):
         for name, value in (
             ("geometry", self.saveGeometry()),
             ("layout", self.saveState()),
-            ("tab", self.tabs.currentIndex()),
+            ("tab", self.tabs.tabText(self.tabs.currentIndex())),
         ):
             self.workspace.settings.setValue(name, value)
         log.removeHandler(self._handler)

@@ -1,6 +1,7 @@
 """What the tabs share: the bench, its calibration, the folder, the models, and who is using the bench."""
 
 import threading
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,8 @@ class Workspace(QObject):
     recorded = pyqtSignal(object)  # a dataset's path
     status_changed = pyqtSignal(object)
     stopping = pyqtSignal()  # Make safe was pressed
+    kept = pyqtSignal()  # a file was noted for this bench, or forgotten
+    tab_wanted = pyqtSignal(object)
 
     def __init__(self, window: QWidget, settings: QSettings) -> None:
         super().__init__(window)
@@ -45,7 +48,9 @@ class Workspace(QObject):
         self.watching = Job(self)
         self.recording = Job(self)
         self.checking = Job(self)
-        self._bench_jobs = (self.watching, self.recording, self.checking)
+        self.queueing = Job(self)
+        self.recording_jobs = (self.recording, self.queueing)
+        self._bench_jobs = (self.watching, self.checking, *self.recording_jobs)
         self._next: Callable[[], None] | None = None
         for job in self._bench_jobs:
             job.ended.connect(self._released)
@@ -64,6 +69,27 @@ class Workspace(QObject):
         paths = dict.fromkeys([path.resolve(), *self.remembered(name)])
         self.settings.setValue(name, [str(path) for path in paths][:_REMEMBERED])
 
+    def recall(self, name: str, default: str = "") -> str:
+        """What was kept for the bench in use."""
+        return str(self.settings.value(_bench_key(self.config.source, name), default))
+
+    def recall_path(self, name: str) -> Path | None:
+        return _existing(self.recall(name))
+
+    def keep(self, name: str, value: Path | str | None) -> None:
+        text = str(value.resolve() if isinstance(value, Path) else value or "")
+        self.settings.setValue(_bench_key(self.config.source, name), text)
+        if not isinstance(value, str):
+            self.settings.sync()  # or a crash would lose the way back to the file
+            self.kept.emit()
+
+    def calibration_of(self, bench: Path | None) -> Path | None:
+        """The one that it was last used with."""
+        return _existing(self.settings.value(_bench_key(bench, "calibration"), ""))
+
+    def show_tab(self, tab: QWidget) -> None:
+        self.tab_wanted.emit(tab)
+
     def add_model(self, path: Path) -> None:
         self.remember("models", path)
         self.models_changed.emit()
@@ -76,13 +102,15 @@ class Workspace(QObject):
         self.config, self.calibration_path = config, calibration
         self.settings.setValue("bench", str(config.source or ""))
         self.settings.setValue("calibration", str(calibration.resolve()) if calibration else "")
+        self.keep("calibration", calibration)
+        if config.source:
+            self.remember("benches", config.source)
         self.when_bench_is_free(lambda: self.holder.change_to(config))
         self.bench_changed.emit()
 
     def bench_options(self) -> dict[str, object]:
         """For a command line."""
-        stand_ins = [name for name, options in self.config.devices.items() if options.simulated]
-        chosen = ",".join(stand_ins) if self.config.source and not self.config.is_ideal else None
+        chosen = ",".join(self.config.added_stand_ins)
         return {"bench": self.config.source, "calibration": self.calibration_path, "simulate": chosen}
 
     def offer_stand_ins(self, outcome: object) -> bool:
@@ -102,7 +130,13 @@ class Workspace(QObject):
                 self.calibration = calibration_for(config)
         self.bench_changed.emit()
 
+    @property
+    def is_recording(self) -> bool:
+        return any(job.running for job in self.recording_jobs)
+
     def require_not_recording(self) -> None:
+        if self.queueing.running:
+            raise LabError("The queue has the bench. Let it finish, or stop it on the Queue tab.")
         if self.recording.running:
             raise LabError("A run is being recorded. Let it finish, or stop it on the Acquire tab.")
 
@@ -146,6 +180,14 @@ class Workspace(QObject):
         self._next = None
         if action:
             action()
+
+
+def _bench_key(bench: Path | None, name: str) -> str:
+    return f"bench-{zlib.crc32(bytes(bench.resolve()) if bench else b''):08x}/{name}"
+
+
+def _existing(text: str) -> Path | None:
+    return Path(text) if text and Path(text).exists() else None
 
 
 def _logging_failure(action: Callable[[], None]) -> None:

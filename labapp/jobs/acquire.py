@@ -123,7 +123,9 @@ def exposure_of(photons: float, config: BenchConfig, calibration: Calibration | 
 
 
 def settling_of(config: BenchConfig, calibration: Calibration | None) -> float:
-    """Of the SLM, in seconds."""
+    """Of the SLM, in seconds. A wholly simulated bench waits for nothing."""
+    if config.is_simulated:
+        return 0.0
     return (
         calibration.slm.settling_s if calibration and calibration.slm else config.layout.slm.settle_ms / 1e3
     )

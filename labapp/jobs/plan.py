@@ -58,7 +58,7 @@ class RunPlan(BaseModel):
         parts = [self.sample, "generated objects" if self.objects == BUILTIN else Path(self.objects).name]
         parts.append(self.photons and f"{self.photons} photons per pixel")
         parts.append(self.interval and f"every {self.interval}")
-        return ", ".join(" ".join(part.split()) for part in parts if part)
+        return "; ".join(" ".join(part.split()) for part in parts if part)
 
     def save(self, path: Path) -> None:
         write_json(path, self)
@@ -108,7 +108,6 @@ def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None,
     settle_s = settling_of(config, calibration)
     if config.is_simulated:
         snap_s = modality.simulated_s_per_pixel * math.prod(camera.frame_shape)
-        settle_s = 0
     each_s = exposure_count * (modality.snaps_per_exposure * snap_s + settle_s + pause_s)
     references_s = len(levels) * modality.snaps_per_level * snap_s
     warning = ""

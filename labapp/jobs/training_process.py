@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from labapp.jobs.requests.learning import Train
+from labapp.jobs.requests.learning import Train, TrainGenerator
 from labapp_recon.defocus.learning.snapshot import Watch
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.progress import Progress
@@ -16,7 +16,7 @@ from labapp_recon.threads import budgeted, leave_a_core_free
 _POLL_S = 0.2
 
 
-def train_apart(request: Train, progress: Progress, watch: Watch) -> Path:
+def train_apart(request: Train | TrainGenerator, progress: Progress, watch: Watch) -> Path:
     """Cancelling keeps the checkpoint."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
@@ -42,7 +42,7 @@ def train_apart(request: Train, progress: Progress, watch: Watch) -> Path:
         process.join()
 
 
-def _train(request: Train, window: Connection) -> None:
+def _train(request: Train | TrainGenerator, window: Connection) -> None:
     def send(kind: str, value: object) -> None:
         try:
             window.send((kind, value))
@@ -52,11 +52,9 @@ def _train(request: Train, window: Connection) -> None:
     with budgeted(), window, suppress(CancelledError):
         leave_a_core_free()
         try:
-            model = replace(
-                request,
-                progress=lambda *step: send("progress", step),
-                watch=lambda seen: send("snapshot", seen),
-            ).run()
+            if isinstance(request, Train):
+                request = replace(request, watch=lambda seen: send("snapshot", seen))
+            model = replace(request, progress=lambda *step: send("progress", step)).run()
             send("model", model)
         except Exception as error:
             send("error", message_of(error))

@@ -127,7 +127,7 @@ def test_a_specimens_damaged_moment_is_not_replaced_by_a_later_one(wall, tmp_pat
 @pytest.mark.parametrize(
     ("interval", "cause"),
     [
-        ("10ms", "cannot be kept"),
+        ("1ms", "cannot be kept"),
         ("1.5", "as in 1.5s"),
         ("1,5s", "decimal point"),
         ("2nm", "not a unit that converts"),

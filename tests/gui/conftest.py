@@ -54,7 +54,7 @@ def user(qapp, qtbot, settings, monkeypatch):
     window = open_window(settings)
     operator = Operator(qtbot, window, monkeypatch)
     yield operator
-    for tab in (window.live, window.acquire, window.train, window.review):
+    for tab in (window.live, window.acquire, window.queue, window.train, window.review):
         tab.job.cancel()
         operator.wait(lambda tab=tab: not tab.job.running)
     operator.wait(lambda: not window.review.loading.busy)

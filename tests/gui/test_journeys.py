@@ -22,8 +22,9 @@ from tests.calibration.test_wizard import Hands
 
 def test_first_start_to_live_picture(user):
     window, tab = user.window, user.window.acquire
-    assert window.tabs.currentWidget() is tab and "SIMULATED" in window.banner.text()
+    assert window.tabs.currentWidget() is window.live and "SIMULATED" in window.banner.text()
     assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 700
+    user.go(tab)
     user.wait(lambda: "20 frames" in tab.estimate.text())
     user.click(tab.controls.start)
     user.wait(lambda: tab.grid.views)
@@ -60,7 +61,7 @@ def test_set_up_devices_without_editing_a_file(user, tmp_path):
     editor.optics.fields["wavelength_nm"].setText("green")
     user.will_pick(tmp_path / "bench.toml")
     user.click(editor.save)
-    assert "wavelength_nm" in editor.message.text() and not (tmp_path / "bench.toml").exists()
+    assert "Wavelength (nm)" in editor.message.text() and not (tmp_path / "bench.toml").exists()
     editor.optics.fields["wavelength_nm"].setText("532")
     user.click(editor.save)
     config = load_bench(tmp_path / "bench.toml")

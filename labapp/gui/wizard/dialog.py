@@ -23,20 +23,20 @@ from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import BenchConfig
 from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins, warn
-from labapp.gui.fields import plain_label
+from labapp.gui.fields import keep_its_place, plain_label
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
-from labapp.gui.wizard.widgets import Banner
+from labapp.gui.wizard.widgets import Banner, FrameView
 from labapp.gui.wizard.worker import Worker
 from labapp.modalities import bench_modality
 from labapp_calibration.plots import Plot
 from labapp_calibration.record import Calibration
 from labapp_calibration.steps.catalogue import steps_for
 from labapp_drivers.errors import ConnectError, DeviceError
-from labapp_drivers.protocols import Frame
 from labapp_drivers.shutdown import not_safe_message
 from labapp_recon.errors import CancelledError, LabError, message_of
 
 _OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
+_LEFT_WIDTH_PX = 190
 _MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
 
 
@@ -47,13 +47,18 @@ class CalibrationWizard(QDialog):
     """
 
     stand_ins_accepted = pyqtSignal(object)
+    kept = pyqtSignal(object)  # the file that holds the steps so far
 
-    def __init__(self, config: BenchConfig, output: Path, parent: QWidget | None = None) -> None:
+    def __init__(
+        self, config: BenchConfig, output: Path, parent: QWidget | None = None, earlier: Path | None = None
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Calibrate the bench")
-        self.resize(1080, 670)
+        self.resize(1200, 690)
+        self.setWindowFlag(Qt.WindowType.WindowMaximizeButtonHint)
         self.config, self._output = config, output
         self.saved_path: Path | None = None
+        self.started_from: Path | None = None
         self.record: Calibration | None = None
         self._files: CalibrationFiles | None = None
         self._then: Callable[[object], None] | None = None  # takes the result of the running job
@@ -68,12 +73,14 @@ class CalibrationWizard(QDialog):
         ]
         self._lay_out()
         self._wire()
-        self.start_from(None)
+        self.start_from(earlier)
 
     def _lay_out(self) -> None:
         self.step_list = QListWidget()
         self._stack = QStackedWidget()
-        self.step_list.setFixedWidth(170)
+        self.frame = FrameView()
+        self.frame.setFixedSize(_LEFT_WIDTH_PX, _LEFT_WIDTH_PX + 30)
+        self.step_list.setFixedWidth(_LEFT_WIDTH_PX)
         self.step_list.setSpacing(3)
         self._items = [QListWidgetItem(page.title, self.step_list) for page in self.pages]
         for page in self.pages:
@@ -88,12 +95,17 @@ class CalibrationWizard(QDialog):
         middle = QHBoxLayout()
         bottom = QHBoxLayout()
         column = QVBoxLayout(self)
-        middle.addWidget(self.step_list)
+        left = QVBoxLayout()
+        left.addWidget(self.step_list)
+        left.addWidget(self.frame)
+        middle.addLayout(left)
         middle.addWidget(self._stack)
         bottom.addWidget(self._bar)
         bottom.addWidget(self._status, 1)
         for button in (self.back_button, self.run_button, self.next_button, self.cancel_button):
+            button.setMinimumWidth(90)
             bottom.addWidget(button)
+        keep_its_place(self.run_button)
         self.cancel_button.setAutoDefault(False)
         column.addWidget(self._simulated)
         column.addLayout(middle, 1)
@@ -106,9 +118,10 @@ class CalibrationWizard(QDialog):
         self.next_button.clicked.connect(self._next)
         self.cancel_button.clicked.connect(self.reject)
         self._bench_page.open_button.clicked.connect(self._choose_earlier)
+        self._bench_page.afresh_button.clicked.connect(lambda: self.start_from(None))
         self.worker.progressed.connect(self._show_progress)
         self.worker.plotted.connect(self._show_plots)
-        self.worker.framed.connect(self._show_frame)
+        self.worker.framed.connect(self.frame.set_frame)
         self.worker.ended.connect(self._job_ended)
 
     @property
@@ -135,7 +148,13 @@ class CalibrationWizard(QDialog):
 
         def started(record: object) -> None:
             self._files = files
+            self.started_from = path
+            self._bench_page.origin.setText(f"Started from {path.name}." if path else "Started afresh.")
             self._adopt(record)
+            assert self.record is not None
+            if self.record.verdicts and self.record.missing_steps:  # it goes on where it was left
+                self._refresh()
+                self.step_list.setCurrentRow([page.is_done(self.record) for page in self.pages].index(False))
 
         self._begin("Connecting", started)
         self.worker.open(self.config, earlier)
@@ -230,6 +249,7 @@ class CalibrationWizard(QDialog):
         assert self._files is not None and self.record is not None
         try:
             self._files.keep(self.record)
+            self.kept.emit(self._files.unfinished)
             self._status.setText(f"The steps so far are kept in {self._files.unfinished.name}.")
         except (LabError, OSError) as error:
             self._status.setText(f"The steps so far could not be kept: {message_of(error)}")
@@ -269,10 +289,6 @@ class CalibrationWizard(QDialog):
         if isinstance(self.page, StepPage):
             self.page.plots.set_plots(plots)
 
-    def _show_frame(self, frame: Frame) -> None:
-        if isinstance(self.page, StepPage):
-            self.page.frame.set_frame(frame)
-
     def _refresh(self) -> None:
         page = self.page
         record = self.record
@@ -299,6 +315,7 @@ class CalibrationWizard(QDialog):
         self.back_button.setEnabled(idle and page is not self.pages[0])
         self.step_list.setEnabled(idle)
         self._bench_page.open_button.setEnabled(idle)
+        self._bench_page.afresh_button.setEnabled(idle and (record is None or bool(record.verdicts)))
         self._bar.setVisible(not idle)
         if idle:  # Enter then does the natural thing, and never cancels
             (self.next_button if done else self.run_button).setFocus()

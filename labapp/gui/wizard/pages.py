@@ -1,10 +1,19 @@
 """The wizard's pages. Each shows a part of the record, and holds no state that the record does."""
 
-from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QPushButton, QRadioButton, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import (
+    QCheckBox,
+    QHBoxLayout,
+    QPushButton,
+    QRadioButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from labapp.bench_file import BenchConfig
 from labapp.gui.fields import plain_label
-from labapp.gui.wizard.widgets import Banner, FactsView, FrameView, PlotsView
+from labapp.gui.wizard.plots_view import PlotsView
+from labapp.gui.wizard.widgets import Banner, FactsView
 from labapp.modalities import bench_modality
 from labapp_calibration.plots import plots_of
 from labapp_calibration.record import Calibration
@@ -20,8 +29,9 @@ class Page(QWidget):
         self.banner = Banner()
         self.facts = FactsView()
         heading = plain_label(title)
-        heading.setStyleSheet("font-size: 16pt; font-weight: bold;")
+        heading.setStyleSheet("font-size: 14pt; font-weight: bold;")
         self.column = QVBoxLayout(self)
+        self.column.setContentsMargins(6, 0, 0, 0)
         for widget in (heading, plain_label(instructions), self.banner):
             self.column.addWidget(widget)
 
@@ -36,13 +46,16 @@ class BenchPage(Page):
     def __init__(self) -> None:
         super().__init__(
             "Bench",
-            "These steps measure the camera, the light, the geometry and the SLM, in a few minutes. To "
-            "repeat only some of them, or to finish an interrupted calibration, start from its file.",
+            "These steps measure the camera, the light, the geometry and the SLM, in a few minutes. From an "
+            "earlier calibration, redo only the steps that need it. Its own file is never changed.",
         )
-        self.open_button = QPushButton("Start from an earlier calibration…")
+        self.open_button = QPushButton("Start from another file…")
+        self.afresh_button = QPushButton("Start afresh")
+        self.origin = plain_label()
         row = QHBoxLayout()
+        row.addWidget(self.afresh_button)
         row.addWidget(self.open_button)
-        row.addStretch()
+        row.addWidget(self.origin, 1)
         self.column.insertLayout(2, row)
         self.column.addWidget(self.facts)
 
@@ -56,13 +69,9 @@ class StepPage(Page):
         super().__init__(step.title, step.instructions)
         self.step = step
         self.plots = PlotsView()
-        self.frame = FrameView()
-        below = QHBoxLayout()
-        below.addWidget(self.facts, 5)
-        below.addWidget(self.frame, 2)
-        self.frame.setVisible(step.uses_camera)
-        self.column.addWidget(self.plots, 3)
-        self.column.addLayout(below, 2)
+        self.facts.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.column.addWidget(self.plots, 7)
+        self.column.addWidget(self.facts, 3)
 
     def choices(self) -> Choices:
         return Choices()
@@ -73,7 +82,8 @@ class StepPage(Page):
     def present(self, record: Calibration) -> None:
         self.banner.hide()
         if verdict := record.verdicts.get(self.step.name):
-            self.banner.say(verdict.outcome, f"{verdict.outcome.capitalize()}. {verdict.reason}")
+            when = f"Measured {verdict.measured.astimezone():%Y-%m-%d %H:%M}."
+            self.banner.say(verdict.outcome, f"{verdict.outcome.capitalize()}. {verdict.reason} {when}")
         self.plots.set_plots(plots_of(self.step.name, record))
         self.facts.set_facts(findings(self.step.name, record))
 
