@@ -91,6 +91,11 @@ class Geometry:
         return self.fresnel_area_m2 / self.object_pitch_m**2
 
     @property
+    def fresnel_length_m(self) -> float:
+        """The width of an edge's first fringe."""
+        return math.sqrt(abs(self.fresnel_area_m2))
+
+    @property
     def lossless_binning(self) -> int:
         """2 when 2 x 2 camera pixels still resolve the finest fringe that reaches the sensor, else 1."""
         widest_offset_m = (

@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from labapp_calibration.fits.frames import Floats, Image, binned, regress
+from labapp_calibration.fits.frames import Floats, Image, Mask, binned, regress
 from labapp_calibration.results import SlmPoint
 from labapp_recon.defocus.beam import about_centre, bare_field, ideal_amplitude
 from labapp_recon.defocus.fresnel import MatrixPropagator
-from labapp_recon.defocus.optics import Optics, squared_modulus, three_tap_blur, transmittance_of
+from labapp_recon.defocus.optics import Optics, spread, squared_modulus, three_tap_blur, transmittance_of
 from labapp_recon.defocus.placement import Placement
 from labapp_recon.geometry import Geometry
 from labapp_recon.measured_light import MeasuredLight
@@ -55,7 +55,7 @@ def block_patterns(geometry: Geometry, count: int) -> list[Greys]:
     """Blocks of random greys, of several sizes, and now and then a blank. Always the same ones."""
     rng = np.random.default_rng(0)
     rows, columns = geometry.object_shape
-    fresnel_px = math.sqrt(abs(geometry.fresnel_area_m2)) / geometry.object_pitch_m
+    fresnel_px = geometry.fresnel_length_m / geometry.object_pitch_m
     patterns = []
     for number in range(count):
         size = max(round(fresnel_px * _BLOCK_SIZES[(number + number // _BLANK_EVERY) % len(_BLOCK_SIZES)]), 2)
@@ -186,23 +186,6 @@ class LightFit:
                 replace(self._geometry, distance_m=self._geometry.distance_m * (1 + distance_change))
             )
 
-    def corrected_points(self, points: Sequence[SlmPoint], blank_drive: int) -> list[SlmPoint]:
-        """The SLM's response, whose first measurement took the beam for ideal."""
-        phases_rad = np.array([point.phase_rad for point in points])
-        blank_rad = np.interp(blank_drive, [point.drive for point in points], phases_rad)
-        extra_rad, factors = self._panel.corrections(
-            (phases_rad - blank_rad) / self._modulation.phase_range_rad
-        )
-        return [
-            point.model_copy(
-                update={
-                    "phase_rad": point.phase_rad + float(extra - extra_rad[0]),
-                    "amplitude": point.amplitude * float(factor / factors[0]),
-                }
-            )
-            for point, extra, factor in zip(points, extra_rad, factors, strict=True)
-        ]
-
     def geometry(self) -> Geometry:
         """With its light. The response is worked out anew, for single pixels."""
         geometry = replace(self._geometry, rotation_deg=float(self._panel.values[-1]))
@@ -240,6 +223,26 @@ class LightFit:
 
     def _blurred(self, image: Tensor) -> Tensor:
         return three_tap_blur(image, (self._blur_share, self._blur_share))
+
+
+def corrected_point(point: SlmPoint, optics: Optics, mask: Mask, frame: Image) -> SlmPoint:
+    """From a frame of the point's drive within the mask, and drive 0 around it: one Gauss-Newton step.
+
+    The SLM's own step took the beam for ideal. An amplitude 1 % off shifts a whole picture by 0.03 rad.
+    """
+    shown = spread(torch.from_numpy(mask.astype(np.float32)), optics.geometry)
+    turned = torch.exp(1j * point.phase_rad * shown)
+    transmittance = turned * (1 + (point.amplitude - 1) * shown)
+    field = optics.field(transmittance)
+    slopes = [2 * (field.conj() * optics.scatter(shown * each)).real for each in (1j * transmittance, turned)]
+    terms = torch.stack([*slopes, squared_modulus(field)]).numpy()
+    phase_step, amplitude_step, level = regress(binned(frame, optics.binning), list(terms))[0].tolist()
+    return point.model_copy(
+        update={
+            "phase_rad": point.phase_rad + phase_step / level,
+            "amplitude": point.amplitude + amplitude_step / level,
+        }
+    )
 
 
 def unexplained_share(

@@ -12,21 +12,24 @@ from labapp_calibration.fits.illumination import (
     LightFit,
     Shot,
     block_patterns,
+    corrected_point,
     unexplained_share,
 )
 from labapp_calibration.fits.slm import look_up_table
 from labapp_calibration.record import Calibration, needed
-from labapp_calibration.results import BeamResult
+from labapp_calibration.results import BeamResult, SlmPoint, SlmResult
 from labapp_calibration.steps.patterns import PatternCamera
 from labapp_calibration.steps.session import Finding, Session
 from labapp_drivers.options import SlmOptions
+from labapp_recon.defocus.fresnel import centred
+from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
 
 _EXPOSURE_S = 0.05
 _FITTED, _HELD_BACK = 25, 4
 _LARGEST_PATTERN_PX = 1024
 _LEAST_GAIN = 1.5  # by which the measured light must explain more, or it would only add its noise
-_POOR_SHARE = 0.02
+_CLEAN_SHARE, _POOR_SHARE = 0.001, 0.02  # of the patterns' variance, left unexplained
 
 
 def measure_beam(session: Session, record: Calibration) -> Finding:
@@ -48,13 +51,17 @@ def measure_beam(session: Session, record: Calibration) -> Finding:
 
     first = shots("Beam: patterns", patterns, slm.look_up_table)
     before = unexplained_share(ideal, slm.modulation, first[_FITTED:], binning)
+    if before < _CLEAN_SHARE:
+        reason = f"An ideal beam leaves only {before:.2%} of the patterns unexplained, and is kept."
+        return Finding.of(BeamResult(unexplained_by_ideal=before, unexplained=before), reason, [])
     fit = LightFit(ideal, slm.modulation, first[:_FITTED], binning)
     for step_size in session.each("Beam: fitting", STEP_SIZES):
         fit.sweep(step_size)
         if step_size != STEP_SIZES[-1]:
             fit.refine()
     geometry = fit.geometry()
-    points = fit.corrected_points(slm.points, slm.look_up_table[0])
+    refined = replace(geometry, object_shape=alignment.geometry.object_shape)
+    points = _slm_points(session, camera, slm, refined)
     table, modulation, depth_rad = look_up_table(points)
     after = unexplained_share(geometry, modulation, shots("Beam: check", patterns[_FITTED:], table), binning)
 
@@ -74,20 +81,40 @@ def measure_beam(session: Session, record: Calibration) -> Finding:
         "modulation": modulation,
         "phase_depth_rad": depth_rad,
     }
-    refined = replace(geometry, object_shape=alignment.geometry.object_shape, light=None)
     revised = {
         "slm": slm.model_copy(update=curve),
-        "alignment": alignment.model_copy(update={"geometry": refined}),
+        "alignment": alignment.model_copy(update={"geometry": replace(refined, light=None)}),
     }
     return replace(Finding.of(result, reason, warnings), revised=revised)
 
 
-def _lit_shape(geometry: Geometry, slm: SlmOptions) -> tuple[int, int]:
-    """The object, grown evenly to cover as much of the beam as the panel and the sensor do."""
+def _slm_points(
+    session: Session, camera: PatternCamera, slm: SlmResult, geometry: Geometry
+) -> list[SlmPoint]:
+    """The SLM's response once more, now that the light is known."""
+    optics = Optics(geometry, geometry.lossless_binning)
+    # One square, with enough of the beam around it to compare with. It has fewer edges than blocks have.
+    rows, columns = (abs(centred(side)) < _lit_width_px(geometry) / 4 for side in geometry.object_shape)
+    mask = np.logical_and.outer(rows, columns)
+    camera.settle_s = 2 * slm.settling_s
+    points = [
+        corrected_point(point, optics, mask, camera.picture(mask * point.drive))
+        for point in session.each("Beam: the SLM's response", slm.points[1:])
+    ]
+    return [slm.points[0], *points]
+
+
+def _lit_width_px(geometry: Geometry) -> float:
+    """Of as much of the beam as the sensor sees, on the SLM."""
     width_m = 1.2 * max(geometry.camera_shape) * geometry.camera_pitch_m
     if beam := geometry.beam:
         width_m = min(width_m, 1.03 * beam.diameter_m + 2 * max(map(abs, beam.centre_m)))
-    width_px = min(width_m / geometry.object_pitch_m, _LARGEST_PATTERN_PX)
+    return min(width_m / geometry.object_pitch_m, _LARGEST_PATTERN_PX)
+
+
+def _lit_shape(geometry: Geometry, slm: SlmOptions) -> tuple[int, int]:
+    """The object, grown evenly to cover as much of the beam as the panel and the sensor do."""
+    width_px = _lit_width_px(geometry)
     corner = slm.corner_for(geometry.object_shape)
     rows, columns = (
         side + 2 * max(min(math.ceil((width_px - side) / 2), start, panel_side - start - side), 0)
