@@ -1,5 +1,6 @@
 """Sets a calibrated bench to a photon level, verifies it, and follows its drift."""
 
+import logging
 import math
 from dataclasses import replace
 
@@ -13,6 +14,9 @@ from labapp_calibration.references import KEPT_FRAMES, ReferenceReader, Stack, b
 from labapp_calibration.values import Measurand
 from labapp_drivers.bench import Bench
 from labapp_drivers.known_light import KnownLight
+from labapp_recon.beam_change import BeamChange
+from labapp_recon.defocus.beam_watch import beam_change
+from labapp_recon.defocus.problem import Problem
 from labapp_recon.errors import LabError
 from labapp_recon.noise.camera import CameraNoise
 from labapp_recon.noise.conditions import Conditions
@@ -30,9 +34,12 @@ _ATTEMPTS = 5
 _LARGEST_CHANGE = 3.0
 _CHECK_FILL = 0.04
 
+log = logging.getLogger("labapp")
+
 
 class CalibratedLight:
-    def __init__(self, bench: Bench, calibration: Calibration) -> None:
+    def __init__(self, bench: Bench, calibration: Calibration, unhurried_s: float) -> None:
+        self._unhurried_s = unhurried_s
         self._bench, self._calibration = bench, calibration
         self._camera = needed(calibration.camera, "camera")
         self._photons = needed(calibration.photons, "photons")
@@ -46,6 +53,7 @@ class CalibratedLight:
         self._brightness = 1.0  # the light now, over the light at calibration
         self._held: tuple[float, float] | None = None  # the level and gain limit that the settings are for
         self._last_dark_counts = math.nan
+        self._advised: set[str] = set()
         self._rounding = 1.0  # the exposure taken over that asked for, where no filter makes up for it
         self._drift = 0.0 if self._standard else _LEAST_DRIFT
         self.interval_s = math.inf if self._standard else FIRST_INTERVAL_S
@@ -91,7 +99,7 @@ class CalibratedLight:
         self._held = None
         blank(bench)
         if not again:
-            self._apply(self.planner.settings(photons, self._brightness, max_gain))
+            self._apply(self.planner.settings(photons, self._brightness, max_gain, self._unhurried_s))
         for attempt in range(_ATTEMPTS):
             expected = self._rate_at(bench.filter_position) * bench.exposure_s
             level, measured, dark_counts = self._measure(expected)
@@ -104,11 +112,11 @@ class CalibratedLight:
             miss = abs(measured.value / (photons * self._rounding) - 1)
             if miss <= max(AIM, 3 * measured.relative) or (attempt == _ATTEMPTS - 1 and miss <= TOLERANCE):
                 self._held = (photons, max_gain)
-                return level
+                return self._with_beam_change(level)
             if "filter" in bench.manual_devices and miss < 0.25:
                 self._expose(bench.exposure_s * photons / measured.value)
             else:
-                self._apply(self.planner.settings(photons, self._brightness, max_gain))
+                self._apply(self.planner.settings(photons, self._brightness, max_gain, self._unhurried_s))
         raise LabError(
             f"The light will not settle at {photons:g} photons per pixel: the last try gave {measured}. "
             "The laser is unsteady, or the filter slips or is at the end of its travel."
@@ -119,7 +127,21 @@ class CalibratedLight:
         self._held = None
         blank(bench)
         bench.set_em_gain(max(gain.setting for gain in self._camera.gains if gain.setting <= bench.em_gain))
-        return self._measure(self._rate_at(bench.filter_position) * bench.exposure_s)[0]
+        level = self._measure(self._rate_at(bench.filter_position) * bench.exposure_s)[0]
+        return self._with_beam_change(level)
+
+    def _with_beam_change(self, level: Conditions) -> Conditions:
+        """And with only those of the bare beam's frames that a dataset keeps."""
+        assert level.beam_frames is not None
+        change = BeamChange()
+        if not self._standard and level.photons > 3 * level.photons_uncertainty:
+            calibration = self._calibration
+            problem = Problem(calibration.geometry, calibration.modulation, level)
+            change = beam_change(problem, level.beam_frames, follow=calibration.beam is not None)
+        if (advice := change.advice()) and advice not in self._advised:
+            self._advised.add(advice)
+            log.warning("%s", advice)
+        return replace(level, beam_frames=level.beam_frames[:KEPT_FRAMES].copy(), beam_change=change)
 
     def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
         """The same light, at the highest calibrated gain up to `max_gain`. The beam must be blocked."""
@@ -178,7 +200,7 @@ class CalibratedLight:
             offset_counts=self._reader.offset_counts(dark_counts, noise, bench.exposure_s),
             bad_pixels=self._reader.bad_pixels,
             dark_frames=dark[:KEPT_FRAMES].copy(),
-            beam_frames=beam[:KEPT_FRAMES].copy(),
+            beam_frames=beam,
         )
         return level, measured, dark_counts
 

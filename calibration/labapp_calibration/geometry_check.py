@@ -12,14 +12,13 @@ from labapp_calibration.fits.pattern import Misfit, PatternModel, block_mask
 from labapp_calibration.readiness import no_light_error
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
+from labapp_recon.beam_change import LARGEST_DEFOCUS_CHANGE, LARGEST_MOVE_PX
 from labapp_recon.defocus.optics import spread, transmittance_of
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.camera import CameraNoise
 
-LARGEST_MOVE_PX = 1.0
-LARGEST_DEFOCUS_CHANGE = 0.01
 LARGEST_MODULATION_ERROR = 0.15
 _TEST_GREY = 170
 

@@ -19,9 +19,10 @@ BY_HAND_INTERVAL_S = 600.0  # every dark frame costs someone a trip to the table
 class LightControl:
     """With no calibration it only takes reference frames, and states no photon count."""
 
-    def __init__(self, bench: Bench, calibration: Calibration | None) -> None:
+    def __init__(self, bench: Bench, calibration: Calibration | None, unhurried_s: float = 0.0) -> None:
+        """`unhurried_s` is the planner's."""
         self._bench = bench
-        self._calibrated = None if calibration is None else CalibratedLight(bench, calibration)
+        self._calibrated = None if calibration is None else CalibratedLight(bench, calibration, unhurried_s)
         self._by_hand = "shutter" in bench.manual_devices
         self._taken_s = -math.inf
 

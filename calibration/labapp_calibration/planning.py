@@ -70,17 +70,22 @@ class Planner:
             return "reference frames, on the scale of camera and meter; below the meter's floor"
         return "reference frames, on the scale of camera and meter; the meter measured this filter setting"
 
-    def settings(self, photons: float, brightness: float = 1.0, max_gain: float = math.inf) -> Settings:
+    def settings(
+        self, photons: float, brightness: float = 1.0, max_gain: float = math.inf, unhurried_s: float = 0.0
+    ) -> Settings:
+        """With `unhurried_s`, the light is as dim as an exposure of up to that length allows."""
         wanted = photons / brightness
         if self.graded:
-            exposure_s = self._exposure_within(wanted / self._rates[-1], wanted / self._rates[0])
+            exposure_s = self._exposure_within(wanted / self._rates[-1], wanted / self._rates[0], unhurried_s)
             density = self.density_for(wanted / exposure_s)
         else:  # the slot whose exposure is just long enough, or else the longest there is
             exposures_s = wanted / self._rates
             fitting = np.flatnonzero(exposures_s <= LONGEST_EXPOSURE_S)
             long_enough = np.flatnonzero(exposures_s >= 0.98 * self._preferred_s)
             slot = max(fitting.min(initial=len(exposures_s) - 1), long_enough.max(initial=0))
-            density, exposure_s = float(self._densities[slot]), float(exposures_s[slot])
+            slot = np.flatnonzero(exposures_s <= unhurried_s).min(initial=slot)
+            density = float(self._densities[slot])
+            exposure_s = float(exposures_s[slot])
         return Settings(density, exposure_s, self._gain(photons, exposure_s, max_gain))
 
     def density_for(self, photons_per_s: float) -> float:
@@ -89,10 +94,11 @@ class Planner:
         log_rate = np.clip(math.log(photons_per_s), log_rates[0], log_rates[-1])
         return float(PchipInterpolator(log_rates, self._densities)(log_rate))
 
-    def _exposure_within(self, least_s: float, most_s: float) -> float:
-        exposure_s = min(max(self._preferred_s, least_s * _FILTER_MARGIN), most_s / _FILTER_MARGIN)
-        whole = math.floor if exposure_s < self._preferred_s else math.ceil
-        if exposure_s != self._preferred_s and exposure_s * self._refresh_hz >= 1:
+    def _exposure_within(self, least_s: float, most_s: float, unhurried_s: float) -> float:
+        preferred_s = max(self._preferred_s, math.floor(unhurried_s * self._refresh_hz) / self._refresh_hz)
+        exposure_s = min(max(preferred_s, least_s * _FILTER_MARGIN), most_s / _FILTER_MARGIN)
+        whole = math.floor if exposure_s < preferred_s else math.ceil
+        if exposure_s != preferred_s and exposure_s * self._refresh_hz >= 1:
             exposure_s = whole(exposure_s * self._refresh_hz) / self._refresh_hz
         return float(min(max(exposure_s, self._shortest_s), LONGEST_EXPOSURE_S))
 

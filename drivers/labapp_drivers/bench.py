@@ -1,7 +1,8 @@
 """The instruments as one bench. Everything that changes the light passes through the interlock."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import methodcaller
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from labapp_drivers.clock import Clock
-from labapp_drivers.errors import DeviceError
+from labapp_drivers.errors import DeviceError, MeterRangeError
 from labapp_drivers.filters import Position
 from labapp_drivers.guard import Guard
 from labapp_drivers.interlock import Interlock
@@ -23,10 +24,12 @@ from labapp_drivers.protocols import Attenuator, Camera, Frame, Greys, PowerMete
 from labapp_drivers.registry import role_of
 from labapp_drivers.shutdown import cut_gain_and_beam
 from labapp_recon.errors import LabError
+from labapp_recon.noise.conditions import Conditions
 
 ResultT = TypeVar("ResultT")
 
 FILTER_WATCH_PERIOD_S = 2.0
+_LARGEST_ROUNDING = 1.1  # of an exposure, by the camera
 
 
 class Bench:
@@ -107,11 +110,27 @@ class Bench:
         return self._interlock.conditions.exposure_s
 
     def set_exposure(self, exposure_s: float) -> float:
+        return self._expose(exposure_s, disturbs=True)
+
+    def lengthen_exposure(self, exposure_s: float, camera: Conditions) -> float:
+        """As `set_exposure`, but checked by short frames at the present gain, which cost far less light.
+
+        `camera` gives its noise at this gain, and its bad pixels.
+        """
+        while self.em_gain > 1 and self.exposure_s < exposure_s:
+            step_s = self._interlock.next_exposure_s(exposure_s, camera)
+            if step_s is None or self._expose(step_s, disturbs=False) > _LARGEST_ROUNDING * step_s:
+                break
+            if step_s == exposure_s:
+                return self.exposure_s
+        return self.set_exposure(exposure_s)
+
+    def _expose(self, exposure_s: float, disturbs: bool) -> float:
         if not 0 < exposure_s <= MAX_EXPOSURE_S:
             raise LabError(
                 f"The exposure must be above 0 and at most {MAX_EXPOSURE_S:g} s, not {exposure_s:g} s."
             )
-        with self._changing(exposure_s=exposure_s, disturbs=True):
+        with self._changing(exposure_s=exposure_s, disturbs=disturbs):
             self._note(
                 exposure_s=self._camera.call(lambda camera: camera.set_exposure(exposure_s), exposure_s)
             )
@@ -255,6 +274,22 @@ class Bench:
 
     def read_meter_w(self) -> float:
         return self._use_meter(lambda meter: meter.read_w())
+
+    def zero_pick_off(self) -> None:
+        """If there is one to log. It leaves the beam blocked."""
+        if self.layout.logs_pick_off:
+            self.block_beam()
+            self.zero_meter()
+
+    def pick_off_w(self) -> float:
+        """NaN if there is none to log, or the light is out of its range."""
+
+        def read(meter: PowerMeter) -> float:
+            with suppress(MeterRangeError):  # here, where it does not cut the gain
+                return meter.read_w()
+            return math.nan
+
+        return self._use_meter(read) if self.layout.logs_pick_off else math.nan
 
     def _use_meter(self, action: Callable[[PowerMeter], ResultT]) -> ResultT:
         if "meter" not in self._guards:

@@ -19,13 +19,16 @@ from labapp_drivers.guard import Guard
 from labapp_drivers.known_light import KnownLight, PeakPredictor
 from labapp_drivers.layout import Layout
 from labapp_drivers.protocols import Camera, Frame, Greys
-from labapp_drivers.saturation import PATCH_PX, is_saturated, peak_counts
+from labapp_drivers.saturation import PATCH_PX, is_saturated, peak_counts, without_blemishes
 from labapp_recon.errors import CancelledError
+from labapp_recon.noise.conditions import Conditions
 
 PREDICTED_FILL = 0.8  # of the range, for a predicted peak
 VERIFIED_FILL = 0.9  # for a measured peak that only confirms a prediction
 MEASURED_FILL = 0.5  # for a measured peak that is all there is to go by
 RAMP_STEP = 8.0
+_PROBE_ELECTRONS = 5.0  # that a peak which would fill the range must leave in each pixel of a shorter frame
+_LEAST_LENGTHENING = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +99,27 @@ class Interlock:
             self._ramp_to(gain)
         return self.gain
 
+    def next_exposure_s(self, wanted_s: float, camera: Conditions) -> float | None:
+        """The next step towards a longer exposure with the gain on, by the rule for raising the gain.
+
+        None if a frame taken now vouches for no worthwhile step.
+        """
+        if camera.noise is None or self.gain > self._seen_safe[True] or not self.conditions.beam_open:
+            return None
+        now_s = self.conditions.exposure_s
+        with self.gain_off_on_error():
+            frame = self.inspect(self._fresh_frame())
+        if camera.bad_pixels is not None and not self._focus_may_pass_for_a_hot_pixel:
+            frame = without_blemishes(frame, camera.bad_pixels)
+        peak = max(self._peak_counts(frame, predicted=False), 1.0)
+        electrons = self.saturation_counts / camera.noise.counts_per_photon
+        step = min(RAMP_STEP, MEASURED_FILL * self.saturation_counts / peak, electrons / _PROBE_ELECTRONS)
+        if now_s * step >= wanted_s:
+            return wanted_s
+        if step < _LEAST_LENGTHENING:
+            return None
+        return float(np.clip(wanted_s / step, now_s * _LEAST_LENGTHENING, now_s * step))
+
     @contextmanager
     def changing(self, wanted: LightState, disturbs: bool = False) -> Iterator[None]:
         """Wrap the act that brings `wanted` about. `disturbs`: the light on the way is unknown."""
@@ -108,6 +132,8 @@ class Interlock:
             self._seen_safe[False] = min(self._seen_safe[False], gain)
         elif wanted.greys is not before.greys:
             self.forget()
+        elif wanted.exposure_s != before.exposure_s:  # `next_exposure_s` vouches for this state alone
+            self._seen_safe = {False: 1.0, True: gain}
         with self.gain_off_on_error():
             if gain > self._seen_safe[wanted.beam_open is not False]:
                 self._write_gain(1.0)
@@ -194,15 +220,10 @@ class Interlock:
 
     def _next_step(self, gain: float, predicted: bool) -> float:
         limit_counts = self.saturation_counts * (VERIFIED_FILL if predicted else MEASURED_FILL)
-        greys = self.conditions.greys
-        may_focus = greys is None or greys.min() != greys.max()
-        every_pixel_counts = self._focus_may_pass_for_a_hot_pixel and may_focus and not predicted
         for _attempt in range(2):  # a large cosmic ray does not strike twice
             frame = self.inspect(self._fresh_frame())
             # The offset counts as light: that errs on the safe side, and needs no calibration.
-            peak = max(peak_counts(frame), 1.0)
-            if every_pixel_counts:
-                peak = max(peak, float(np.delete(frame, list(self.conditions.hot_pixels)).max(initial=0)))
+            peak = max(self._peak_counts(frame, predicted), 1.0)
             step = min(self.gain * min(RAMP_STEP, limit_counts / peak), self.gain + self._largest_step)
             if step >= gain:
                 return gain
@@ -214,6 +235,14 @@ class Interlock:
             f"EM gain {gain:g} is too high for this light: at gain {self.gain:g} the peak is already "
             f"{peak:.0f} of {self.saturation_counts} counts. The gain is back at 1."
         )
+
+    def _peak_counts(self, frame: Frame, predicted: bool) -> float:
+        greys = self.conditions.greys
+        may_focus = greys is None or greys.min() != greys.max()
+        if self._focus_may_pass_for_a_hot_pixel and may_focus and not predicted:
+            brightest = np.delete(frame, list(self.conditions.hot_pixels)).max(initial=0)
+            return max(peak_counts(frame), float(brightest))
+        return peak_counts(frame)
 
     def _write_gain(self, gain: float) -> None:
         def write(device: Camera) -> float:

@@ -21,6 +21,11 @@ class Layout:
     relay: Relay | None = None  # of an aperture-scan bench, before it is measured
 
     @property
+    def logs_pick_off(self) -> bool:
+        """Whether a meter stays in the light, and can be read with nobody's help."""
+        return self.meter is not None and self.meter.pick_off is not None and self.meter.driver != "manual"
+
+    @property
     def simulated_roles(self) -> tuple[str, ...]:
         return tuple(name for name, options in self.devices.items() if options.makes_up_data)
 

@@ -65,6 +65,8 @@ class CameraOptions(DeviceOptions):
     """Top, left, rows, columns, in unbinned pixels."""
     binning: Annotated[int, Field(ge=1, le=64)] = 1
     exposure_ms: Annotated[float, Field(gt=0, le=MAX_EXPOSURE_S * 1e3)] = 2.0
+    specimen_exposure_ms: Annotated[float, Field(gt=0, le=10_000)] = 1000.0
+    """The longest that a specimen's frame may take. A shorter one blurs less, and raises the dose."""
     max_em_gain: Annotated[float, Field(ge=1)] = 300.0
     """The highest setting ever used, in the camera's own units."""
     em_gain_step: Annotated[float, Field(ge=1)] | None = None

@@ -1,6 +1,8 @@
 """How bright a frame is, disregarding hot pixels and cosmic rays: whatever is narrower than 3 pixels."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from labapp_drivers.protocols import Frame
 
@@ -20,6 +22,15 @@ def peak_counts(frame: Frame) -> float:
     padded = np.pad(frame, 1)
     ranked = np.sort([padded[rows + row, columns + column] for row, column in _NEIGHBOURS], axis=0)
     return float(np.minimum(ranked[4], 2.0 * ranked[3]).max(initial=floor))
+
+
+def without_blemishes(frame: Frame, blemished: NDArray[np.bool_]) -> Frame:
+    """Each gets twice the light of those around it, as the middle of a focus that hid there would have."""
+    rows, columns = np.nonzero(blemished)
+    around = sliding_window_view(np.pad(frame, 2, mode="reflect"), (5, 5))[rows, columns]
+    filled = frame.copy()
+    filled[rows, columns] = np.minimum(2 * np.median(around, axis=(1, 2)) - frame.min(), 2**16 - 1)
+    return filled
 
 
 def is_saturated(frame: Frame, saturation_counts: float) -> bool:

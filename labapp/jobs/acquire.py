@@ -113,13 +113,15 @@ def _check_interval(
         )
 
 
-def exposure_of(photons: float, config: BenchConfig, calibration: Calibration | None) -> float:
+def exposure_of(
+    photons: float, config: BenchConfig, calibration: Calibration | None, unhurried_s: float = 0.0
+) -> float:
     """In seconds, for one frame at this level or the nearest within reach."""
     if calibration is None or math.isnan(photons):
         return config.layout.camera.exposure_ms / 1e3
     planner = Planner(calibration)
     least, most = planner.reachable
-    return planner.settings(min(max(photons, least), most)).exposure_s
+    return planner.settings(min(max(photons, least), most), unhurried_s=unhurried_s).exposure_s
 
 
 def settling_of(config: BenchConfig, calibration: Calibration | None) -> float:
@@ -133,7 +135,8 @@ def settling_of(config: BenchConfig, calibration: Calibration | None) -> float:
 
 def run_modality(request: Acquire, config: BenchConfig, calibration: Calibration | None) -> BenchModality:
     modality = recorded_kind(config, request.objects).on_bench(config, calibration)
-    return modality if request.patterns is None else modality.with_patterns(request.patterns)
+    modality = modality if request.patterns is None else modality.with_patterns(request.patterns)
+    return modality if request.interval_s is None else modality.within(request.interval_s)
 
 
 def recorded_kind(config: BenchConfig, objects: object) -> type[BenchModality]:

@@ -13,9 +13,10 @@ from rich.filesize import decimal
 from labapp.bench_file import BenchConfig
 from labapp.formats.json_file import read_json, write_json
 from labapp.formats.objects import BUILTIN
-from labapp.jobs.acquire import exposure_of, plan_run, recorded_kind, settling_of
+from labapp.jobs.acquire import exposure_of, plan_run, settling_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire
+from labapp.modalities.base import BenchModality
 from labapp.units import counted, duration_text
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
@@ -93,7 +94,8 @@ class Cost:
 def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None, pause_s: float = 0) -> Cost:
     """Raises if the plan cannot be run. `pause_s` follows each frame."""
     run = plan_run(from_options(Acquire, plan.options(), output=""), config, calibration)
-    modality = recorded_kind(config, plan.objects)
+    modality = run.modality
+    assert isinstance(modality, BenchModality)
     camera = config.layout.camera
     exposure_count = run.modality.exposure_count
     levels = [level / (1 if modality.scanning else exposure_count) for level in run.levels]
@@ -102,7 +104,7 @@ def cost_of(plan: RunPlan, config: BenchConfig, calibration: Calibration | None,
             raise LabError("This bench has no calibration. Calibrate it, or leave the light levels empty.")
         Planner(calibration).require_reachable(level)
     exposure_s = modality.exposure_stretch * fmean(
-        exposure_of(level, config, calibration) for level in levels
+        exposure_of(level, config, calibration, modality.unhurried_s) for level in levels
     )
     snap_s = (exposure_s + _READ_OUT_S) * (1 + camera.stale_frames)
     settle_s = settling_of(config, calibration)

@@ -45,6 +45,7 @@ class _Frame:
     mean_photons: float
     peak_photons: float
     true_photons: float | None
+    pick_off_w: float
 
 
 def simulated_specimen(side_px: int, seed: int) -> NDArray[np.complex64]:
@@ -76,6 +77,7 @@ class ScanExposer:
         slm = needed(calibration.slm, "slm")
         bench.lookup_table = np.array(slm.look_up_table, np.uint8)
         bench.settle_s = slm.settling_s
+        bench.zero_pick_off()
         self._darks: dict[tuple[float, float], float] = {}
         self._watched: tuple[float, Iterator[Exposure]] | None = None
 
@@ -120,6 +122,7 @@ class ScanExposer:
         bench, scan = self.bench, self.reader.scan
         frames = np.zeros(self._modality.frames_shape, np.uint16)
         conditions = [Conditions()] * scan.count
+        pick_off_w = np.full(scan.count, np.nan)
         read: dict[int, ReadFrame] = {}
         self._darks.clear()
         for done, aperture in enumerate(scan.centre_first.tolist(), start=1):
@@ -129,11 +132,17 @@ class ScanExposer:
             if done == 1:
                 frame = central = self._at_level(photons)
                 capture = Capture(
-                    frames, conditions, central.mean_photons, self._uncertainty(central), central.true_photons
+                    frames,
+                    conditions,
+                    central.mean_photons,
+                    self._uncertainty(central),
+                    central.true_photons,
+                    {"pick_off_w": pick_off_w},
                 )
             else:
                 frame = self._like(central)
             frames[aperture], conditions[aperture] = frame.counts, frame.conditions
+            pick_off_w[aperture] = frame.pick_off_w
             read[aperture] = self.reader.read(frame.counts, frame.conditions)
             yield Exposure(
                 Origin("acquired", bench.layout.simulated_roles),
@@ -217,12 +226,18 @@ class ScanExposer:
                 break
         counts = bench.snap()
         true_level = true_photons(bench)
+        pick_off_w = bench.pick_off_w()
         dark_counts = self._dark_counts(exposure_s, gain, beam_photons)
         noise = self._calibration.noise(gain, exposure_s)
         conditions = Conditions(beam_photons, noise, dark_counts, exposure_s=exposure_s, em_gain_setting=gain)
         photons = self.reader.photons(counts, conditions)
         return _Frame(
-            counts, conditions, float(photons.mean()), float(np.quantile(photons, 0.998)), true_level
+            counts,
+            conditions,
+            float(photons.mean()),
+            float(np.quantile(photons, 0.998)),
+            true_level,
+            pick_off_w,
         )
 
     def _dark_counts(self, exposure_s: float, gain: float, beam_photons: float) -> float:

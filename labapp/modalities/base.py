@@ -230,9 +230,18 @@ class BenchModality(Modality):
     def with_patterns(self, count: int) -> Self:
         raise LabError("--patterns is for --objects specimen, on a defocus bench.")
 
+    def within(self, interval_s: float) -> Self:
+        """For a time-lapse."""
+        return self
+
+    @property
+    def unhurried_s(self) -> float:
+        """The exposure that it would take, if the light can be dimmed so far. 0: no longer than need be."""
+        return 0.0
+
     def capture_arrays(self) -> dict[str, NDArray[Any]]:
         """Of the shapes that each measurement stores beside its frames."""
-        return {}
+        return {"pick_off_w": np.empty(self.exposure_axis, np.float64)}
 
     @abstractmethod
     def first_look(self, measurement: Any) -> Panel:

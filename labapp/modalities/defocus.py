@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from labapp.files import StrPath
 from labapp.modalities.base import BenchModality, Exposer, Imported
 from labapp.views.panels import Panel, image_panel
+from labapp_recon.beam_change import BeamChange
 from labapp_recon.errors import LabError
 from labapp_recon.geometry import Geometry
 from labapp_recon.measured_light import MeasuredLight
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from labapp_calibration.record import Calibration
     from labapp_drivers.bench import Bench
     from labapp_recon.defocus.learning.examples import Examples
+    from labapp_recon.defocus.measurement import DefocusMeasurement
 
 
 @dataclass(frozen=True)
@@ -72,17 +75,29 @@ class Defocus(BenchModality):
         return self.modulation.phase_range_rad
 
     def facts(self, stored: "StoredFile") -> dict[str, Any]:
-        return {
+        facts = {
             "geometry": TypeAdapter(Geometry).dump_python(self.geometry),
             "beam": "measured" if self.geometry.light else "ideal",
         }
+        if stored.has("data/beam_change"):
+            rows = stored.read("data/beam_change")[: len(stored)]
+            for index in np.sort(np.unique(rows, return_index=True, axis=0)[1]).tolist():
+                if advice := BeamChange(*rows[index].tolist()).advice():
+                    return facts | {"measure_again": f"From {self.noun} {index} on: {advice}"}
+        return facts
+
+    def capture_arrays(self) -> dict[str, NDArray[Any]]:
+        return super().capture_arrays() | {"beam_change": np.array(BeamChange())}
 
     def measurement_of(self, capture: "Capture") -> Measurement:
+        return self.frame_measurement(next(iter(capture.frames)), capture.conditions[0])
+
+    def frame_measurement(self, counts: NDArray[Any], conditions: Conditions) -> "DefocusMeasurement":
+        """With the beam where the references last saw it."""
         from labapp_recon.defocus.measurement import DefocusMeasurement
 
-        return DefocusMeasurement(
-            self.geometry, self.modulation, next(iter(capture.frames)), capture.conditions[0]
-        )
+        geometry = conditions.beam_change.applied(self.geometry)
+        return DefocusMeasurement(geometry, self.modulation, counts, conditions)
 
     def first_look(self, measurement: Any) -> Panel:
         from labapp_recon.defocus.projections import approximant

@@ -15,7 +15,6 @@ from labapp.storage.recorder import Capture, Slot
 from labapp_calibration.light import LightControl
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
-from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.noise.conditions import Conditions
 
 
@@ -23,6 +22,7 @@ class DefocusExposer:
     def __init__(self, modality: Defocus, bench: Bench, calibration: Calibration | None) -> None:
         self._modality, self.bench = modality, bench
         self._control = LightControl(bench, calibration)
+        bench.zero_pick_off()
         self._held: tuple[float | None, Conditions] | None = None
 
     def check(self, levels: Iterable[float]) -> dict[str, float]:
@@ -68,8 +68,9 @@ class DefocusExposer:
             conditions.photons,
             conditions.photons_uncertainty,
             true_photons(bench),
+            {"pick_off_w": np.array(bench.pick_off_w()), "beam_change": np.array(conditions.beam_change)},
         )
-        measurement = partial(DefocusMeasurement, modality.geometry, modality.modulation, counts, conditions)
+        measurement = partial(modality.frame_measurement, counts, conditions)
         return Exposure(
             Origin("acquired", bench.layout.simulated_roles),
             counts,
@@ -80,6 +81,7 @@ class DefocusExposer:
             measurement,
             conditions.photons,
             capture,
+            ". Calibrate again" if conditions.beam_change.advice() else "",
         )
 
     def _prepare(self, photons: float | None, highest_gain: float = math.inf) -> Conditions:

@@ -23,16 +23,21 @@ if TYPE_CHECKING:
     from labapp_drivers.bench import Bench
 
 
+_BETWEEN_FRAMES_S = 1.0  # for the SLM, the shutter and the interlock's steps
+
+
 @dataclass(frozen=True)
 class Code:
     patterns: int = 4
+    exposure_s: float = 0.0  # the longest that each may take
 
 
 @dataclass(frozen=True)
 class Specimen(Defocus):
     name = "specimen"
     noun = "measurement"
-    snaps_per_exposure = 4  # the interlock takes the others on its way up
+    snaps_per_exposure = 6  # the interlock takes the others on its way up
+    exposure_stretch = 0.2  # and those are short
 
     code: Code = Code()
 
@@ -63,13 +68,9 @@ class Specimen(Defocus):
         return self.measurement_of(replace(dataset.capture(index), arrays={"patterns": patterns}))
 
     def measurement_of(self, capture: "Capture") -> Measurement:
-        from labapp_recon.defocus.measurement import DefocusMeasurement
         from labapp_recon.specimen.measurement import SpecimenMeasurement
 
-        exposures = [
-            DefocusMeasurement(self.geometry, self.modulation, counts, conditions)
-            for counts, conditions in zip(capture.frames, capture.conditions, strict=True)
-        ]
+        exposures = list(map(self.frame_measurement, capture.frames, capture.conditions))
         return SpecimenMeasurement(exposures, capture.arrays["patterns"])
 
     def first_look(self, measurement: Any) -> Panel:
@@ -86,11 +87,25 @@ class Specimen(Defocus):
         return False  # a run asks for it, and no bench does
 
     def with_patterns(self, count: int) -> Self:
-        return replace(self, code=Code(count))
+        return replace(self, code=replace(self.code, patterns=count))
+
+    @classmethod
+    def on_bench(cls, config: "BenchConfig", calibration: "Calibration | None") -> Self:
+        code = Code(exposure_s=config.layout.camera.specimen_exposure_ms / 1e3)
+        return replace(super().on_bench(config, calibration), code=code)
+
+    def within(self, interval_s: float) -> Self:
+        spare_s = max(interval_s / self.code.patterns - _BETWEEN_FRAMES_S, 0)
+        return replace(self, code=replace(self.code, exposure_s=min(self.code.exposure_s, spare_s / 2)))
+
+    @property
+    def unhurried_s(self) -> float:
+        return self.code.exposure_s
 
     def capture_arrays(self) -> dict[str, NDArray[Any]]:
         shape = self.code.patterns, *self.geometry.object_shape
-        return {"patterns": np.empty(shape, np.uint8), "dose": np.empty((), np.float64)}
+        own: dict[str, NDArray[Any]] = {"patterns": np.empty(shape, np.uint8), "dose": np.empty((), np.float64)}
+        return super().capture_arrays() | own
 
     @contextmanager
     def recording(

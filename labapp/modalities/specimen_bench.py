@@ -15,13 +15,14 @@ from labapp.modalities.base import Exposure, Greys
 from labapp.modalities.specimen import Specimen
 from labapp.storage.nexus import Origin
 from labapp.storage.recorder import Capture, Slot
+from labapp.units import counted
 from labapp_calibration.geometry_check import GeometryError
 from labapp_calibration.light import LightControl
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import InterlockError
+from labapp_drivers.interlock import RAMP_STEP
 from labapp_drivers.operator import Action
-from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.errors import LabError
 from labapp_recon.measurement import Measurement
 from labapp_recon.noise.conditions import Conditions
@@ -29,15 +30,24 @@ from labapp_recon.specimen.gathering import Gathering
 from labapp_recon.specimen.patterns import coded_patterns
 
 _FOR_REFERENCES = "The references need the bare beam."
+_PROBE_SHARE = 1 / RAMP_STEP**2  # of the exposure: the gain climbs on frames as short as this
+_SHORTEST_PROBED_S = 0.04  # below, the further read-outs cost more light than short frames save
+_UNRECORDED_S = 0.3  # about how long each frame's read-outs and the shutter's travel leave the light on
 
 
 class SpecimenExposer:
-    """Nobody can predict how a specimen focuses light, so the interlock measures each pattern from gain 1."""
+    """Nobody can predict how a specimen focuses light, so the interlock measures each pattern from gain 1.
+
+    It does so on short frames, and the light is dim, so that most of it falls in the frame that is kept.
+    """
 
     def __init__(self, modality: Specimen, bench: Bench, calibration: Calibration | None) -> None:
         self.bench = bench
         self._modality = modality
-        self._control = LightControl(bench, calibration)
+        self._control = LightControl(bench, calibration, modality.unhurried_s)
+        camera = calibration and calibration.camera
+        self._shortest_s = camera.shortest_exposure_s if camera else math.inf
+        bench.zero_pick_off()
         self._patterns = coded_patterns(modality.code.patterns, modality.geometry, modality.modulation)
         self._by_hand = "shutter" in bench.manual_devices
         self._held: tuple[float | None, Conditions] | None = None
@@ -79,18 +89,15 @@ class SpecimenExposer:
     def watch(self, greys: Greys, photons: float) -> Exposure:
         """The patterns are its own, whatever the `greys`."""
         self._prepare(photons)
-        modality = self._modality
         gathering = self._gathering
         counts, conditions = self._frame(self._patterns[gathering.next_pattern])
         if not self._by_hand:
             self._darken()
-        measurement = gathering.add(
-            DefocusMeasurement(modality.geometry, modality.modulation, counts, conditions)
-        )
+        measurement = gathering.add(self._modality.frame_measurement(counts, conditions))
         return replace(
             self._exposure(counts, conditions, lambda: measurement),
             photons=conditions.photons * gathering.frames,
-            caption=f", {gathering.frames} frames",
+            caption=f", {counted(gathering.frames, 'frame')}",
         )
 
     def _prepare(self, photons: float | None) -> None:
@@ -107,14 +114,28 @@ class SpecimenExposer:
         self._gathering = Gathering(self._patterns)
         self._control.predict_peaks(False)
         self.bench.specimen_in_beam = True
-        self.bench.ask(Action.PLACE_SAMPLE, "Put the specimen into the SLM's plane, in the beam's middle.")
+        text = "Put the specimen into the SLM's plane, in the beam's middle."
+        self.bench.ask(Action.PLACE_SAMPLE, text + self._dose_warning(level))
+
+    def _dose_warning(self, level: Conditions) -> str:
+        times = 1 + _UNRECORDED_S / level.exposure_s
+        if math.isnan(level.photons) or times < 2:
+            return ""
+        limited = level.exposure_s < self._modality.unhurried_s / 2
+        return (
+            f" The exposures are so short that it will get about {times:.0f} times the light that they "
+            f"record. {'A darker filter' if limited else 'A longer specimen_exposure_ms or interval'} "
+            "would spare it."
+        )
 
     def _exposures(self) -> Iterator[Exposure]:
         frames: list[NDArray[Any]] = []
         taken: list[Conditions] = []
         true_levels = []
+        pick_off_w = []
         for number, greys in enumerate(self._patterns, start=1):
             counts, conditions = self._frame(greys)
+            pick_off_w.append(self.bench.pick_off_w())
             last = number == len(self._patterns)
             if last or not self._by_hand:
                 self._darken()
@@ -128,7 +149,12 @@ class SpecimenExposer:
                 conditions.photons * number,
                 conditions.photons_uncertainty * number,
                 None if None in true_levels else sum(filter(None, true_levels)),
-                {"patterns": self._patterns[:number], "dose": np.array(dose)},
+                {
+                    "patterns": self._patterns[:number],
+                    "dose": np.array(dose),
+                    "pick_off_w": np.array(pick_off_w),
+                    "beam_change": np.array(conditions.beam_change),
+                },
             )
             if last:
                 self._lit_s = 0.0
@@ -156,20 +182,31 @@ class SpecimenExposer:
         bench.set_em_gain(1)
         bench.show(greys)
         while True:
-            bench.set_em_gain(1)
-            if self._opened_s is None:
-                self._opened_s = bench.clock.now()
-            bench.unblock_beam()
             try:
-                bench.set_em_gain(level.em_gain_setting)
+                self._light_up(level)
                 counts = bench.snap()
             except InterlockError:
                 self._darken()
+                bench.set_exposure(level.exposure_s)
                 level = self._control.with_new_darks(level, level.em_gain_setting / 2)
                 self._held = photons, level
             else:
                 self._true_photons = true_photons(bench)
                 return counts, level
+
+    def _light_up(self, level: Conditions) -> None:
+        """Opens the shutter at gain 1, and goes up to the level's gain and exposure."""
+        bench = self.bench
+        bench.set_em_gain(1)
+        probe_s = max(level.exposure_s * _PROBE_SHARE, self._shortest_s)
+        probing = level.em_gain_setting > 1 and level.exposure_s > max(_SHORTEST_PROBED_S, 2 * probe_s)
+        bench.set_exposure(probe_s if probing else level.exposure_s)
+        bench.unblock_beam()
+        if self._opened_s is None:  # a shutter passes light for half of each of its two moves
+            self._opened_s = bench.clock.now()
+        bench.set_em_gain(level.em_gain_setting)
+        if probing:
+            bench.lengthen_exposure(level.exposure_s, level)
 
     def _darken(self) -> None:
         self.bench.set_em_gain(1)

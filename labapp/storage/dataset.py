@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from labapp.storage.checked import DamagedError
 from labapp.storage.conditions import CAMERA_STATE, MAPS, REFERENCE_FRAMES, in_state
 from labapp.storage.recorder import Capture
 from labapp.storage.stored import StoredFile
+from labapp_recon.beam_change import BeamChange
 from labapp_recon.errors import LabError
 from labapp_recon.measurement import Measurement
 from labapp_recon.noise.conditions import Conditions
@@ -39,9 +41,8 @@ class Dataset(StoredFile):
         self.found_whole: dict[int, bool] = {}  # of those that `is_whole` was asked about
         self._level = lru_cache(_CACHED_LEVELS)(self._read_level)
         # Consecutive exposures in one state get the very same record, and so share their solver's tables.
-        self._conditions = lru_cache(1)(
-            lambda level, row: in_state(self._level(level), np.frombuffer(row, CAMERA_STATE)[0])
-        )
+        self._conditions = lru_cache(1)(self._in_state)
+        self._beam_changes = self.stack("data/beam_change") if self.has("data/beam_change") else None
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         """`frame`, and `object` and `photons` where they are known."""
@@ -77,9 +78,13 @@ class Dataset(StoredFile):
         return self.modality.measurement(self, self._checked(index))
 
     def conditions(self, index: int) -> list[Conditions]:
-        """One for each exposure, without the dark frames."""
+        """One for each exposure, without the reference frames."""
         states, level = self.stack("data/camera_state")[index], int(self.level_index[index])
-        return [self._conditions(level, state.tobytes()) for state in states.reshape(-1)]
+        change = BeamChange(*(() if self._beam_changes is None else self._beam_changes[index].tolist()))
+        return [self._conditions(level, state.tobytes(), change) for state in states.reshape(-1)]
+
+    def _in_state(self, level: int, row: bytes, change: BeamChange) -> Conditions:
+        return replace(in_state(self._level(level), np.frombuffer(row, CAMERA_STATE)[0]), beam_change=change)
 
     @cached_property
     def level_index(self) -> NDArray[np.int64]:
@@ -116,7 +121,4 @@ class Dataset(StoredFile):
         names = [name for name in (*MAPS, "facts") if self.has(f"references/{name}")]
         values: dict[str, Any] = {name: self.stack(f"references/{name}")[level] for name in names}
         values["facts"] = json.loads(values["facts"].item()) if "facts" in values else {}
-        if self.has("references/beam_frames"):
-            with suppress(DamagedError):  # only the search for dust needs them
-                values["beam_frames"] = self.stack("references/beam_frames")[level]
         return Conditions(**values)

@@ -6,6 +6,9 @@ Arrays and pairs are (row, column). Sample i of n lies at (i - (n - 1) / 2) x pi
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from labapp_recon.errors import LabError
 from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.pixel_map import MAX_SIDE_PX
@@ -94,6 +97,20 @@ class Geometry:
     def fresnel_length_m(self) -> float:
         """The width of an edge's first fringe."""
         return math.sqrt(abs(self.fresnel_area_m2))
+
+    @property
+    def fresnel_length_px(self) -> float:
+        """In the object's pixels."""
+        return self.fresnel_length_m / self.object_pitch_m
+
+    def shadow(self, binning: int, margin_m: float = 0.0) -> NDArray[np.bool_]:
+        """Which bins of the sensor lie behind the object, or within the margin around that."""
+        sides = self.object_shape[::-1] if self.transpose else self.object_shape
+        inside = []
+        for pixels, shift_px, side in zip(self.camera_shape, self.shift_px, sides, strict=True):
+            centres_px = (np.arange(pixels // binning) + 0.5) * binning - pixels / 2 - shift_px
+            inside.append(abs(centres_px) * self.camera_pitch_m < side * self.object_pitch_m / 2 + margin_m)
+        return np.logical_and.outer(*inside)
 
     @property
     def lossless_binning(self) -> int:

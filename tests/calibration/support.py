@@ -40,6 +40,15 @@ def altered_truth(config, **parts):
     return replace(truth, **changes)
 
 
+def with_speck(truth, place, speck):
+    """`place` is `dust` or `window_specks`."""
+    return replace(truth, flaws=replace(truth.flaws, **{place: (*getattr(truth.flaws, place), speck)}))
+
+
+def with_defocus(truth, factor):
+    return replace(truth, geometry=replace(truth.geometry, distance_m=truth.geometry.distance_m * factor))
+
+
 @contextmanager
 def opened(config, truth=None, seed=0, **choices):
     """A session, and the simulator behind it."""

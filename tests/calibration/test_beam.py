@@ -12,6 +12,7 @@ import labapp
 from labapp import benches
 from labapp.bench_file import parse_bench
 from labapp.benches import true_bench
+from labapp.modalities.defocus_bench import DefocusExposer
 from labapp_calibration.plots import plots_of
 from labapp_calibration.record import Calibration
 from labapp_calibration.report import report_html
@@ -26,6 +27,8 @@ from tests.calibration.support import (
     bench_text,
     opened,
     slm_errors,
+    with_defocus,
+    with_speck,
 )
 from tests.support import with_distance_error
 
@@ -74,7 +77,7 @@ def test_the_beam_step_finds_the_flaws(flawed):
     middle = np.s_[60:-60, 60:-60]
     response = pixel_response(truth.flaws, truth.geometry.camera_shape)
     assert np.corrcoef(light.response.array()[middle].ravel(), response[middle].ravel())[0, 1] > 0.9
-    assert max(slm_errors(record, truth).values()) < 0.03
+    assert slm_errors(record, truth)["amplitude"] < 0.002 and slm_errors(record, truth)["phase_rad"] < 0.01
 
 
 def test_photon_levels_survive_charge_spreading(flawed):
@@ -118,8 +121,7 @@ def test_the_flag_names_its_cause(flawed, tmp_path, fault, cause):
     calibration = tmp_path / "cal.json"
     calibration.write_text(record.to_json(), "utf-8")
     if hasattr(truth.flaws, fault):
-        specks = (*getattr(truth.flaws, fault), Speck((0.3, -0.2), 0.03, 0.8))
-        truth = replace(truth, flaws=replace(truth.flaws, **{fault: specks}))
+        truth = with_speck(truth, fault, Speck((0.3, -0.2), 0.03, 0.8))
     with mock.patch.object(benches, "true_bench", return_value=truth):
         run = labapp.acquire(
             tmp_path / "run.h5",
@@ -169,3 +171,51 @@ def test_a_new_geometry_spoils_the_measured_light(flawed):
     with opened(parse_bench(BENCH)) as (session, _):
         record = run_step(session, flawed[0], step_named("geometry"))
     assert record.beam is None and "beam" not in record.verdicts and record.slm is not None
+
+
+def run_that_meets(change, record, truth, folder, monkeypatch, photons=100):
+    """Four frames, a minute apart. After the second, the bench becomes `change(truth)`."""
+    (calibration := folder / "cal.json").write_text(record.to_json(), "utf-8")
+    measure = DefocusExposer.measure
+
+    def later(exposer, slot, restart_noise):
+        scene = benches.simulator_of(exposer.bench).scene
+        scene.clock.sleep(60)
+        if slot.index == 2:
+            scene.become(change(truth))
+        return measure(exposer, slot, restart_noise)
+
+    monkeypatch.setattr(DefocusExposer, "measure", later)
+    options = {"bench": parse_bench(BENCH), "calibration": calibration, "photons": photons, "seed": 0}
+    return labapp.acquire(folder / "run.h5", count=1, repeats=4, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda truth: with_speck(truth, "dust", Speck((-0.4, 0.3), 0.02, 0.4)), "dust in the beam"),
+        (lambda truth: with_defocus(truth, 1.05), "defocus is longer"),
+    ],
+)
+def test_a_change_in_mid_run_is_told_and_flagged_from_then_on(flawed, tmp_path, monkeypatch, caplog, change, cause):
+    run = run_that_meets(change, *flawed, tmp_path, monkeypatch)
+    advice = labapp.info(run)["measure_again"]
+    assert advice.startswith("From frame 2 on") and cause in advice and caplog.text.count(cause) == 1
+    with labapp.Result(labapp.reconstruct(run, tmp_path / "result.h5")) as result:
+        assert result.flagged.tolist() == [False, False, True, True] and cause in " ".join(result.notes(3))
+
+
+def test_a_beam_that_drifts_is_followed(flawed, tmp_path, monkeypatch):
+    def tilted(truth):
+        down, across = truth.geometry.shift_px
+        return replace(truth, geometry=replace(truth.geometry, shift_px=(down + 1.5, across - 0.7)))
+
+    run = run_that_meets(tilted, *flawed, tmp_path, monkeypatch)
+    assert "moved by more than a pixel" in labapp.info(run)["measure_again"]
+    with labapp.Dataset(run) as dataset:
+        moves = dataset.read("data/beam_change")[:, :2]
+        truth_rad = dataset.objects[0] * np.pi / 255
+    assert moves[2] - moves[1] == pytest.approx([1.5, -0.7], abs=0.15)
+    with labapp.Result(labapp.reconstruct(run, tmp_path / "result.h5")) as result:
+        errors_rad = [np.std(phase - truth_rad) for phase in result.phase]
+        assert errors_rad[2] < 1.1 * errors_rad[1] and not result.flagged.any()

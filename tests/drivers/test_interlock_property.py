@@ -14,6 +14,7 @@ from labapp_drivers.interlock import Interlock
 from labapp_drivers.operator import Action
 from labapp_drivers.simulated.faults import Fault
 from labapp_recon.errors import LabError
+from labapp_recon.noise.conditions import Conditions
 from tests.drivers.support import (
     BY_HAND,
     ROTATOR,
@@ -41,6 +42,10 @@ def operations(bench, config, rng):
     simulator = simulator_of(bench)
     scene = simulator.scene
     devices = ["camera", "slm", "filter", "shutter"]
+
+    def camera():
+        return Conditions(noise=scene.truth.camera.noise(bench.em_gain, bench.exposure_s))
+
     return [
         (6, lambda: bench.set_em_gain(round(10 ** rng.uniform(0.3, 3)))),
         (4, bench.unblock_beam),
@@ -49,6 +54,7 @@ def operations(bench, config, rng):
         (1, lambda: bench.show_drive(pattern(rng, config.geometry))),
         (3, lambda: bench.move_filters(bench.filters.position_for(rng.uniform(1, 6)))),
         (2, lambda: bench.set_exposure(10 ** rng.uniform(-3, -1))),
+        (2, lambda: bench.lengthen_exposure(10 ** rng.uniform(-2, 0), camera())),
         (2, bench.snap),
         (1, lambda: bench.ask([Action.INSERT_METER, Action.REMOVE_METER][int(rng.random() < 0.7)], "")),
         (2, lambda: scene.faults.inject(rng.choice(devices), rng.choice(list(Fault)), rng.choice([1, 2, 4]))),

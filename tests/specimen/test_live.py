@@ -5,6 +5,11 @@ import numpy as np
 from labapp.bench.calibrations import calibration_for
 from labapp.benches import open_bench, simulator_of
 from labapp.modalities.specimen import Specimen
+from labapp_recon.defocus.measurement import DefocusMeasurement
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.camera import standard_noise
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.specimen.gathering import Gathering
 from labapp_recon.specimen.poisson_tv import poisson_tv
 from tests.specimen.support import bench_with, rms
 
@@ -31,3 +36,15 @@ def test_a_still_specimen_sharpens_and_one_that_changes_leaves_no_ghost():
         layers = np.stack([old_rad, scene.truth.specimen.images()[0], np.ones_like(old_rad)], -1)
         old_share, new_share, _ = np.linalg.lstsq(layers.reshape(-1, 3), picture_after(4)[0].ravel())[0]
         assert abs(old_share) < 0.1 and new_share > 0.8
+
+
+def test_a_pixel_that_saturated_in_one_frame_is_no_data_in_their_sum():
+    noise = standard_noise(1.0)
+    gathering = Gathering(np.zeros((1, 32, 32), np.uint8))
+    for spot_counts in (300, noise.saturation_counts, 300):
+        counts = np.full((126, 128), 300, np.uint16)
+        counts[40:46, 40:46] = spot_counts
+        frame = DefocusMeasurement(bench_with("still").geometry, Modulation(), counts, Conditions(1.0, noise, em_gain_setting=1))
+        (total,) = gathering.add(frame).exposures
+    observation = total.prepared()[1]
+    assert gathering.frames == 3 and observation.pixels.sum() == 126 * 128 - 36

@@ -6,7 +6,8 @@ from labapp_drivers.operator import Action
 from labapp_drivers.simulated.operator import SimulatedOperator
 from labapp_drivers.simulated.scene import Scene
 from labapp_drivers.simulated.specimens import Cells
-from tests.specimen.support import bench_with, rms, truth_of
+from tests.drivers.small_bench import small_bench_text
+from tests.specimen.support import bench_with, rms, truth_of, with_specimen
 from tests.support import stop_at
 
 PLACE, REMOVE = Action.PLACE_SAMPLE, Action.REMOVE_SAMPLE
@@ -64,7 +65,35 @@ def test_the_dose_is_all_the_light_that_the_shutter_let_through(tmp_path, monkey
     dose = labapp.info(record(tmp_path, photons=2, count=2))["dose_photons_per_pixel"]
     times_s, rates = np.transpose(moves)
     received = np.diff(times_s) @ rates[1:]
-    assert 4 < received <= 1.03 * dose and dose < 2.5 * received  # a moving shutter counts as open
+    assert received > 4 and dose == pytest.approx(received, rel=0.03)
+
+
+def with_dark_filter(kind, shrink=8):
+    return with_specimen(small_bench_text(shrink=shrink).replace("6.0]", "8.0]"), kind)
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 1.6), ({"interval_s": 8.0}, 2.2)])
+def test_the_dose_is_near_the_level_where_the_filter_allows(tmp_path, options, most):
+    run = labapp.acquire(tmp_path / "a.h5", bench=with_dark_filter("thick"), objects="specimen", seed=1, **options)
+    assert 1.1 < labapp.info(run)["dose_photons_per_pixel"] < 1.1 * most
+
+
+def test_the_operator_is_told_beforehand_of_a_filter_that_is_too_clear(tmp_path, monkeypatch):
+    texts = []
+    monkeypatch.setattr(SimulatedOperator, "confirm", lambda _operator, prompt: texts.append(prompt.text))
+    record(tmp_path)
+    assert "darker filter" in texts[0]
+
+
+@pytest.mark.parametrize("focused_share", [0.001, 0.003, 0.01, 0.03, 0.1, 1])
+def test_short_frames_find_a_focus_that_only_the_long_one_would_not_bear(tmp_path, monkeypatch, asked, focused_share):
+    bench = with_dark_filter("wide", shrink=4)
+    radius2_m2 = np.add.outer(*[((np.arange(128) - 63.5) * bench.geometry.object_pitch_m) ** 2] * 2)
+    lens = np.exp(-1j * np.pi * radius2_m2 / bench.geometry.fresnel_area_m2)
+    weak_lens = np.complex64(1 + focused_share**0.5 * (lens - 1))
+    monkeypatch.setattr(Cells, "behind", lambda *_: weak_lens)
+    labapp.acquire(tmp_path / "run.h5", bench=bench, objects="specimen", seed=1)
+    assert asked.scene.worst_overexposure < 1
 
 
 def test_a_specimen_that_is_a_lens_lowers_the_gain_and_harms_nothing(tmp_path, monkeypatch, asked):

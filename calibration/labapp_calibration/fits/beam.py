@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from labapp_calibration.fits.frames import Floats, Image, binned, binned_positions, regress
-from labapp_calibration.fits.spots import fresnel_length_m, working_binning
+from labapp_calibration.fits.spots import working_binning
 from labapp_recon.defocus.optics import Optics, squared_modulus
 from labapp_recon.geometry import Beam, Geometry
 
@@ -22,7 +22,7 @@ def rough_beam(geometry: Geometry, flat: Image) -> Geometry:
     binning = max(1, min(flat.shape) // 120)
     measured = binned(flat, binning) / flat.mean()
     rows, columns = (binned_positions(side, binning) for side in flat.shape)
-    fresnel_px = fresnel_length_m(geometry) / geometry.camera_pitch_m
+    fresnel_px = geometry.fresnel_length_m / geometry.camera_pitch_m
     reach_px = math.hypot(*flat.shape) / 2
 
     def residual(values: Floats, fringes: float) -> Floats:
@@ -105,7 +105,7 @@ def share_on_sensor(geometry: Geometry) -> float:
     if geometry.beam is None:
         return 1.0
     rows, columns = geometry.camera_shape
-    beam_px = (geometry.beam.diameter_m + 10 * fresnel_length_m(geometry)) / geometry.camera_pitch_m
+    beam_px = (geometry.beam.diameter_m + 10 * geometry.fresnel_length_m) / geometry.camera_pitch_m
     centre_px = np.abs(np.array(geometry.beam.centre_m) / geometry.camera_pitch_m + geometry.shift_px).max()
     side_px = max(beam_px + 2 * centre_px, rows, columns)
     samples = 512

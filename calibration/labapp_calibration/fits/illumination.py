@@ -55,10 +55,10 @@ def block_patterns(geometry: Geometry, count: int) -> list[Greys]:
     """Blocks of random greys, of several sizes, and now and then a blank. Always the same ones."""
     rng = np.random.default_rng(0)
     rows, columns = geometry.object_shape
-    fresnel_px = geometry.fresnel_length_m / geometry.object_pitch_m
     patterns = []
     for number in range(count):
-        size = max(round(fresnel_px * _BLOCK_SIZES[(number + number // _BLANK_EVERY) % len(_BLOCK_SIZES)]), 2)
+        share = _BLOCK_SIZES[(number + number // _BLANK_EVERY) % len(_BLOCK_SIZES)]
+        size = max(round(share * geometry.fresnel_length_px), 2)
         blocks = rng.integers(0, 256, (rows // size + 2, columns // size + 2), np.uint8)
         top, left = rng.integers(0, size, 2)
         greys = blocks.repeat(size, 0).repeat(size, 1)[top : top + rows, left : left + columns]

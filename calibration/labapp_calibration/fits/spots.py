@@ -20,13 +20,9 @@ _CORNERS = ((-0.25, -0.25), (-0.25, 0.25), (0.25, 0.25), (0.25, -0.25))
 _LARGEST_SKEW = 0.05
 
 
-def fresnel_length_m(geometry: Geometry) -> float:
-    return math.sqrt(abs(geometry.fresnel_area_m2))
-
-
 def feature_size_px(geometry: Geometry) -> int:
     """Object pixels across a spot: small enough to diffract into clear rings, large enough to be bright."""
-    size = round(0.25 * fresnel_length_m(geometry) / geometry.object_pitch_m)
+    size = round(0.25 * geometry.fresnel_length_px)
     return max(2, min(size, min(geometry.object_shape) // 6))
 
 

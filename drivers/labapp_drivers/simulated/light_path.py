@@ -37,6 +37,10 @@ class LightPath:
         self._specimen = specimen
         self._settled = None
 
+    def take_over(self, other: "LightPath") -> None:
+        self._target = other._target
+        self.hold(other._specimen)
+
     def display(self, panel: Greys, now_s: float) -> None:
         if self._slm.time_constant_s > 0:
             self._start = self._drive(now_s).astype(np.float32)

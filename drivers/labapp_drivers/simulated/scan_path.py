@@ -91,8 +91,15 @@ class ScanPath(LightPath):
             self._lenses *= np.exp(2j * np.pi * _lens_waves(flaws, *cycles / _PUPIL_CYCLES_PER_PX))
         self._window_share: NDArray[np.float64] = np.ones(shape)
         self._spectrum: NDArray[np.complex64] | None = None
+        self._sample: NDArray[np.inexact] | None = None
+
+    def take_over(self, other: LightPath) -> None:
+        assert isinstance(other, ScanPath)
+        super().take_over(other)
+        self.place(other._sample)
 
     def place(self, sample: NDArray[np.inexact] | None) -> None:
+        self._sample = sample
         self._settled = self._spectrum = None
         self._window_share = np.ones(self._beam.shape)
         if sample is None:

@@ -113,6 +113,14 @@ class Scene:
     def warm_camera(self, above_set_point_c: float) -> None:
         self._warmth = (above_set_point_c, self.clock.now())
 
+    def become(self, truth: Truth) -> None:
+        """Rehearses a knock or a speck of dust. Whatever is on the SLM or in the holder stays."""
+        path = _light_path_of(truth, self.layout)
+        path.take_over(self._light_path)
+        self.truth = truth
+        self._light_path = path
+        self._watch()
+
     def restart_noise(self, key: Sequence[int]) -> None:
         """From here on, the camera's noise depends on `key` alone."""
         self._camera_rng = np.random.default_rng(key)

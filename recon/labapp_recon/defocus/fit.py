@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from labapp_recon.defocus.beam_check import change_with_distance, distance_change, new_dust
+from labapp_recon.beam_change import DUST_SIGMAS, defocus_advice, dust_advice
+from labapp_recon.defocus.beam_check import change_with_distance, distance_change
 from labapp_recon.defocus.optics import squared_modulus
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.measurement import Estimate, Evidence
@@ -28,7 +29,6 @@ _FOCUS_SIGMAS, _FOCUS_BIAS, _BRIGHT_FOCUS = 5.7, 2.5, 0.2
 _SECOND_OPINION_MISFIT = 0.75  # a fit for the purpose must pass with room to spare
 _MOST_DETAIL = 0.1  # of the range of phase, RMS: what the second fit may add to a picture that stands
 _MOVED_SHARE, _MOVED_SIGMAS, _HARMLESS_SHARE = 0.01, 4.0, 0.025  # of the distance
-_BEAM_DUST, _CAMERA_DUST_SIGMAS = 2.5, 8.0
 
 NO_EVIDENCE = {
     "photons": math.nan,
@@ -39,7 +39,7 @@ NO_EVIDENCE = {
     "focus_sigma": math.nan,  # evidence that the camera stood further (+) or nearer (-) than believed
     "tolerance": math.nan,  # the estimate's
     "detail_left_out": math.nan,  # by the method, if a second fit explains the frame; as _MOST_DETAIL
-    "distance_change": math.nan,  # relative, where a doubtful frame's beam shows one
+    "distance_change": math.nan,  # relative, where the references or a doubtful frame's beam show one
     "dust_in_beam": math.nan,
     "dust_on_camera": math.nan,
 }
@@ -53,15 +53,17 @@ def gather_evidence(
     amplitude = (
         None if estimate.amplitude is None else torch.tensor(estimate.amplitude, device=problem.device)
     )
-    dust = new_dust(problem)
+    beam = problem.conditions.beam_change
     tests, residual, root_weight = _tested(problem, observation, phase_rad, amplitude)
     evidence = NO_EVIDENCE | tests
     evidence |= {
         "tolerance": estimate.tolerance,
-        "dust_in_beam": dust.in_beam,
-        "dust_on_camera": dust.on_camera,
+        "dust_in_beam": beam.dust_in_beam,
+        "dust_on_camera": beam.dust_on_camera,
     }
     evidence |= {"detail_left_out": 0.0, "distance_change": 0.0}
+    if abs(beam.distance_change) > _HARMLESS_SHARE:
+        return evidence | {"distance_change": beam.distance_change}
     if estimate.rough or not _residual_misfit(evidence, frames=1) > 1:
         return evidence
     vouched = evidence | _beam_focus(problem, residual, root_weight)
@@ -128,12 +130,9 @@ def causes(evidence: Evidence) -> list[str]:
     if math.isnan(evidence["patches"]):
         return []
     if change := evidence["distance_change"]:
-        side = "longer" if change > 0 else "shorter"
-        return [f"The defocus is {side} than calibrated. Repeat the calibration's geometry step."]
-    if evidence["dust_on_camera"] > _CAMERA_DUST_SIGMAS:
-        return ["There is dust on the camera's window. Clean it, or repeat the calibration's beam step."]
-    if evidence["dust_in_beam"] > _BEAM_DUST:
-        return ["There is dust in the beam. Clean the optics, or repeat the calibration's beam step."]
+        return [defocus_advice(change)]
+    if dust := dust_advice(evidence["dust_in_beam"], evidence["dust_on_camera"]):
+        return [dust]
     if evidence["detail_left_out"] >= _MOST_DETAIL:
         return ["The bench is sound, but this method's picture is far from the frame. Try another."]
     if evidence["detail_left_out"]:
@@ -162,7 +161,8 @@ class FitJudge:
         self._pool.append(evidence)
         frames = len(self._pool)
         pooled = {name: sum(each[name] for each in self._pool) / frames for name in evidence}
-        dust = max(evidence["dust_in_beam"] / _BEAM_DUST, evidence["dust_on_camera"] / _CAMERA_DUST_SIGMAS)
+        dust = max(evidence["dust_in_beam"], evidence["dust_on_camera"]) / DUST_SIGMAS
         misfit = _residual_misfit(pooled, frames)
-        misfit = max(misfit, dust) if dust > 1 else misfit
+        seen_in_beam = max(dust, abs(evidence["distance_change"]) / _HARMLESS_SHARE)
+        misfit = max(misfit, seen_in_beam) if seen_in_beam > 1 else misfit
         return misfit if math.isfinite(misfit) else math.inf

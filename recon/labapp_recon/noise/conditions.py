@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from labapp_recon.beam_change import BeamChange
 from labapp_recon.noise.camera import CameraNoise
 
 
@@ -25,4 +26,5 @@ class Conditions:
     photons_uncertainty: float = math.nan  # one sigma
     dark_frames: NDArray[Any] | None = None
     beam_frames: NDArray[Any] | None = None  # with nothing on the SLM
+    beam_change: BeamChange = field(default_factory=BeamChange)  # as the latest references show it
     facts: Mapping[str, Any] = field(default_factory=dict)  # as JSON: how these were found

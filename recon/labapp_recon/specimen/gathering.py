@@ -64,7 +64,7 @@ class Gathering:
 
 
 def _added(first: DefocusMeasurement, second: DefocusMeasurement) -> DefocusMeasurement:
-    """As one longer exposure."""
+    """As one longer exposure. A pixel that is saturated in either is so in the sum."""
     ours, theirs = first.conditions, second.conditions
     assert ours.noise and theirs.noise
     noise = replace(
@@ -80,6 +80,10 @@ def _added(first: DefocusMeasurement, second: DefocusMeasurement) -> DefocusMeas
         offset_counts=ours.offset_counts + theirs.offset_counts,
     )
     counts = np.add(first.counts, second.counts, dtype=np.float32)
+    saturated = (first.counts >= ours.noise.saturation_counts) | (
+        second.counts >= theirs.noise.saturation_counts
+    )
+    counts[saturated] = noise.saturation_counts
     return DefocusMeasurement(first.geometry, first.modulation, counts, conditions)
 
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from labapp_recon.defocus.fresnel import centred
 from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
@@ -122,7 +121,7 @@ class SpecimenMeasurement(Measurement):
                 return 0.0
             return max(float(values.mean()) - 1, 0) / (limit + 5 * math.sqrt(2 / values.size))
 
-        shadow = _behind_window(geometry, chi_squared.shape[1:], side * optics.binning)
+        shadow = geometry.shadow(side * optics.binning)
         within = misfit(chi_squared[:, shadow])
         around = misfit(chi_squared[:, ~shadow])
         return {"misfit": max(within, around), "misfit_within": within, "misfit_around": around}
@@ -136,20 +135,9 @@ class SpecimenMeasurement(Measurement):
 
 
 def fresnel_length_bins(optics: Optics) -> float:
-    return math.sqrt(abs(optics.geometry.fresnel_area_m2)) / (optics.binning * optics.geometry.camera_pitch_m)
+    return optics.geometry.fresnel_length_m / (optics.binning * optics.geometry.camera_pitch_m)
 
 
 def patch_bins(optics: Optics) -> int:
     """The side of the patches over which a residual's structure shows best."""
     return max(round(_PATCH * fresnel_length_bins(optics)), 2)
-
-
-def _behind_window(geometry: Geometry, shape: tuple[int, ...], patch_px: int) -> NDArray[np.bool_]:
-    """Which patches of the sensor lie in the window's geometric shadow."""
-    sides = geometry.object_shape[::-1] if geometry.transpose else geometry.object_shape
-    rows, columns = (
-        abs(centred(count) * patch_px - shift_px) * geometry.camera_pitch_m
-        < side * geometry.object_pitch_m / 2
-        for count, shift_px, side in zip(shape, geometry.shift_px, sides, strict=True)
-    )
-    return np.logical_and.outer(rows, columns)

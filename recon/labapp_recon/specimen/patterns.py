@@ -12,11 +12,6 @@ _BLOCKS = (0.25, 0.75)  # the smallest and the largest, in Fresnel lengths
 _SMALLEST_BLOCK_PX = 2
 
 
-def fresnel_length_px(geometry: Geometry) -> float:
-    """In the object's pixels."""
-    return math.sqrt(abs(geometry.fresnel_area_m2)) / geometry.object_pitch_m
-
-
 def coded_patterns(count: int, geometry: Geometry, modulation: Modulation) -> NDArray[np.uint8]:
     """(count, rows, columns) greys. A single pattern is blank."""
     patterns = np.zeros((count, *geometry.object_shape), np.uint8)
@@ -24,7 +19,7 @@ def coded_patterns(count: int, geometry: Geometry, modulation: Modulation) -> ND
         return patterns
     grey = min(round(255 * math.pi / modulation.phase_range_rad), 255)
     rng = np.random.default_rng(0)
-    blocks_px = np.geomspace(*_BLOCKS, count) * fresnel_length_px(geometry)
+    blocks_px = np.geomspace(*_BLOCKS, count) * geometry.fresnel_length_px
     for pattern, block_px in zip(patterns, blocks_px.clip(_SMALLEST_BLOCK_PX), strict=True):
         rows, columns = ((np.arange(side) / block_px + rng.random()).astype(int) for side in pattern.shape)
         pattern[:] = grey * rng.integers(0, 2, (rows[-1] + 1, columns[-1] + 1))[np.ix_(rows, columns)]

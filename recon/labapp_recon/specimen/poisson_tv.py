@@ -22,7 +22,6 @@ from labapp_recon.measurement import Estimate
 from labapp_recon.progress import Progress, silent
 from labapp_recon.specimen.exposures import CodedFrame, total_cost
 from labapp_recon.specimen.measurement import SpecimenMeasurement, fresnel_length_bins
-from labapp_recon.specimen.patterns import fresnel_length_px
 
 # Checked on simulated cells, from smooth to hard-edged.
 _WEIGHT, _WEIGHT_POWER = 0.6, 0.38
@@ -81,7 +80,7 @@ class _Solver:
         information = measurement.phase_information
         self._weight: float = smoothing * _WEIGHT * information**_WEIGHT_POWER
         self._free_weight = _FREE_SMOOTHING * math.sqrt(information)
-        fresnel_px = fresnel_length_px(measurement.geometry)
+        fresnel_px = measurement.geometry.fresnel_length_px
         self._coarsening = max(round(_COARSE_BIN * fresnel_length_bins(optics)), 1)
         rows, columns = measurement.shape
         cycles2 = (torch.fft.fftfreq(rows)[:, None] ** 2 + torch.fft.rfftfreq(columns) ** 2).to(self.device)
