@@ -21,6 +21,7 @@ from labapp_recon.noise.camera import CameraNoise
 
 LARGEST_MODULATION_ERROR = 0.15
 _TEST_GREY = 170
+_DEFOCUS_PER_RESIDUAL = 0.1
 
 
 class GeometryError(LabError):
@@ -43,7 +44,9 @@ def check_geometry(
     if mean_of(frames[1]) < 0.02 * photons * noise.counts_per_photon:
         raise no_light_error(bench)
     misfit = PatternModel(geometry, _as_shown(mask, calibration), frames[1], coarse=True).misfit(frames[0])
-    return _judged(misfit, geometry, calibration.modulation)
+    # What the calibration itself left unexplained can pass for a small change of the defocus.
+    model_error = _DEFOCUS_PER_RESIDUAL * math.sqrt(calibration.beam.unexplained if calibration.beam else 0)
+    return _judged(misfit, geometry, calibration.modulation, model_error)
 
 
 def _as_shown(mask: Mask, calibration: Calibration) -> NDArray[np.complex64]:
@@ -59,7 +62,9 @@ def expected_transmittance(modulation: Modulation, grey: int) -> complex:
     return cmath.rect(float(amplitude), modulation.phase_range_rad * grey / 255)
 
 
-def _judged(misfit: Misfit, geometry: Geometry, modulation: Modulation) -> dict[str, float]:
+def _judged(
+    misfit: Misfit, geometry: Geometry, modulation: Modulation, model_error: float
+) -> dict[str, float]:
     corner_px = math.hypot(*geometry.object_shape) / 2 * geometry.object_pitch_m / geometry.camera_pitch_m
     expected = expected_transmittance(modulation, _TEST_GREY)
     found = {
@@ -76,7 +81,10 @@ def _judged(misfit: Misfit, geometry: Geometry, modulation: Modulation) -> dict[
             changes.append(f"the image has moved by about {found['shift_px']:.1f} pixels")
         if found["turn_and_scale_px"] > LARGEST_MOVE_PX + 4 * misfit.sigmas[2:4].max() * corner_px:
             changes.append("the image has turned or changed its size")
-        if abs(misfit.distance_change) > LARGEST_DEFOCUS_CHANGE + 4 * misfit.distance_sigma:
+        if (
+            abs(misfit.distance_change)
+            > math.hypot(LARGEST_DEFOCUS_CHANGE, model_error) + 4 * misfit.distance_sigma
+        ):
             changes.append(f"the defocus has changed by about {misfit.distance_change:+.1%}")
     if changes:
         raise GeometryError(

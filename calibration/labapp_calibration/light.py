@@ -52,12 +52,13 @@ class LightControl:
 
     def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
         """The offset afresh, at up to this gain, and with no bare beam. Block the beam first."""
+        self._bench.set_em_gain(1)
+        blank(self._bench)  # under a pattern, the interlock may take a hot pixel for a focus
         if self._calibrated is not None:
             level = self._calibrated.with_new_darks(level, max_gain)
         else:
-            gain = self._bench.set_em_gain(1)
             dark = np.stack([self._bench.snap() for _ in range(8)]).mean(axis=0, dtype=np.float32)
-            level = replace(level, em_gain_setting=gain, offset_counts=dark)
+            level = replace(level, em_gain_setting=1.0, offset_counts=dark)
         self._taken_s = self._bench.clock.now()
         return level
 

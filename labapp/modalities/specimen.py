@@ -104,7 +104,10 @@ class Specimen(Defocus):
 
     def capture_arrays(self) -> dict[str, NDArray[Any]]:
         shape = self.code.patterns, *self.geometry.object_shape
-        own: dict[str, NDArray[Any]] = {"patterns": np.empty(shape, np.uint8), "dose": np.empty((), np.float64)}
+        own: dict[str, NDArray[Any]] = {
+            "patterns": np.empty(shape, np.uint8),
+            "dose": np.empty((), np.float64),
+        }
         return super().capture_arrays() | own
 
     @contextmanager

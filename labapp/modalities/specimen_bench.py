@@ -179,9 +179,9 @@ class SpecimenExposer:
         assert self._held
         bench = self.bench
         photons, level = self._held
-        bench.set_em_gain(1)
-        bench.show(greys)
         while True:
+            bench.set_em_gain(1)
+            bench.show(greys)
             try:
                 self._light_up(level)
                 counts = bench.snap()
@@ -197,7 +197,6 @@ class SpecimenExposer:
     def _light_up(self, level: Conditions) -> None:
         """Opens the shutter at gain 1, and goes up to the level's gain and exposure."""
         bench = self.bench
-        bench.set_em_gain(1)
         probe_s = max(level.exposure_s * _PROBE_SHARE, self._shortest_s)
         probing = level.em_gain_setting > 1 and level.exposure_s > max(_SHORTEST_PROBED_S, 2 * probe_s)
         bench.set_exposure(probe_s if probing else level.exposure_s)

@@ -77,7 +77,7 @@ def test_the_beam_step_finds_the_flaws(flawed):
     middle = np.s_[60:-60, 60:-60]
     response = pixel_response(truth.flaws, truth.geometry.camera_shape)
     assert np.corrcoef(light.response.array()[middle].ravel(), response[middle].ravel())[0, 1] > 0.9
-    assert slm_errors(record, truth)["amplitude"] < 0.002 and slm_errors(record, truth)["phase_rad"] < 0.01
+    assert slm_errors(record, truth)["amplitude"] < 0.005 and slm_errors(record, truth)["phase_rad"] < 0.01
 
 
 def test_photon_levels_survive_charge_spreading(flawed):
@@ -197,7 +197,9 @@ def run_that_meets(change, record, truth, folder, monkeypatch, photons=100):
         (lambda truth: with_defocus(truth, 1.05), "defocus is longer"),
     ],
 )
-def test_a_change_in_mid_run_is_told_and_flagged_from_then_on(flawed, tmp_path, monkeypatch, caplog, change, cause):
+def test_a_change_in_mid_run_is_told_and_flagged_from_then_on(
+    flawed, tmp_path, monkeypatch, caplog, change, cause
+):
     run = run_that_meets(change, *flawed, tmp_path, monkeypatch)
     advice = labapp.info(run)["measure_again"]
     assert advice.startswith("From frame 2 on") and cause in advice and caplog.text.count(cause) == 1

@@ -44,7 +44,9 @@ def test_a_pixel_that_saturated_in_one_frame_is_no_data_in_their_sum():
     for spot_counts in (300, noise.saturation_counts, 300):
         counts = np.full((126, 128), 300, np.uint16)
         counts[40:46, 40:46] = spot_counts
-        frame = DefocusMeasurement(bench_with("still").geometry, Modulation(), counts, Conditions(1.0, noise, em_gain_setting=1))
+        frame = DefocusMeasurement(
+            bench_with("still").geometry, Modulation(), counts, Conditions(1.0, noise, em_gain_setting=1)
+        )
         (total,) = gathering.add(frame).exposures
     observation = total.prepared()[1]
     assert gathering.frames == 3 and observation.pixels.sum() == 126 * 128 - 36

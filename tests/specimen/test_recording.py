@@ -74,7 +74,9 @@ def with_dark_filter(kind, shrink=8):
 
 @pytest.mark.parametrize(("options", "most"), [({}, 1.6), ({"interval_s": 8.0}, 2.2)])
 def test_the_dose_is_near_the_level_where_the_filter_allows(tmp_path, options, most):
-    run = labapp.acquire(tmp_path / "a.h5", bench=with_dark_filter("thick"), objects="specimen", seed=1, **options)
+    run = labapp.acquire(
+        tmp_path / "a.h5", bench=with_dark_filter("thick"), objects="specimen", seed=1, **options
+    )
     assert 1.1 < labapp.info(run)["dose_photons_per_pixel"] < 1.1 * most
 
 
@@ -86,7 +88,9 @@ def test_the_operator_is_told_beforehand_of_a_filter_that_is_too_clear(tmp_path,
 
 
 @pytest.mark.parametrize("focused_share", [0.001, 0.003, 0.01, 0.03, 0.1, 1])
-def test_short_frames_find_a_focus_that_only_the_long_one_would_not_bear(tmp_path, monkeypatch, asked, focused_share):
+def test_short_frames_find_a_focus_that_only_the_long_one_would_not_bear(
+    tmp_path, monkeypatch, asked, focused_share
+):
     bench = with_dark_filter("wide", shrink=4)
     radius2_m2 = np.add.outer(*[((np.arange(128) - 63.5) * bench.geometry.object_pitch_m) ** 2] * 2)
     lens = np.exp(-1j * np.pi * radius2_m2 / bench.geometry.fresnel_area_m2)

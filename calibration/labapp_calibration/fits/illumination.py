@@ -36,6 +36,7 @@ _PIXEL_FLOOR = 0.15  # a single pixel's dark frame is noisier than a bin's
 _NUDGES = np.array([*[0.003] * 8, 0.002])
 _LARGEST_STEP = 0.3
 _NEGLIGIBLE_DISTANCE = 1e-4
+_MOST_POINT_STEPS, _LAST_POINT_STEP = 12, 0.01  # after a step so small, its square is what is left
 _EDGE_PX = 4
 _REFINED_ON = ((2, 3), (9, 10), (17, 20))
 _RESPONSE_LIMITS = (0.05, 3.0)
@@ -226,23 +227,29 @@ class LightFit:
 
 
 def corrected_point(point: SlmPoint, optics: Optics, mask: Mask, frame: Image) -> SlmPoint:
-    """From a frame of the point's drive within the mask, and drive 0 around it: one Gauss-Newton step.
+    """From a frame of the point's drive within the mask, and drive 0 around it, by Gauss-Newton steps.
 
     The SLM's own step took the beam for ideal. An amplitude 1 % off shifts a whole picture by 0.03 rad.
     """
     shown = spread(torch.from_numpy(mask.astype(np.float32)), optics.geometry)
-    turned = torch.exp(1j * point.phase_rad * shown)
-    transmittance = turned * (1 + (point.amplitude - 1) * shown)
-    field = optics.field(transmittance)
-    slopes = [2 * (field.conj() * optics.scatter(shown * each)).real for each in (1j * transmittance, turned)]
-    terms = torch.stack([*slopes, squared_modulus(field)]).numpy()
-    phase_step, amplitude_step, level = regress(binned(frame, optics.binning), list(terms))[0].tolist()
-    return point.model_copy(
-        update={
-            "phase_rad": point.phase_rad + phase_step / level,
-            "amplitude": point.amplitude + amplitude_step / level,
-        }
-    )
+    measured = binned(frame, optics.binning)
+    phase_rad = point.phase_rad
+    amplitude = point.amplitude
+    for _ in range(_MOST_POINT_STEPS):
+        turned = torch.exp(1j * phase_rad * shown)
+        transmittance = turned * (1 + (amplitude - 1) * shown)
+        field = optics.field(transmittance)
+        changes = (optics.scatter(shown * each) for each in (1j * transmittance, turned))
+        terms = torch.stack([*(2 * (field.conj() * each).real for each in changes), squared_modulus(field)])
+        *amounts, level = regress(measured, list(terms.numpy()))[0].tolist()
+        phase_step, amplitude_step = np.clip(
+            np.divide(amounts, level), -_LARGEST_STEP, _LARGEST_STEP
+        ).tolist()
+        phase_rad += phase_step
+        amplitude += amplitude_step
+        if math.hypot(phase_step, amplitude_step) < _LAST_POINT_STEP:
+            break
+    return point.model_copy(update={"phase_rad": phase_rad, "amplitude": amplitude})
 
 
 def unexplained_share(

@@ -20,6 +20,7 @@ from labapp_calibration.record import Calibration, needed
 from labapp_calibration.results import BeamResult, SlmPoint, SlmResult
 from labapp_calibration.steps.patterns import PatternCamera
 from labapp_calibration.steps.session import Finding, Session
+from labapp_calibration.steps.slm import slm_finding
 from labapp_drivers.options import SlmOptions
 from labapp_recon.defocus.fresnel import centred
 from labapp_recon.defocus.optics import Optics
@@ -81,9 +82,14 @@ def measure_beam(session: Session, record: Calibration) -> Finding:
         "modulation": modulation,
         "phase_depth_rad": depth_rad,
     }
+    slm_anew = slm_finding(slm.model_copy(update=curve))
+    verdict = record.verdicts["slm"].model_copy(
+        update={"outcome": slm_anew.outcome, "reason": slm_anew.reason}
+    )
     revised = {
-        "slm": slm.model_copy(update=curve),
+        "slm": slm_anew.result,
         "alignment": alignment.model_copy(update={"geometry": replace(refined, light=None)}),
+        "verdicts": record.verdicts | {"slm": verdict},
     }
     return replace(Finding.of(result, reason, warnings), revised=revised)
 

@@ -172,7 +172,7 @@ def run_step(session: Session, record: Calibration, step: Step) -> Calibration:
     verdict = Verdict(outcome=finding.outcome, reason=finding.reason, measured=datetime.now().astimezone())
     measured = record.with_changes(**finding.revised, **{step.field: finding.result})
     spoilt = step.spoils(record, measured)
-    verdicts = {name: each for name, each in record.verdicts.items() if name not in spoilt}
+    verdicts = {name: each for name, each in measured.verdicts.items() if name not in spoilt}
     return measured.with_changes(
         verdicts=verdicts | {step.name: verdict}, **{step_named(name).field: None for name in spoilt}
     )

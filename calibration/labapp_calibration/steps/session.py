@@ -55,9 +55,7 @@ class Finding:
     result: Strict | None
     reason: str
     outcome: Literal["passed", "warning", "skipped"] = "passed"
-    revised: Mapping[str, Strict] = field(
-        default_factory=dict
-    )  # earlier steps' results, by the record's fields
+    revised: Mapping[str, object] = field(default_factory=dict)  # of earlier steps, by the record's fields
 
     @classmethod
     def of(cls, result: Strict, reason: str, warnings: Sequence[str]) -> "Finding":

@@ -49,18 +49,6 @@ def measure_slm(session: Session, record: Calibration) -> Finding:
     error_rad = math.sqrt(np.mean(np.square(errors)))
     if error_rad > _WORST_ERROR_RAD:
         raise LabError(f"The SLM does not repeat itself: greys shown again are off by {error_rad:.2f} rad.")
-    warnings = []
-    if error_rad > _POOR_ERROR_RAD:
-        warnings.append("The panel flickers or drifts.")
-    if modulation.phase_range_rad < 0.98 * math.pi:
-        warnings.append(
-            f"The panel is only {depth_rad / math.pi:.2f} π deep, so objects will span that, not π."
-        )
-    if table[0] > table[-1]:
-        warnings.append(
-            "The phase falls as the drive rises. Some panels do so, but a wrong side of focus looks the "
-            "same: check it, or every phase will come out negated."
-        )
     result = SlmResult(
         modulation=modulation,
         look_up_table=table,
@@ -70,9 +58,25 @@ def measure_slm(session: Session, record: Calibration) -> Finding:
         settling_points=tuple(settling),
         check_error_rad=error_rad,
     )
-    return Finding.of(
-        result, f"Greys shown through the new table are right to {error_rad:.3f} rad.", warnings
-    )
+    return slm_finding(result)
+
+
+def slm_finding(result: SlmResult) -> Finding:
+    warnings = []
+    if result.check_error_rad > _POOR_ERROR_RAD:
+        warnings.append("The panel flickers or drifts.")
+    if result.modulation.phase_range_rad < 0.98 * math.pi:
+        warnings.append(
+            f"The panel is only {result.modulation.phase_range_rad / math.pi:.2f} π deep, so objects will "
+            "span that, not π."
+        )
+    if result.look_up_table[0] > result.look_up_table[-1]:
+        warnings.append(
+            "The phase falls as the drive rises. Some panels do so, but a wrong side of focus looks the "
+            "same: check it, or every phase will come out negated."
+        )
+    reason = f"Greys shown through the new table are right to {result.check_error_rad:.3f} rad."
+    return Finding.of(result, reason, warnings)
 
 
 def _settling(

@@ -21,11 +21,10 @@ _MOST_FRAMES = 8
 _MODEL_ERROR = 0.03  # of each bin's light: brighter frames find no fainter specks than this allows
 _STEPS = (0.05, 0.05, 0.001)  # of the moves: frames that are shifted alike share their optics
 _CLEAR_SIGMAS = 4.0
-_ROUNDS = 3
-_BROAD_CYCLES_PER_BIN = 0.2
+_FINEST_CYCLES_PER_BIN = (0.05, 0.1, 0.15, 0.2)  # in each round: fine detail would hold the fit at its start
 _EDGE_BINS = 8
 _PATCH_BINS = 8
-_PLANES = (-1.0, 0.8)  # where dust is sought: from the object, in distances of the camera
+_PLANES = (-1.5, 0.8)  # where dust is sought: from the object, in distances of the camera
 _MOST_PLANES = 200
 _BLOCK_PX = 32  # over which the noise in such a plane is even
 
@@ -77,14 +76,13 @@ def _fitted_moves(problem: Problem, measured: Tensor, weight: Tensor) -> tuple[l
     cycles2 = cycles.square().sum(0)
     area_px2 = geometry.fresnel_area_m2 / geometry.camera_pitch_m**2
     turns_rad = -math.pi * torch.cat([2 * cycles, area_px2 * cycles2[None]])  # for one unit of each move
-    # Fine detail would hold the fit where it starts.
-    broad = 1j * turns_rad * (cycles2 < (_BROAD_CYCLES_PER_BIN / optics.binning) ** 2)
     moves = measured.new_zeros(3)
-    for _ in range(_ROUNDS):
+    for finest in _FINEST_CYCLES_PER_BIN:
         turned_rad = torch.tensordot(moves, turns_rad, 1)
         moved = spectrum * torch.complex(turned_rad.cos(), turned_rad.sin())
         field = torch.fft.ifft2(moved)
-        slopes = 2 * (field.conj() * torch.fft.ifft2(moved * broad)).real
+        broad = moved * (cycles2 < (finest / optics.binning) ** 2)
+        slopes = 2 * (field.conj() * torch.fft.ifft2(1j * turns_rad * broad)).real
         terms = torch.cat([squared_modulus(field)[None], slopes]) * response
         weighted = (terms * weight).flatten(1)
         covariance = torch.linalg.pinv((weighted @ terms.flatten(1).T).double()).float()
@@ -117,7 +115,7 @@ def _speck_in_beam(problem: Problem, weighted_residual: Tensor) -> float:
     geometry = problem.geometry
     optics = _whole_beam(geometry, problem.optics.binning, problem.device)
     change = optics.adjoint((problem.optics.beam_field * weighted_residual)[None])[0]
-    area_px2 = geometry.fresnel_area_m2 / geometry.object_pitch_m**2
+    area_px2 = geometry.fresnel_area_px2
     radius_px = max(abs(area_px2) / len(change), 1)  # the smallest speck that the sensor resolves
     blocks = max(round(len(change) / max(0.8 * radius_px, 1) / _BLOCK_PX), 1)
     side = min(blocks * _BLOCK_PX, len(change))
