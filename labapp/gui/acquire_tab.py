@@ -15,6 +15,7 @@ from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.offers import Offer
+from labapp.gui.pictures.figure_dialog import Source
 from labapp.gui.plan_form import PlanForm, cost_text
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
@@ -201,6 +202,10 @@ class AcquireTab(QWidget):
 
     def _show_picture(self, picture: "LivePicture") -> None:
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
+        assert self.dataset is not None
+        self.grid.source = Source(
+            f"{picture.frame.origin}: {self.dataset.name}", self.dataset.with_suffix("")
+        )
         report_picture(self.status, picture)
         self.level_curve.setData(self.photons_seen, connect="finite")
         if known := [

@@ -25,7 +25,7 @@ PLANS = [{"count": 2, "photons": 10, "sample": "a"}, {"count": 3, "photons": [30
 def night(small, tmp_path):
     def run(plans=PLANS, **options):
         options = {"bench": small.bench, "method": "approximant"} | options
-        return labapp.run_queue(tmp_path / "night.json", plans, **options)
+        return labapp.queue(tmp_path / "night.json", plans, **options)
 
     return run
 
@@ -159,7 +159,7 @@ def test_another_file_is_not_taken_for_a_queue_nor_replaced(night, tmp_path, tex
 def test_the_stored_sample_goes_on(tmp_path):
     for name in ("queue-1.json", "bench-1.toml", "calibration-1.json", "unfinished-run-1.h5"):
         shutil.copy(SAMPLES / name, tmp_path)
-    queue = labapp.run_queue(tmp_path / "queue-1.json")
+    queue = labapp.queue(tmp_path / "queue-1.json")
     assert [run.state for run in queue.runs] == ["done"] * 3 and queue.runs[0].spent_s == 4.2
     assert labapp.info(tmp_path / "unfinished-run-1.h5")["complete"]
     assert labapp.info(tmp_path / queue.runs[2].dataset)["interval_s"] == 0.5
