@@ -181,9 +181,7 @@ def _with_table(plot: Plot, slm: SlmResult) -> Plot:
         "look-up table", drives.tolist(), (table_rad + off_rad.mean()).tolist(), True, len(plot.series)
     )
     residuals = Series("", x, (off_rad - off_rad.mean()).tolist(), False)
-    return replace(
-        plot, series=[*plot.series, line], residuals=[residuals], residual_label="off the table (rad)"
-    )
+    return replace(plot, series=[*plot.series, line], residuals=[residuals], residual_label="off (rad)")
 
 
 def transmission_plot(points: Sequence[SlmPoint]) -> Plot:
@@ -267,9 +265,7 @@ def plots_of(step: StepName, record: Calibration) -> list[Plot]:
             dots[origin] = [
                 (point.density, point.photons_per_s) for point in photons.curve if point.origin == origin
             ]
-        plot = _plot(
-            "Filter curve", "nominal density of the filters", "photons per pixel and second", dots, log="y"
-        )
+        plot = _plot("Filter curve", "nominal density of the filters", "photons/pixel/s", dots, log="y")
         curve = ((point.density, point.photons_per_s) for point in photons.curve)
         return [_with_exponential(plot, curve, _OFF_AN_EVEN_FILTER)]
     return []

@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING
 
 import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QGridLayout, QWidget
+from PyQt6.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
-from labapp.gui.fields import button, choose_file, keep_its_place, number, plain_label, row, say
+from labapp.gui.fields import (
+    SIDEBAR_WIDTH_PX,
+    button,
+    choose_file,
+    keep_its_place,
+    number,
+    plain_label,
+    say,
+)
 from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
@@ -55,7 +63,6 @@ class AcquireTab(QWidget):
         self.form.add("Wait", self.rest, "After each frame, to have time to look at it")
         self.form.add("Live method", self.method)
         self.add_to_queue = button("Add to queue", "Run this plan later, from the Queue tab", self._queue)
-        self.form.add("", row(self.add_to_queue, self.resume))
         self.grid = PanelGrid(2, "Press Start to record, and to watch the image emerge.")
         self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons"})
         self.levels.hideAxis("bottom")
@@ -63,21 +70,25 @@ class AcquireTab(QWidget):
         keep_its_place(self.levels)
         self.levels.hide()
         self.levels.setToolTip("The light level of each frame of this run, in photons per pixel")
-        self.levels.setFixedHeight(70)
+        self.levels.setFixedHeight(80)
         self.levels.getAxis("left").enableAutoSIPrefix(False)
         self.level_curve = self.levels.plot(pen=BLUE, autoDownsample=True)
         self.controls = JobBar(self.job, "Start", "Record this plan", self._start, pausable=True)
+        self.resume.setMinimumWidth(self.resume.sizeHint().width() + 12)  # for its other text
+        for action in (self.add_to_queue, self.resume):
+            self.controls.buttons.addWidget(action)
+        left = QVBoxLayout()
+        left.addWidget(self.form.as_sidebar(), 1)
+        for widget in (self.estimate, self.levels):
+            widget.setMaximumWidth(SIDEBAR_WIDTH_PX)
+            left.addWidget(widget)
         layout = QGridLayout(self)
-        layout.addWidget(self.form.as_sidebar(), 0, 0)
-        layout.addWidget(self.estimate, 1, 0, 2, 1)
-        layout.addWidget(self.grid, 0, 1, 1, 2)
-        layout.addWidget(self.status, 1, 1, 2, 1)
-        layout.addWidget(self.levels, 1, 2, 2, 1)
-        layout.addWidget(self.controls, 3, 0, 1, 3)
+        layout.addLayout(left, 0, 0, 2, 1)
+        layout.addWidget(self.grid, 0, 1)
+        layout.addWidget(self.status, 1, 1)
+        layout.addWidget(self.controls, 2, 0, 1, 2)
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
-        self.levels.setFixedWidth(380)
-        self.estimate.setMaximumWidth(340)
         self.dataset: Path | None = None
         self._unfinished: Path | None = None
         self.photons_seen: list[float] = []
@@ -100,6 +111,7 @@ class AcquireTab(QWidget):
     def _bench_changed(self) -> None:
         config = self._workspace.config
         self.rest.setValue(bench_modality(config).simulated_pause_s if config.is_simulated else 0)
+        self.form.rows.setRowVisible(self.rest, config.is_simulated)
         self.form.recall()
         self._plan_changed()
 

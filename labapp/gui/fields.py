@@ -25,7 +25,7 @@ from PyQt6.QtWidgets import (
 from labapp.gui.wording import in_window_words
 from labapp.views.terms import explained
 
-_SIDEBAR_WIDTH_PX = 340
+SIDEBAR_WIDTH_PX = 340
 
 
 def plain_label(text: str = "") -> QLabel:
@@ -99,6 +99,7 @@ def number(least: float, most: float, value: float, unit: str, decimals: int = 1
 
 def row(*widgets: QWidget) -> QWidget:
     holder = QWidget()
+    holder.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
@@ -136,7 +137,7 @@ class Form(QWidget):
         area = QScrollArea()
         area.setWidget(self)
         area.setWidgetResizable(True)
-        area.setFixedWidth(_SIDEBAR_WIDTH_PX)
+        area.setFixedWidth(SIDEBAR_WIDTH_PX)
         return area
 
 
@@ -166,6 +167,7 @@ class PathField(QWidget):
         self, text: str, kinds: str | None, folders: bool = False, words: dict[str, str] | None = None
     ) -> None:
         super().__init__()
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self.entry = QLineEdit(text)
         picker = QToolButton()
         menu = QMenu(self)

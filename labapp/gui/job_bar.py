@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QHBoxLayout, QLineEdit, QProgressBar, QPushButton, Q
 from labapp.gui.fields import button, plain_label, say
 from labapp.gui.jobs import Job, Pace, log
 from labapp.gui.theme import AMBER, RED
+from labapp.jobs.time_lapse import WAITING
 from labapp.units import duration_text
 from labapp_recon.errors import CancelledError, message_of
 
@@ -43,6 +44,7 @@ class JobBar(QWidget):
         self._job = job
         self._pace = Pace()
         self._stage = ""
+        self._counted = ""
         self.start = button(verb, tip, start, "F5")
         self.pause = button("Pause", "Hold the job after this frame; press again to go on", self._pause, "F6")
         self.stop = button("Stop", "End the job. What is finished is kept", job.cancel, "F7")
@@ -56,7 +58,7 @@ class JobBar(QWidget):
         self.command = QLineEdit()
         self.command.setReadOnly(True)
         self.command.setToolTip("The same job as a command, to copy into a script")
-        buttons = QHBoxLayout()
+        buttons = self.buttons = QHBoxLayout()
         layout = QVBoxLayout(self)
         for widget in (self.start, self.pause, self.stop):
             widget.setMinimumWidth(
@@ -119,11 +121,17 @@ class JobBar(QWidget):
     def _progressed(self, stage: str, done: int, total: int) -> None:
         if not self._job.running:
             return
-        left_s = self._pace.left_s(stage, done, total)
-        counted = f": {done} of {total}" if total > 1 and not stage.startswith("Waiting") else ""
-        self._stage = stage + counted + (f", {duration_text(left_s)} left" if left_s else "")
-        self.bar.setRange(0, max(total, 1))
-        self.bar.setValue(done)
+        if stage.endswith(WAITING):  # the bar stays with the run as a whole
+            self._pace.forget()
+            self._stage = f"{self._counted}. The next in {duration_text(total - done)}"
+        else:
+            left_s = self._pace.left_s(stage, done, total)
+            self._counted = stage + (
+                f": {done} of {total}" if total > 1 and not stage.startswith("Waiting") else ""
+            )
+            self._stage = self._counted + (f", {duration_text(left_s)} left" if left_s else "")
+            self.bar.setRange(0, max(total, 1))
+            self.bar.setValue(done)
         self._show_state()
 
     def _ended(self, outcome: object) -> None:

@@ -12,6 +12,8 @@ from PyQt6.QtCore import QObject, pyqtSignal
 from labapp_recon.errors import CancelledError, LabError
 from labapp_recon.progress import Progress
 
+Report = tuple[str, int, int]
+
 log = logging.getLogger("labapp")
 
 
@@ -64,12 +66,15 @@ class Job(QObject):
         super().__init__(parent)
         self.running = False
         self._cancelled, self._going = threading.Event(), threading.Event()
-        self._reports = Mailbox(lambda report: self.progressed.emit(*report), self)
+        self._reports = Mailbox(self._pass_on, self)
+        self._newest: tuple[Report, ...] = ()
+        self._passed_on: tuple[Report, ...] = ()
         self._returned.connect(self._end)
 
     def start(self, work: Callable[[Progress], object]) -> None:
         assert not self.running
         self.running = True
+        self._newest = self._passed_on = ()
         self._cancelled.clear()
         self._going.set()
         self.started.emit()
@@ -94,10 +99,18 @@ class Job(QObject):
         self._cancelled.wait(duration_s)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        self._reports.post((stage, done, total))
+        # The last report of the stage before goes along, or a busy window would never see how that ended.
+        self._newest = *[each for each in self._newest if each[0] != stage][-1:], (stage, done, total)
+        self._reports.post(self._newest)
         self._going.wait()
         if self._cancelled.is_set():
             raise CancelledError
+
+    def _pass_on(self, reports: tuple[Report, ...]) -> None:
+        for report in reports:
+            if report not in self._passed_on:
+                self.progressed.emit(*report)
+        self._passed_on = reports
 
     def _end(self, outcome: object) -> None:
         self.running = False
@@ -148,20 +161,12 @@ class Pace:
 
     def __init__(self) -> None:
         self._start: tuple[str, int, float] | None = None
-        self._last = (0, 0.0)  # the count, and when it was reached
 
     def forget(self) -> None:
         self._start = None
 
     def left_s(self, stage: str, done: int, total: int) -> float | None:
-        """A time-lapse reports the same count while it waits, and the time left then runs down."""
-        now_s = time.monotonic()
         if self._start is None or self._start[0] != stage:
-            self._start = stage, done, now_s
-        if done != self._last[0]:
-            self._last = done, now_s
+            self._start = stage, done, time.monotonic()
         _, first, started_s = self._start
-        if done <= first:
-            return None
-        reached_s = self._last[1]
-        return max((reached_s - started_s) / (done - first) * (total - done) - (now_s - reached_s), 0)
+        return (time.monotonic() - started_s) / (done - first) * (total - done) if done > first else None

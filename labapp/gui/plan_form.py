@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QLineEdit, QPlainTextEdit
+from PyQt6.QtWidgets import QLineEdit, QPlainTextEdit, QSizePolicy
 from rich.filesize import decimal
 
 from labapp.formats.objects import BUILTIN, MAX_OBJECTS
@@ -63,7 +63,8 @@ class PlanForm(Form):
         self.sample = QLineEdit()
         self.notes = QPlainTextEdit()
         self.folder = PathField(str(workspace.folder), None)
-        self.notes.setFixedHeight(48)
+        self.notes.setFixedHeight(40)
+        self.notes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.notes.setTabChangesFocus(True)
         self.photons.setPlaceholderText("as it is")
         unit = plain_label("photons/pixel")
@@ -110,7 +111,8 @@ class PlanForm(Form):
     def _changed(self) -> None:
         is_specimen = self.objects.text == SPECIMEN
         self.patterns.setEnabled(is_specimen and not bench_modality(self._workspace.config).scanning)
-        self._set_aside.setEnabled(not is_specimen)
+        self.rows.setRowVisible(self.patterns, self.patterns.isEnabled())
+        self.rows.setRowVisible(self._set_aside, not is_specimen)
         self.count.setSpecialValueText("one" if is_specimen else "all")
         self._workspace.keep("plan", self.plan.model_dump_json())
 

@@ -16,7 +16,7 @@ from labapp.benches import open_bench, simulator_of
 from labapp.files import atomic_output, check_output, name_of, require_space, sole_writer, unused_path
 from labapp.formats.objects import checked_count, open_objects
 from labapp.jobs.requests.bench import MAX_INTERVAL_S, Acquire, RecordingRequest
-from labapp.jobs.time_lapse import Beat, missed_intervals, staying_awake
+from labapp.jobs.time_lapse import WAITING, Beat, missed_intervals, staying_awake
 from labapp.modalities import bench_modality
 from labapp.modalities.base import BenchModality, Exposer
 from labapp.storage.dataset import Dataset
@@ -31,6 +31,7 @@ from labapp_recon.errors import LabError
 
 SPECIMEN = "specimen"
 DEFAULT_PHOTONS = 1.1
+_LONG_WAIT_S = 5
 
 log = logging.getLogger("labapp")
 
@@ -195,6 +196,14 @@ def record(request: RecordingRequest, exposer: Exposer, seed: int | None, again:
     def report(done: int) -> None:
         request.progress("Recording, behind time" if beat and beat.is_late else "Recording", done, total)
 
+    def report_wait(done: int, left_s: float) -> None:
+        assert beat is not None
+        total_s = math.ceil(beat.interval_s)
+        if total_s < _LONG_WAIT_S:
+            report(done)
+        else:
+            request.progress(WAITING, max(total_s - math.ceil(left_s), 0), total_s)
+
     with staying_awake(), closing(Recorder(Path(request.output), again)) as recorder:
         total = recorder.frames_planned * exposure_count
         report(total - len(recorder.pending) * exposure_count)
@@ -202,7 +211,7 @@ def record(request: RecordingRequest, exposer: Exposer, seed: int | None, again:
             before = total - len(recorder.pending) * exposure_count
             if beat:
                 exposures = beat.measure(
-                    exposer, recorder.next_slot(), restart_noise, partial(report, before)
+                    exposer, recorder.next_slot(), restart_noise, partial(report_wait, before)
                 )
             else:
                 exposures = exposer.measure(recorder.next_slot(), restart_noise)

@@ -15,6 +15,8 @@ from labapp.storage.recorder import Slot
 from labapp.units import duration_text
 from labapp_drivers.bench import Bench
 
+WAITING = "Until the next measurement"  # a stage that counts seconds
+
 _SHARE_ALLOWED = 0.05
 _ALWAYS_ALLOWED_S = 0.05
 _PREPARING_S = 15.0  # references are taken this long before the beat: fresh, and yet in time
@@ -76,9 +78,9 @@ class Beat:
             self._follow(known_s[-1] - known_s[0])
 
     def measure(
-        self, exposer: Exposer, slot: Slot, restart_noise: Callable[..., None], poll: Callable[[], None]
+        self, exposer: Exposer, slot: Slot, restart_noise: Callable[..., None], poll: Callable[[float], None]
     ) -> Iterator[Exposure]:
-        """As the exposer's own, but it returns on the beat. `poll` is called while it waits."""
+        """As the exposer's own, but it returns on the beat. `poll` is told the time left."""
         bench = exposer.bench
         is_specimen = slot.truth is None
         if is_specimen:
@@ -107,7 +109,7 @@ class Beat:
         assert self._first_s is not None
         self._due_s = self._first_s + (round(started_s / self.interval_s) + 1) * self.interval_s
 
-    def _wait(self, until_s: float, bench: Bench, block_beam: bool, poll: Callable[[], None]) -> None:
+    def _wait(self, until_s: float, bench: Bench, block_beam: bool, poll: Callable[[float], None]) -> None:
         if time.perf_counter() >= until_s:
             return
         gain = bench.em_gain
@@ -118,7 +120,7 @@ class Beat:
             time.sleep(min(left_s, _POLL_S))
             bench.require_running()
             if left_s > _POLL_S:
-                poll()
+                poll(self._due_s - time.perf_counter())
         if self._bench_ahead_s is not None:  # a simulated bench's time passes only when it is told to
             bench.clock.sleep(until_s + self._bench_ahead_s - bench.clock.now())
         bench.set_em_gain(gain)

@@ -202,7 +202,7 @@ class BenchModality(Modality):
     snaps_per_exposure: ClassVar[int] = 1
     snaps_per_level: ClassVar[int] = 0
     exposure_stretch: ClassVar[float] = 1.0  # a snap's mean exposure, over that which the level needs
-    simulated_s_per_pixel: ClassVar[float] = 1e-7  # of one snap, in the window
+    simulated_s_per_pixel: ClassVar[float] = 6e-8  # of one snap, in the window
 
     @classmethod
     def describes(cls, config: "BenchConfig") -> bool:

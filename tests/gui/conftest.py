@@ -50,7 +50,8 @@ def settings(tmp_path):
 @pytest.fixture
 def user(qapp, qtbot, settings, monkeypatch):
     gc.collect()  # or an earlier test's window could be destroyed in the midst of one of this one's events
-    apply_theme(qapp)
+    if not qapp.styleSheet():  # it restyles every window that earlier tests have left
+        apply_theme(qapp)
     window = open_window(settings)
     operator = Operator(qtbot, window, monkeypatch)
     yield operator

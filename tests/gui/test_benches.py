@@ -24,8 +24,12 @@ def pick(user, entry):
     box.activated.emit(index)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_can_be_chosen(user, preset):
+def test_every_preset_can_be_chosen(user):
+    for preset in reversed(PRESETS):
+        assert_chosen(user, preset)
+
+
+def assert_chosen(user, preset):
     pick(user, preset)
     tab = user.window.bench
     if preset == "hardware":
@@ -136,7 +140,8 @@ def test_a_generator_is_trained(user, small):
     assert "as last time" in tab.duration.text()
 
 
-def test_fine_tuning_shows_the_scores_before_and_after(small_user, small, tmp_path):
+def test_fine_tuning_shows_the_scores_before_and_after(small_user, small, tmp_path, monkeypatch):
+    monkeypatch.setattr("labapp.gui.train_tab.train_apart", lambda request, *_: request.run())  # to save time
     user = small_user
     tab = user.go(user.window.train)
     tab.method.setCurrentText("plt-phenn")

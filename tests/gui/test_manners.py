@@ -23,6 +23,7 @@ from PyQt6.QtWidgets import (
 )
 
 from labapp.bench.calibrations import load_calibration
+from labapp.gui.fields import Form
 from labapp.gui.job_bar import JobBar
 from labapp.gui.wording import in_window_words
 from labapp_calibration.plots import exposure_plot, plots_of, transfer_plot
@@ -145,6 +146,23 @@ def test_no_button_moves_when_a_message_appears(user):
             buttons = (bar.start, bar.stop, window.make_safe)
             places.append([each.mapTo(window, QPoint()) for each in buttons if each.isVisible()])
         assert places[0] == places[1] == places[2], window.tabs.tabText(index)
+
+
+def test_labels_stay_beside_their_fields_in_a_large_window(user):
+    window = user.window
+    window.resize(1920, 1400)
+    for index in range(window.tabs.count()):
+        tab = user.go(window.tabs.widget(index))
+        user.qtbot.wait(20)
+        for form in filter(QWidget.isVisible, tab.findChildren(Form)):
+            for field in filter(
+                QWidget.isVisible,
+                form.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly),
+            ):
+                if isinstance(label := form.rows.labelForField(field), QLabel):
+                    assert abs(label.geometry().center().y() - field.geometry().center().y()) < 12, (
+                        label.text()
+                    )
 
 
 def test_pause_and_stop_show_their_state_and_esc_in_a_dialog_spares_the_run(small_user):

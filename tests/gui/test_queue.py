@@ -104,6 +104,7 @@ def test_a_time_lapse_is_stopped_offered_back_and_its_gap_reported(small_user):
     assert "--interval 20min" in tab.controls.command.text()
     user.click(tab.controls.start)
     user.wait(lambda: tab.photons_seen and window.interlock.text() == "EM gain off; beam blocked.")
+    user.wait(lambda: tab.controls.bar.format() == "Recording: 1 of 3. The next in 20 min")
     user.run(tab, tab.controls.stop)
     assert window.offers.text.text() == "The last run is unfinished: 1 of 3 frames."
     user.click(window.offers.dismiss)

@@ -48,6 +48,7 @@ class _Pane(QWidget):
         self._residuals = _new_plot()
         self._canvas.addItem(self._main, 0, 0)
         self._canvas.ci.layout.setRowStretchFactor(0, 3)
+        self._residuals.getViewBox().setBackgroundColor("#1f2124")
         self._residuals.setXLink(self._main)
         self.legend = QLabel()
         self.legend.setWordWrap(True)
@@ -117,6 +118,6 @@ def _style(series: Series) -> dict[str, object]:
 
 
 def _entry(series: Series) -> str:
-    mark = "—" if series.as_line else "●"
+    mark = "━" if series.as_line else "●"
     name = escape(series.name).replace(" ", "&nbsp;")
     return f'<span style="color: {_colour(series)}">{mark}</span>&nbsp;{name}'
