@@ -1,20 +1,44 @@
-"""A look at the empty holder before a scan, to see that nothing has moved since the calibration."""
+"""A look at the empty holder before and after a scan, to see that nothing has moved since the calibration."""
 
 import math
 
 import numpy as np
 
+from labapp_calibration.fits.frames import Image
 from labapp_calibration.fits.relay import window_in
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration, needed
+from labapp_calibration.results import GeometryResult
 from labapp_calibration.steps.aperture_scan import knife_imbalance, window_camera
+from labapp_calibration.steps.patterns import PatternCamera
 from labapp_calibration.steps.session import Session
 from labapp_drivers.bench import Bench
 from labapp_recon.errors import LabError
-from labapp_recon.ptychography.scan.relay import MEASURE_AGAIN
+from labapp_recon.ptychography.scan.relay import LARGEST_MOVE, MEASURE_AGAIN
 
-_LARGEST_MOVE = 0.5  # in the image's pixels on the camera, and in its frequencies on the SLM
 _LEAST_SLM_PX = 2.0
+
+
+def _empty_window(bench: Bench, calibration: Calibration) -> tuple[PatternCamera, Image]:
+    camera = window_camera(Session(bench, needed(calibration.alignment, "geometry").geometry), calibration)
+    return camera, camera.picture(np.zeros(bench.layout.slm.shape, np.uint8))
+
+
+def _moves_px(plain: Image, alignment: GeometryResult) -> dict[str, float]:
+    relay = needed(alignment.relay, "geometry")
+    centre_px, window_px, turn_deg = window_in(plain)
+    turn_px = math.radians(math.remainder(turn_deg - relay.window_turn_deg, 90)) * window_px
+    growth_px = window_px - (alignment.seen_window_px or relay.window_side_px)
+    return {
+        "shift_px": math.dist(centre_px, relay.window_centre_px),
+        "turn_and_scale_px": math.hypot(growth_px, turn_px) / math.sqrt(2),
+    }
+
+
+def window_move_px(bench: Bench, calibration: Calibration) -> float:
+    """Has the empty holder put in, and finds how far its window is from the calibrated place."""
+    plain = _empty_window(bench, calibration)[1]
+    return max(_moves_px(plain, needed(calibration.alignment, "geometry")).values())
 
 
 def check_relay(bench: Bench, calibration: Calibration, side_px: int) -> dict[str, float]:
@@ -23,25 +47,16 @@ def check_relay(bench: Bench, calibration: Calibration, side_px: int) -> dict[st
     relay = needed(alignment.relay, "geometry")
     table = np.array(needed(calibration.slm, "slm").look_up_table, np.uint8)
     shape = bench.layout.slm.shape
-    camera = window_camera(Session(bench, alignment.geometry), calibration)
+    camera, plain = _empty_window(bench, calibration)
     bench.lookup_table = table
-    plain = camera.picture(np.zeros(shape, np.uint8))
-    centre_px, window_px, turn_deg = window_in(plain)
-    turn_px = math.radians(math.remainder(turn_deg - relay.window_turn_deg, 90)) * window_px
-    found = {
-        "shift_px": math.dist(centre_px, relay.window_centre_px),
-        "turn_and_scale_px": math.hypot(
-            window_px - (alignment.seen_window_px or relay.window_side_px), turn_px
-        )
-        / math.sqrt(2),
-    }
-    allowed_px = _LARGEST_MOVE * relay.window_side_px / side_px
+    found = _moves_px(plain, alignment)
+    allowed_px = LARGEST_MOVE * relay.window_side_px / side_px
     changes = []
     if found["shift_px"] > allowed_px:
         changes.append(f"the window has moved by {found['shift_px']:.1f} pixels")
     if found["turn_and_scale_px"] > allowed_px:
         changes.append("the window has turned or changed its size")
-    reach_px = max(_LARGEST_MOVE * relay.slm_px_a_cycle, _LEAST_SLM_PX)
+    reach_px = max(LARGEST_MOVE * relay.slm_px_a_cycle, _LEAST_SLM_PX)
     for axis, zero_px in enumerate(relay.zero_order_px):
         before, beyond = (
             knife_imbalance(camera, table, shape, axis, round(zero_px + 0.5 + offset_px))

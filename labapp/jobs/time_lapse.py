@@ -83,6 +83,7 @@ class Beat:
         """As the exposer's own, but it returns on the beat. `poll` is told the time left."""
         bench = exposer.bench
         is_specimen = slot.truth is None
+        slot = replace(slot, ends_object=slot.ends_object and not is_specimen)  # nobody may be there to ask
         if is_specimen:
             slot = replace(slot, object_number=0)  # the same one throughout
         if slot.starts_level or self._bench_ahead_s is None:  # it may need the operator, who is here now

@@ -13,7 +13,7 @@ from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress
 from labapp_recon.ptychography.microscope.geometry import Microscope, as_illumination
 from labapp_recon.ptychography.scan.apertures import ApertureScan
-from labapp_recon.ptychography.scan.measurement import ScanMeasurement
+from labapp_recon.ptychography.scan.measurement import ScanMeasurement, Slip
 
 if TYPE_CHECKING:
     from labapp.bench_file import BenchConfig
@@ -40,7 +40,7 @@ class Scan(BenchModality):
     simulated_pause_s = 0.1
     snaps_per_exposure = 7  # a probe, a longer frame, and the interlock's steps up to each one's gain
     exposure_stretch = 5.5  # half of them take ten times as long
-    simulated_s_per_pixel = 6e-7
+    simulated_s_per_pixel = 4e-7
 
     scan: ApertureScan
     reader: "FrameReader | None" = None  # for a bench's counts; simulated stacks are amplitudes already
@@ -85,11 +85,14 @@ class Scan(BenchModality):
     def measurement(self, dataset: "Dataset", index: int) -> ScanMeasurement:
         if self.reader:
             frames = map(self.reader.read, dataset.frame(index), dataset.conditions(index))
-            return self.reader.measurement(dict(enumerate(frames)))
+            return self.reader.measurement(dict(enumerate(frames)), _slip(dataset, index))
         amplitudes, mask, noise = (
             dataset.stack(f"data/{name}")[index] for name in ("frames", "mask", "noise")
         )
         return ScanMeasurement(self.scan, amplitudes, mask, noise)
+
+    def capture_arrays(self) -> dict[str, NDArray[Any]]:
+        return super().capture_arrays() | {"slip_px": np.array(Slip())}
 
     def first_look(self, measurement: ScanMeasurement) -> Panel:
         """A colour stack's green."""
@@ -139,3 +142,13 @@ class Scan(BenchModality):
         from labapp.modalities.aperture_scan_bench import ScanExposer
 
         return ScanExposer(cls.on_bench(config, calibration), bench, config.geometry.camera_pitch_m)
+
+
+def _slip(dataset: "Dataset", index: int) -> Slip:
+    """The holder is looked at after a sample's last stack, and that speaks for them all."""
+    if not dataset.has("data/slip_px"):
+        return Slip()
+    slips_px = dataset.stack("data/slip_px")
+    objects = dataset.read("data/object_index")[: len(dataset)]
+    last = int(np.flatnonzero(objects == objects[index])[-1])
+    return Slip(float(slips_px[index][0]), float(slips_px[last][1]))

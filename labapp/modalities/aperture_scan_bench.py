@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from labapp_calibration.planning import LONGEST_EXPOSURE_S, Planner
 from labapp_calibration.readiness import identify
 from labapp_calibration.record import needed
 from labapp_calibration.references import electron_variance, frame_mean
-from labapp_calibration.relay_check import check_relay
+from labapp_calibration.relay_check import check_relay, window_move_px
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import InterlockError
 from labapp_drivers.operator import Action
@@ -28,6 +28,8 @@ from labapp_drivers.saturation import PATCH_PX
 from labapp_recon.errors import LabError
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
+from labapp_recon.ptychography.scan.measurement import Slip
+from labapp_recon.ptychography.scan.relay import LARGEST_MOVE, MEASURE_AGAIN
 
 _LONGER = (1, 3, 10)  # times the central aperture's exposure; few, because each needs dark frames
 _AIM, _TOLERANCE = 0.015, 0.05
@@ -65,6 +67,7 @@ class ScanExposer:
         calibration.bench.require_same(identify(bench, calibration.bench.wavelength_m))
         self._planner = Planner(calibration, bench.max_em_gain)
         self._placed: int | None = None
+        self._window_px = 0.0  # from its calibrated place, when it was last seen
         camera = needed(calibration.camera, "camera")
         self._settings = [gain.setting for gain in camera.gains]
         self._hot_pixels = needed(calibration.dark, "dark").hot_pixels
@@ -105,6 +108,10 @@ class ScanExposer:
 
     def measure(self, slot: Slot, restart_noise: Callable[..., None]) -> Iterator[Exposure]:
         assert slot.photons is not None
+        if self._window_px > LARGEST_MOVE:
+            raise LabError(
+                f"The holder has slipped by {self._window_px:.1f} of the image's pixels. {MEASURE_AGAIN}"
+            )
         restart_noise(slot.index)
         if (number := slot.object_number) != self._placed:
             if simulator := simulator_of(self.bench):
@@ -115,36 +122,30 @@ class ScanExposer:
             name = f" ({slot.object_name})" if slot.object_name else ""
             self.bench.ask(Action.PLACE_SAMPLE, f"Put sample {number + 1}{name} in the holder's window.")
             self._placed = number
-        return self._scan(slot.photons, slot.truth)
+        return self._scan(slot.photons, slot.truth, slot.ends_object)
 
-    def _scan(self, photons: float, truth: NDArray[Any] | None) -> Iterator[Exposure]:
+    def _scan(
+        self, photons: float, truth: NDArray[Any] | None, ends_sample: bool = False
+    ) -> Iterator[Exposure]:
         """From the central aperture outwards, with the filter where the central one needs it."""
-        bench, scan = self.bench, self.reader.scan
+        bench = self.bench
+        scan = self.reader.scan
         frames = np.zeros(self._modality.frames_shape, np.uint16)
         conditions = [Conditions()] * scan.count
         pick_off_w = np.full(scan.count, np.nan)
         read: dict[int, ReadFrame] = {}
         self._darks.clear()
         for done, aperture in enumerate(scan.centre_first.tolist(), start=1):
-            bench.set_em_gain(1)
-            panel = self.reader.relay.aperture(scan.centres[aperture], scan.diameter, bench.layout.slm.shape)
-            bench.show(panel, self._hot_pixels)
+            self._open(aperture)
             if done == 1:
                 frame = central = self._at_level(photons)
-                capture = Capture(
-                    frames,
-                    conditions,
-                    central.mean_photons,
-                    self._uncertainty(central),
-                    central.true_photons,
-                    {"pick_off_w": pick_off_w},
-                )
             else:
                 frame = self._like(central)
-            frames[aperture], conditions[aperture] = frame.counts, frame.conditions
+            frames[aperture] = frame.counts
+            conditions[aperture] = frame.conditions
             pick_off_w[aperture] = frame.pick_off_w
             read[aperture] = self.reader.read(frame.counts, frame.conditions)
-            yield Exposure(
+            exposure = Exposure(
                 Origin("acquired", bench.layout.simulated_roles),
                 frame.counts,
                 frame.conditions,
@@ -152,11 +153,50 @@ class ScanExposer:
                 self._modality,
                 truth,
                 partial(self.reader.measurement, read.copy()),
-                capture.photons,
-                capture if done == scan.count else None,
-                f", {done} of {scan.count} apertures",
+                central.mean_photons,
+                caption=f", {done} of {scan.count} apertures",
             )
-        bench.set_em_gain(1)
+            if done < scan.count:
+                yield exposure
+
+        def finished(slip: Slip) -> Exposure:
+            arrays = {"pick_off_w": pick_off_w, "slip_px": np.array(slip)}
+            uncertainty = self._uncertainty(central)
+            capture = Capture(
+                frames, conditions, central.mean_photons, uncertainty, central.true_photons, arrays
+            )
+            return replace(
+                exposure, capture=capture, measurement=partial(self.reader.measurement, read, slip)
+            )
+
+        slip = Slip()
+        try:
+            slip = Slip(self._slip_since(central))
+            if ends_sample:
+                slip = slip._replace(window_px=self._look_at_window())
+        except LabError:  # the stack is whole, and is kept even if these looks are cut off
+            yield finished(slip)
+            raise
+        yield finished(slip)
+
+    def _open(self, aperture: int) -> None:
+        scan = self.reader.scan
+        self.bench.set_em_gain(1)
+        panel = self.reader.relay.aperture(scan.centres[aperture], scan.diameter, self.bench.layout.slm.shape)
+        self.bench.show(panel, self._hot_pixels)
+
+    def _slip_since(self, central: _Frame) -> float:
+        self._open(self.reader.scan.centre_first[0])
+        again = self._frame(central.conditions.exposure_s, central.conditions.em_gain_setting)
+        self.bench.set_em_gain(1)
+        return self.reader.slip_px((central.counts, central.conditions), (again.counts, again.conditions))
+
+    def _look_at_window(self) -> float:
+        """A sample that is dark at its edges hides the window, so the holder must be emptied for this."""
+        self._placed = None
+        move_px = window_move_px(self.bench, self._calibration)
+        self._window_px = move_px * self.reader.scan.side_px / self.reader.relay.window_side_px
+        return self._window_px
 
     def _at_level(self, photons: float) -> _Frame:
         """Starts from a beam that would give the level with no sample, and brightens it."""

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import ndimage
+from skimage.registration import phase_cross_correlation
 
 from labapp_calibration.fits.frames import Image, without_smear
 from labapp_calibration.record import Calibration, needed
@@ -17,7 +18,7 @@ from labapp_recon.noise.conditions import Conditions
 from labapp_recon.noise.rays import struck_pixels
 from labapp_recon.ptychography.scan.apertures import ApertureScan
 from labapp_recon.ptychography.scan.forward import Lighting
-from labapp_recon.ptychography.scan.measurement import CameraLaw, ScanMeasurement
+from labapp_recon.ptychography.scan.measurement import NOT_LOOKED_AT, CameraLaw, ScanMeasurement, Slip
 
 _MODEL_ERROR = 0.03  # of a frame's typical amplitude
 _FITTED_ERROR = 0.12  # what a likelihood takes it for, because it is alike from pixel to pixel
@@ -102,6 +103,18 @@ class FrameReader:
             amplitudes, math.sqrt(variance / white), slope / white, floor / white, margin / white, spill
         )
 
+    def slip_px(self, first: tuple[NDArray[Any], Conditions], last: tuple[NDArray[Any], Conditions]) -> float:
+        """Between two frames through the central aperture, beyond their noise. In the image's pixels."""
+        blur_px = self.relay.window_side_px / self.scan.diameter / 4
+        images = [ndimage.gaussian_filter(self._on_camera(*frame), blur_px) for frame in (first, last)]
+        shift_px = phase_cross_correlation(*images, upsample_factor=20, normalization=None)[0]
+        noise = first[1].noise
+        assert noise is not None
+        variance = electron_variance(noise, max(float(images[0].max()), 0))
+        sharpness = min(float(np.square(slopes).sum()) for slopes in np.gradient(images[0]))
+        sigma_px = math.sqrt(2 * variance / max(sharpness, 1e-20))
+        return max(math.hypot(*shift_px) - 3 * sigma_px, 0) * self.scan.side_px / self.relay.window_side_px
+
     def _spill(self, image: Image, inside: float, variance: float) -> float:
         """The brightest strip beside the window, less the darkest and their noise, over the mean inside."""
         if not self._strips:
@@ -110,7 +123,7 @@ class FrameReader:
         sigma = math.sqrt(variance / min(strip.sum() for strip in self._strips))
         return max(max(means) - min(means) - 4 * sigma, 0) / max(inside, 1e-9)
 
-    def measurement(self, frames: Mapping[int, ReadFrame]) -> ScanMeasurement:
+    def measurement(self, frames: Mapping[int, ReadFrame], slip: Slip = NOT_LOOKED_AT) -> ScanMeasurement:
         """Of these apertures, by their numbers. The central one must be among them."""
         scan = self.scan
         amplitudes, mask = np.zeros(scan.stack_shape, np.float32), np.zeros(scan.stack_shape, np.bool_)
@@ -123,4 +136,4 @@ class FrameReader:
             [(each.noise, each.slope, each.floor, each.margin) for each in filled], np.float32
         ).T
         law = CameraLaw(slopes, floors, margins)
-        return ScanMeasurement(scan, amplitudes, mask, noise, self._lighting, law, central.spill)
+        return ScanMeasurement(scan, amplitudes, mask, noise, self._lighting, law, central.spill, slip)

@@ -193,6 +193,7 @@ class Slot:
     object_number: int
     object_name: str
     truth: NDArray[Any] | None  # as stored
+    ends_object: bool = False  # the next measurement, if there is one, is of another
 
 
 class Recorder:
@@ -231,6 +232,7 @@ class Recorder:
             number,
             self._entry["data/object_names"].asstr()[number] if known else "",
             self._stack("data/objects")[index] if known else None,
+            len(self.pending) == 1 or self._numbers[self.pending[1]] != number,
         )
 
     def add(self, capture: Capture, started_s: float | None = None) -> None:

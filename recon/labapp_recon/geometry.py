@@ -103,6 +103,14 @@ class Geometry:
         """In the object's pixels."""
         return self.fresnel_length_m / self.object_pitch_m
 
+    @property
+    def lit_width_px(self) -> float:
+        """Of as much of the beam as the sensor sees, about the object's centre and in its pixels."""
+        width_m = 1.2 * max(self.camera_shape) * self.camera_pitch_m
+        if self.beam:
+            width_m = min(width_m, 1.03 * self.beam.diameter_m + 2 * max(map(abs, self.beam.centre_m)))
+        return width_m / self.object_pitch_m
+
     def shadow(self, binning: int, margin_m: float = 0.0) -> NDArray[np.bool_]:
         """Which bins of the sensor lie behind the object, or within the margin around that."""
         sides = self.object_shape[::-1] if self.transpose else self.object_shape

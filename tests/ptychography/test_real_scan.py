@@ -1,6 +1,8 @@
 """The aperture scan on a bench with flaws, and on one that has moved."""
 
+import itertools
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,8 +14,13 @@ from labapp.bench_file import BenchConfig, parse_bench
 from labapp.benches import open_bench, simulator_of
 from labapp.jobs.plan import RunPlan, cost_of
 from labapp.jobs.requests.shared import MethodChoice
+from labapp.modalities import aperture_scan_bench
 from labapp.modalities.aperture_scan import Scan
+from labapp.modalities.aperture_scan_bench import simulated_specimen
 from labapp.storage.recorder import Slot
+from labapp_drivers.simulated.scene import Scene
+from labapp_recon.errors import CancelledError
+from labapp_recon.ptychography.scan import epry
 from labapp_recon.ptychography.scan.measurement import ScanMeasurement
 from tests.ptychography.conftest import STROKES, drawn_digit
 from tests.ptychography.scan_bench import scan_bench_text
@@ -107,3 +114,68 @@ def test_a_move_during_a_run_is_flagged(scan_bench, monkeypatch, moves, truth, c
     config = parse_bench(scan_bench_text(seed=3, grid=5))
     estimate = solved(scanned(config, scan_bench["calibration"], truth, 1.1)[0].measurement())
     assert estimate.misfit > 1 and cause in estimate.notes[-1]
+
+
+def run_with_a_slip(scan_bench, path, monkeypatch, after_frames, **options):
+    """Of a digit, whose dark edges hide the window."""
+
+    frames = itertools.count(1)
+
+    def slip(_exposure):
+        if next(frames) == after_frames:
+            (scene,) = scenes
+            relay = scene.truth.relay
+            moved = replace(relay, window_centre_px=tuple(np.add(relay.window_centre_px, (0, 4))))
+            scene.become(replace(scene.truth, relay=moved))
+
+    scenes = set()
+    expose = Scene.expose
+    monkeypatch.setattr(Scene, "expose", lambda scene: scenes.add(scene) or expose(scene))
+    bench = parse_bench(scan_bench_text(seed=3, grid=3))
+    digits = np.uint8([255 * DIGIT] * options.pop("count"))
+    request = {"bench": bench, "calibration": scan_bench["calibration"], "objects": digits, "seed": 0}
+    labapp.acquire(path, on_frame=slip, **request, **options)
+
+
+def verdicts(run):
+    with labapp.Dataset(run) as dataset:
+        estimates = [solved(dataset.measurement(index)) for index in range(len(dataset))]
+    return [" ".join(each.notes) if each.misfit > 1 else "" for each in estimates]
+
+
+def test_a_slip_within_a_stack_is_flagged(scan_bench, tmp_path, monkeypatch):
+    run_with_a_slip(scan_bench, tmp_path / "run.h5", monkeypatch, 12, count=1, photons=[10, 1.1])
+    before, during = verdicts(tmp_path / "run.h5")
+    assert "holder was 2.0 pixels off" in before and "during the scan" in during
+
+
+def test_a_slip_between_samples_is_flagged_and_ends_the_run(scan_bench, tmp_path, monkeypatch):
+    with pytest.raises(labapp.LabError, match="holder has slipped"):
+        run_with_a_slip(scan_bench, tmp_path / "run.h5", monkeypatch, 9, count=3, photons=1.1)
+    first, second = verdicts(tmp_path / "run.h5")
+    assert not first and "--step geometry" in second
+
+
+def test_a_stack_is_kept_if_the_look_at_the_holder_is_cancelled(scan_bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(aperture_scan_bench, "window_move_px", mock.Mock(side_effect=CancelledError("No.")))
+    with pytest.raises(CancelledError):
+        run_with_a_slip(scan_bench, tmp_path / "run.h5", monkeypatch, 0, count=1, photons=1.1)
+    assert verdicts(tmp_path / "run.h5") == [""]
+
+
+def test_epry_refines_a_pupil_that_has_changed_since_the_calibration(scan_bench, monkeypatch):
+    change_bench(monkeypatch, leak=0.03, leak_phase_rad=0.5)
+    config = parse_bench(scan_bench_text(seed=3, grid=5))
+    sample = simulated_specimen(56, 0)
+    last, scene, _ = scanned(config, scan_bench["calibration"], sample, 300)
+    refined = solved(last.measurement(), "epry")
+    monkeypatch.setattr(epry, "_SETTLING_SWEEPS", 99)
+    as_calibrated = solved(last.measurement(), "epry")
+    errors = [
+        (
+            abs(complex(*each.details["aperture"][1:]) - scene.truth.relay.leak_field),
+            np.std((each.field - sample)[6:-6, 6:-6]),
+        )
+        for each in (refined, as_calibrated)
+    ]
+    assert errors[0][0] < 0.3 * errors[1][0] and errors[0][1] < errors[1][1]

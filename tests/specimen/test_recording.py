@@ -47,10 +47,9 @@ def test_the_patterns_share_the_light_and_references_are_of_the_bare_beam(tmp_pa
         assert len({pattern.tobytes() for pattern in dataset.stack("data/patterns")[0]}) == 4
 
 
-def test_one_pattern_is_one_blank_frame_and_the_result_says_what_that_costs(tmp_path):
-    with labapp.Dataset(run := record(tmp_path, patterns=1)) as dataset:
+def test_one_pattern_is_one_blank_frame(tmp_path):
+    with labapp.Dataset(record(tmp_path, patterns=1)) as dataset:
         assert dataset.frame(0).ndim == 2 and not dataset.stack("data/patterns")[0].any()
-    assert "One frame" in labapp.info(labapp.reconstruct(run, tmp_path / "r.h5", absorbing=True))["note"]
 
 
 def test_the_dose_is_all_the_light_that_the_shutter_let_through(tmp_path, monkeypatch, asked):
@@ -170,6 +169,22 @@ def test_thick_cells_come_out_unwrapped_with_their_absorption(tmp_path):
         assert rms(result.amplitude[0] - amplitude) < 0.5 * rms(1 - amplitude) and not result.flagged.any()
 
 
-def test_a_specimen_wider_than_the_window_is_flagged_as_that(tmp_path):
-    facts = labapp.info(labapp.reconstruct(record(tmp_path, "wide", photons=100), tmp_path / "r.h5"))
+def test_a_specimen_wider_than_the_window_is_solved_or_else_flagged_as_that(tmp_path):
+    run = record(tmp_path, "wide", photons=400)
+    phase_rad = truth_of(bench_with("wide"))[0][16:-16, 16:-16]
+    with labapp.Result(labapp.reconstruct(run, tmp_path / "r.h5")) as result:
+        assert rms(result.phase[0] - phase_rad) < 0.3 * rms(phase_rad) and not result.flagged[0]
+    facts = labapp.info(labapp.reconstruct(run, tmp_path / "own.h5", method=lambda _: phase_rad))
     assert facts["frames_flagged"] == 1 and "beyond the window" in facts["note"]
+
+
+@pytest.mark.parametrize(("depth", "flagged"), [(1, True), (0.1, False)])
+def test_one_blank_frame_is_flagged_where_the_specimen_is_too_thick_for_it(
+    tmp_path, monkeypatch, depth, flagged
+):
+    phase_rad = depth * truth_of(bench_with("thick"))[0]
+    monkeypatch.setattr(
+        Cells, "behind", lambda _cells, window, _now_s: window * np.exp(1j * np.float32(phase_rad))
+    )
+    facts = labapp.info(labapp.reconstruct(record(tmp_path, patterns=1, photons=100), tmp_path / "r.h5"))
+    assert facts["frames_flagged"] == flagged and ("too thick" if flagged else "One frame") in facts["note"]

@@ -103,7 +103,9 @@ def _settling(
 def window_camera(session: Session, record: Calibration) -> PatternCamera:
     """Has the empty holder put in, and lights it."""
     bench = session.bench
-    bench.ask(Action.PLACE_HOLDER, "Put the sample holder in, with nothing in its square window.")
+    bench.ask(
+        Action.PLACE_HOLDER, "Put the sample holder in, or leave it in, with nothing in its square window."
+    )
     transfer_s = needed(record.camera, "camera").frame_transfer_s.value
     camera = PatternCamera(session, record, steady_exposure_s(transfer_s, bench.layout.slm.refresh_hz), _FILL)
     camera.settle_s = 2 * needed(record.slm, "slm").settling_s

@@ -100,7 +100,7 @@ def _slm_points(
     """The SLM's response once more, now that the light is known."""
     optics = Optics(geometry, geometry.lossless_binning)
     # One square, with enough of the beam around it to compare with. It has fewer edges than blocks have.
-    rows, columns = (abs(centred(side)) < _lit_width_px(geometry) / 4 for side in geometry.object_shape)
+    rows, columns = (abs(centred(side)) < geometry.lit_width_px / 4 for side in geometry.object_shape)
     mask = np.logical_and.outer(rows, columns)
     camera.settle_s = 2 * slm.settling_s
     points = [
@@ -110,17 +110,9 @@ def _slm_points(
     return [slm.points[0], *points]
 
 
-def _lit_width_px(geometry: Geometry) -> float:
-    """Of as much of the beam as the sensor sees, on the SLM."""
-    width_m = 1.2 * max(geometry.camera_shape) * geometry.camera_pitch_m
-    if beam := geometry.beam:
-        width_m = min(width_m, 1.03 * beam.diameter_m + 2 * max(map(abs, beam.centre_m)))
-    return min(width_m / geometry.object_pitch_m, _LARGEST_PATTERN_PX)
-
-
 def _lit_shape(geometry: Geometry, slm: SlmOptions) -> tuple[int, int]:
     """The object, grown evenly to cover as much of the beam as the panel and the sensor do."""
-    width_px = _lit_width_px(geometry)
+    width_px = min(geometry.lit_width_px, _LARGEST_PATTERN_PX)
     corner = slm.corner_for(geometry.object_shape)
     rows, columns = (
         side + 2 * max(min(math.ceil((width_px - side) / 2), start, panel_side - start - side), 0)

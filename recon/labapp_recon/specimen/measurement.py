@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.beam_change import DUST_SIGMAS
 from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.defocus.optics import Optics
 from labapp_recon.geometry import Geometry
@@ -21,6 +22,8 @@ from labapp_recon.specimen.exposures import CodedFrame, behind
 
 _PATCH = 0.25  # in Fresnel lengths
 _EXCESS = 0.15  # of the noise's variance: detail that the prior smoothed away
+_WIDEST_PX = 1024
+_ONE_FRAME_RAD = 1.5
 _MODEL_ERROR = 0.04  # of the beam's mean intensity
 
 _TOO_WIDE = (
@@ -31,7 +34,8 @@ _UNEXPLAINED = (
     "The picture does not explain its frames. The specimen may have moved between the patterns, "
     "lie outside the SLM's plane, or be too thick for so few patterns."
 )
-_ONE_FRAME = "One frame does not settle a phase above about 1 rad, however well it fits. Four patterns do."
+_TOO_DEEP = "The specimen is too thick for one frame, which a wrong phase explains too. Use four patterns."
+_ONE_FRAME = "One frame shows edges, and loses much of the broad phase between them. Four patterns keep it."
 
 
 @dataclass(eq=False)
@@ -39,6 +43,13 @@ class WarmStart:
     """What one picture of a live view hands on to the next."""
 
     images: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class WideEstimate(Estimate):
+    """Of the window, for a specimen that reaches beyond it."""
+
+    whole: NDArray[np.complex64] | None = None  # the transmittance, over the shape of `widened`
 
 
 @dataclass(eq=False)
@@ -84,6 +95,19 @@ class SpecimenMeasurement(Measurement):
             frames.append(CodedFrame(problem.optics, code, problem.likelihood, observation.statistic, pixels))
         return frames
 
+    def widened(self) -> "SpecimenMeasurement | None":
+        """Of all that the beam lights. None if that is no more than the window, or too much to solve."""
+        width_px = self.geometry.lit_width_px
+        margins = [max(math.ceil((width_px - side) / 2), 0) for side in self.shape]
+        if not any(margins) or width_px > _WIDEST_PX:
+            return None
+        patterns = np.pad(self.patterns, [(0, 0), *((margin, margin) for margin in margins)])
+        shape = patterns.shape[1], patterns.shape[2]
+        exposures = [
+            replace(each, geometry=replace(each.geometry, object_shape=shape)) for each in self.exposures
+        ]
+        return SpecimenMeasurement(exposures, patterns)
+
     def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         transmittance = torch.exp(1j * phase.float()) * (1 if amplitude is None else amplitude.float())
         return torch.stack(
@@ -96,15 +120,31 @@ class SpecimenMeasurement(Measurement):
 
     def evidence(self, estimate: Estimate) -> Evidence:
         """The residual's structure over its limit, behind the object's window and around it."""
+        within, around = self.misfits(estimate)
+        # One frame is explained as well by a wrong phase, so only its depth can warn.
+        depth = 0.0
+        if len(self.exposures) == 1:
+            depth = float(np.ptp(np.quantile(estimate.images["phase"], [0.001, 0.999]))) / _ONE_FRAME_RAD
+        beam = self.exposures[0].conditions.beam_change  # new dust would pass for part of the specimen
+        dust = max(beam.dust_in_beam, beam.dust_on_camera) / DUST_SIGMAS
+        misfit = max(within, around, *(each for each in (depth, dust) if each > 1))
+        return {"misfit": misfit, "misfit_within": within, "misfit_around": around, "one_frame_depth": depth}
+
+    def misfits(self, estimate: Estimate) -> tuple[float, float]:
+        """Within the window's shadow, and around it."""
         if not all(each.calibrated for each in self.exposures):
-            return dict.fromkeys(("misfit", "misfit_within", "misfit_around"), math.nan)
-        geometry = self.geometry
-        optics = self.coded_frames[0].optics
-        transmittance = torch.tensor(estimate.field, device=optics.device)
+            return math.nan, math.nan
+        solved = self
+        field = estimate.field
+        if isinstance(estimate, WideEstimate) and estimate.whole is not None:
+            solved = self.widened() or self
+            field = estimate.whole
+        optics = solved.coded_frames[0].optics
+        transmittance = torch.tensor(field, device=optics.device)
         side = patch_bins(optics)
         squares = []
         limits = []
-        for frame in self.coded_frames:
+        for frame in solved.coded_frames:
             mean, _ = frame.likelihood.mean(frame.rescaled(transmittance).intensity(transmittance))
             residual = functional.avg_pool2d(
                 (frame.statistic - mean) * frame.pixels, side, divisor_override=1
@@ -121,12 +161,14 @@ class SpecimenMeasurement(Measurement):
                 return 0.0
             return max(float(values.mean()) - 1, 0) / (limit + 5 * math.sqrt(2 / values.size))
 
-        shadow = geometry.shadow(side * optics.binning)
-        within = misfit(chi_squared[:, shadow])
-        around = misfit(chi_squared[:, ~shadow])
-        return {"misfit": max(within, around), "misfit_within": within, "misfit_around": around}
+        shadow = self.geometry.shadow(side * optics.binning)
+        return misfit(chi_squared[:, shadow]), misfit(chi_squared[:, ~shadow])
 
     def remarks(self, evidence: Evidence) -> list[str]:
+        if advice := self.exposures[0].conditions.beam_change.advice():
+            return [advice]
+        if evidence["one_frame_depth"] > 1:
+            return [_TOO_DEEP]
         if evidence["misfit_around"] > max(1, evidence["misfit_within"]):
             return [_TOO_WIDE]
         if evidence["misfit"] > 1:

@@ -6,6 +6,7 @@ zero, but it makes a poor picture. So the solver alternates between the two, and
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -15,13 +16,14 @@ from skimage.restoration import unwrap_phase
 from torch import Tensor
 from torch.nn import functional
 
+from labapp_recon.defocus.beam import about_centre
 from labapp_recon.defocus.measurement import estimate_of
 from labapp_recon.defocus.poisson_tv import total_variation
 from labapp_recon.hologram.lbfgs import minimise
 from labapp_recon.measurement import Estimate
 from labapp_recon.progress import Progress, silent
 from labapp_recon.specimen.exposures import CodedFrame, total_cost
-from labapp_recon.specimen.measurement import SpecimenMeasurement, fresnel_length_bins
+from labapp_recon.specimen.measurement import SpecimenMeasurement, WideEstimate, fresnel_length_bins
 
 # Checked on simulated cells, from smooth to hard-edged.
 _WEIGHT, _WEIGHT_POWER = 0.6, 0.38
@@ -31,6 +33,8 @@ _FREE_SMOOTHING = 6.0
 _ROUNDS = 3
 _FINAL_SHARE = 0.2  # of the iterations, taken at full resolution
 _COARSE_BIN = 1 / 16  # in Fresnel lengths
+_BEYOND_WINDOW = 0.5  # the misfit around it
+_NO_ZERO = "The specimen reaches beyond the window, so its phase is counted from the commonest value in it."
 
 Cost = Callable[[Tensor], tuple[float, Tensor]]
 
@@ -42,7 +46,43 @@ def poisson_tv(
     smoothing: float = 1.0,
     progress: Progress = silent,
 ) -> Estimate:
-    """In a live view it takes one short round from the picture before."""
+    """In a live view it takes one short round from the picture before.
+
+    A specimen that reaches beyond the window is solved again, over the whole beam.
+    """
+    estimate = _estimate(_solved(measurement, iterations, smoothing, progress), absorbing=True)
+    whole = None
+    if not measurement.warm_start and measurement.misfits(estimate)[1] > _BEYOND_WINDOW:
+        whole = measurement.widened()
+    if whole is None:
+        return estimate if absorbing else replace(estimate, amplitude=None)
+    images = _solved(whole, iterations, smoothing, progress)
+    window = about_centre(images, measurement.shape).clone()
+    # No pattern codes the light around the window, so unwrapping must not pass through there.
+    smooth = ndimage.gaussian_filter(_transmittance(window).cpu().numpy(), 1)
+    unwrapped_rad = torch.tensor(unwrap_phase(np.angle(smooth), rng=0)).to(window)
+    window[0] += 2 * math.pi * ((unwrapped_rad - window[0]) / (2 * math.pi)).round()
+    window[0] -= _commonest(window[0])
+    found = _estimate(window, absorbing)
+    return WideEstimate(
+        found.phase, found.amplitude, notes=(_NO_ZERO,), whole=_transmittance(images).cpu().numpy()
+    )
+
+
+def _estimate(images: Tensor, absorbing: bool) -> Estimate:
+    return estimate_of(images[0], images[1].exp() if absorbing else None)
+
+
+def _commonest(phase_rad: Tensor) -> float:
+    """The middle of the densest quarter."""
+    ranked = phase_rad.flatten().sort().values
+    count = len(ranked) // 4
+    return float(ranked[int((ranked[count:] - ranked[:-count]).argmin()) + count // 2])
+
+
+def _solved(
+    measurement: SpecimenMeasurement, iterations: int, smoothing: float, progress: Progress
+) -> Tensor:
     steps = count()
     solver = _Solver(
         measurement, smoothing, lambda: progress("Solving", min(next(steps), iterations), iterations)
@@ -56,7 +96,7 @@ def poisson_tv(
         for _ in range(_ROUNDS):
             images = solver.bound(solver.free(images, each), each, coarse=True)
         images = solver.bound(_unwrapped(_transmittance(images), 0), math.ceil(iterations * _FINAL_SHARE))
-    return estimate_of(images[0], images[1].exp() if absorbing else None)
+    return images
 
 
 def approximant(measurement: SpecimenMeasurement, absorbing: bool = False) -> Estimate:

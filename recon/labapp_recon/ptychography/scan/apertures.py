@@ -3,8 +3,9 @@
 Frequencies are in cycles across the image, as (row, column), from -side // 2 up.
 """
 
+import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,16 +79,36 @@ class ApertureScan:
     def leak_field(self) -> complex:
         return complex(self.leak * np.exp(1j * self.leak_phase_rad))
 
-    def discs(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.float32]:
+    @property
+    def aperture(self) -> NDArray[np.float64]:
+        """What a bench's frames can tell of it: the diameter, and the leak's two parts."""
+        return np.array([self.diameter, self.leak_field.real, self.leak_field.imag])
+
+    def with_aperture(self, aperture: NDArray[np.float64]) -> "ApertureScan":
+        """At the same places."""
+        diameter, *parts = aperture.tolist()
+        step = self.diameter * (1 - self.overlap)
+        diameter = min(max(diameter, step, 2), self.side_px)
+        leak, phase_rad = cmath.polar(complex(*parts))
+        return replace(
+            self, diameter=diameter, overlap=1 - step / diameter, leak=leak, leak_phase_rad=phase_rad
+        )
+
+    def discs(
+        self,
+        rows: NDArray[np.int64],
+        columns: NDArray[np.int64],
+        numbers: NDArray[np.intp] | slice = slice(None),
+    ) -> NDArray[np.float32]:
         """(apertures, rows, columns): how open each is at these frequencies, which may differ for each."""
-        offsets = [along - self.centres[:, axis, None] for axis, along in enumerate((rows, columns))]
+        offsets = [along - self.centres[numbers, axis, None] for axis, along in enumerate((rows, columns))]
         inside = self.diameter / 2 - np.hypot(offsets[0][:, :, None], offsets[1][:, None, :])
         return (np.clip(inside / self.edge + 0.5, 0, 1) if self.edge else inside > -1e-9).astype(np.float32)
 
-    def pupils(self) -> NDArray[np.complex64]:
+    def pupils(self, numbers: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.complex64]:
         """(apertures, side, side), in the order of an FFT."""
         frequencies = np.fft.ifftshift(np.arange(self.side_px) - self.side_px // 2)
-        discs = self.discs(frequencies, frequencies)
+        discs = self.discs(frequencies, frequencies, numbers)
         return (self.leak_field + (1 - self.leak_field) * discs).astype(np.complex64)
 
 

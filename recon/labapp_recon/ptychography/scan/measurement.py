@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +20,7 @@ from labapp_recon.ptychography.scan.forward import (
     as_stored,
     colours_first,
 )
-from labapp_recon.ptychography.scan.relay import MEASURE_AGAIN
+from labapp_recon.ptychography.scan.relay import LARGEST_MOVE, MEASURE_AGAIN
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,6 +38,16 @@ class CameraLaw:
     slopes: Floats
     floors: Floats
     margins: Floats  # the variance of amplitudes that a fit allows besides their noise
+
+
+class Slip(NamedTuple):
+    """In the image's pixels. NaN: nobody looked."""
+
+    sample_px: float = math.nan  # between the stack's start and its end
+    window_px: float = math.nan  # of the empty holder from its calibrated place, once the sample was out
+
+
+NOT_LOOKED_AT = Slip()
 
 
 class ScanMeasurement(Measurement):
@@ -59,10 +69,12 @@ class ScanMeasurement(Measurement):
         lighting: Lighting = IDEAL_LIGHTING,
         law: CameraLaw | None = None,
         spill: float = 0.0,
+        slip: Slip = NOT_LOOKED_AT,
     ) -> None:
         self.scan = scan
         self.law = law
         self.spill = spill
+        self.slip = slip
         self.mask = np.ascontiguousarray(colours_first(mask, scan))
         self.stack = colours_first(amplitudes, scan)
         self.values: Floats = self.stack[self.mask].astype(np.float32)
@@ -101,7 +113,10 @@ class ScanMeasurement(Measurement):
     def evidence(self, estimate: Estimate) -> Evidence:
         assert estimate.amplitude is not None
         image = estimate.amplitude * (1 if estimate.phase is None else np.exp(1j * estimate.phase))
-        moduli = np.abs(self.model.fields(colours_first(image, self.scan)))
+        model = self.model
+        if (aperture := estimate.details.get("aperture")) is not None:
+            model = SampledModel(self.scan.with_aperture(aperture), self.mask, model.lighting)
+        moduli = np.abs(model.fields(colours_first(image, self.scan)))
         errors = moduli - self.values
         residual = float(errors @ errors) / self.energy
         if self.law is None:
@@ -110,7 +125,8 @@ class ScanMeasurement(Measurement):
                 "misfit": (residual - self.noise_energy / self.energy) / _WORST_RESIDUAL,
             }
         misfit = max(self._unexplained(moduli**2) / _WORST_SMOOTH_RESIDUAL, self.spill / _WORST_SPILL)
-        return {"residual": residual, "misfit": misfit}
+        slipped = np.nan_to_num(self.slip).max() / LARGEST_MOVE
+        return {"residual": residual, "misfit": max(misfit, float(slipped)) if slipped > 1 else misfit}
 
     def _unexplained(self, intensities: Floats) -> float:
         """The residual beyond the noise, after smoothing, without which faint frames' noise would hide it."""
@@ -124,6 +140,10 @@ class ScanMeasurement(Measurement):
         return float(np.sum((expected - found) ** 2 - noise) / np.abs(np.sum(measured - floors)))
 
     def remarks(self, evidence: Evidence) -> list[str]:
+        if self.slip.sample_px > LARGEST_MOVE:
+            return [f"The sample or its holder moved by {self.slip.sample_px:.1f} pixels during the scan."]
+        if self.slip.window_px > LARGEST_MOVE:
+            return [f"After this sample the holder was {self.slip.window_px:.1f} pixels off. {MEASURE_AGAIN}"]
         if self.spill > _WORST_SPILL:
             return [f"Light falls outside the calibrated window: the holder or camera moved. {MEASURE_AGAIN}"]
         if self.law and evidence["misfit"] > 1:

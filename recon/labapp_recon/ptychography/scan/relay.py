@@ -15,6 +15,7 @@ from labapp_recon.errors import LabError
 from labapp_recon.ptychography.scan.apertures import ApertureScan
 
 MEASURE_AGAIN = "Measure it again: labapp calibrate --from CALIBRATION --step geometry."
+LARGEST_MOVE = 0.5  # that does no harm: in the image's pixels on the camera, and its frequencies on the SLM
 OPEN, CLOSED = 0, 255  # greys
 _EDGE = 1.0  # a sample's spectrum is continuous, so a rim cuts through the image's frequencies
 _PASSBAND = 0.56  # cycles per object pixel: a little past Nyquist, for the leak's finest fringes
