@@ -25,11 +25,11 @@ def peak_counts(frame: Frame) -> float:
 
 
 def without_blemishes(frame: Frame, blemished: NDArray[np.bool_]) -> Frame:
-    """Each gets twice the light of those around it, as the middle of a focus that hid there would have."""
+    """Each gets three times the light around it, as the middle of a focus that hid there would have."""
     rows, columns = np.nonzero(blemished)
-    around = sliding_window_view(np.pad(frame, 2, mode="reflect"), (5, 5))[rows, columns]
+    around = sliding_window_view(np.pad(frame, 2, mode="reflect"), (5, 5))[rows, columns].reshape(-1, 25)
     filled = frame.copy()
-    filled[rows, columns] = np.minimum(2 * np.median(around, axis=(1, 2)) - frame.min(), 2**16 - 1)
+    filled[rows, columns] = np.minimum(3 * np.median(around, axis=1) - 2.0 * frame.min(), 2**16 - 1)
     return filled
 
 
