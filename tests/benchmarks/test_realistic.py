@@ -34,7 +34,7 @@ def photo_run(bench, test_data):
 
 
 def fault_run(bench, test_data):
-    """Each measurement meets one fault, a minute after the last. The specks are drawn like the bench's own."""
+    """Each measurement meets one fault, a minute after the last. Specks are drawn like the others."""
     truth = true_bench(bench.config)
     others = drawn_flaws(np.random.default_rng([bench.seed, 1]), 0)
     faulty = [
@@ -90,8 +90,8 @@ def test_calibration_and_levels(seeded, test_data):
             error = np.abs(run.photons / run.read("simulator/true_photons") - 1).max()
         return *bench.cost("cal.json").values(), 100 * error
 
-    worst = table("calibration's CPU s, instruments' s, worst level in %", seeded("realistic"), row).max(0)
-    assert worst[1] < 8 * 60 and worst[2] < 2
+    rows = table("calibration's CPU s, instruments' s, worst level in %", seeded("realistic"), row)
+    assert np.nanmax(rows[:, 1]) < 8 * 60 and rows[:, 2].max() < 2
 
 
 def test_pictures_against_the_same_bench_without_flaws(seeded, test_data, tmp_path):
@@ -162,6 +162,6 @@ def test_a_faint_digit_on_the_aperture_scan(seeded, test_data, tmp_path):
             *bench.cost("digit.h5").values(),
         )
 
-    title = "dB by each method, flagged, zero order's error in px, leak's in %, s estimated, of CPU, of instruments"
+    title = "dB by each method, flagged, zero order off in px, leak in %, s: estimated, CPU, instruments"
     rows = table(title, seeded("scan"), row)
     assert rows[:, 0].min() > 28 + 2 and not rows[:, 2].any()
