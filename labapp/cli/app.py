@@ -14,7 +14,6 @@ from labapp.cli import bench, data, learning  # noqa: F401  (they register their
 from labapp.cli.commands import app
 from labapp_drivers.state import notes_folder
 from labapp_recon.errors import CancelledError, LabError, message_of
-from labapp_recon.threads import budgeted
 
 _OBJECTS_PER_COLLECTION = 10_000
 
@@ -42,7 +41,7 @@ def main() -> None:
     # Searching torch's many objects for cycles, as they load and on the way out, would take half a second.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
-    with budgeted(), logging_to_file():
+    with logging_to_file():
         log.info("labapp %s", shlex.join(sys.argv[1:]))
         try:
             app(prog_name="labapp")

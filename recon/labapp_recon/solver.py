@@ -12,6 +12,8 @@ import numpy as np
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.measurement import Estimate, Evidence, Measurement
 from labapp_recon.methods import METHODS, Method, Solve, find_method, resolved
+from labapp_recon.progress import silent
+from labapp_recon.threads import yielding_cores
 
 Solved = tuple[Estimate, Evidence]
 
@@ -71,12 +73,14 @@ class Solver:
         """Not yet held against their frames. The method gets those of the `hooks` that it takes."""
         model = self.model()
         solve = self.method.function
-        options = {**self.options, **{name: hooks[name] for name in hooks.keys() & self.method.options}}
-        options |= {"model": model} if model else {}
-        if self.method.batch_size > 1:
-            outcomes = solve(measurements, **options)
-        else:
-            outcomes = [solve(measurement, **options) for measurement in measurements]
+        with yielding_cores(hooks.get("progress", silent)) as progress:
+            hooks["progress"] = progress
+            options = {**self.options, **{name: hooks[name] for name in hooks.keys() & self.method.options}}
+            options |= {"model": model} if model else {}
+            if self.method.batch_size > 1:
+                outcomes = solve(measurements, **options)
+            else:
+                outcomes = [solve(measurement, **options) for measurement in measurements]
         return list(map(self._as_estimate, outcomes, measurements))
 
     def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:

@@ -3,25 +3,51 @@
 The cores are torch's. OpenBLAS gets one thread, because its pool and torch's spin against each other.
 """
 
+import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+from labapp_recon.progress import Progress
+
 Workers = tuple[Callable[..., Any], Callable[[], int]]  # how to submit to them, and how many they are
 
 _MOST_WORKERS = 8
+_LOOK_INTERVAL_S = 0.2  # the system counts its time in hundredths of a second
 _BLAS_VARIABLE = "OPENBLAS_NUM_THREADS"
 # Libraries read these as they load. An OpenMP thread that spins for long while it waits keeps the core from
 # the very thread that it waits for, as soon as another program wants a core too.
-_VARIABLES = {_BLAS_VARIABLE: "1", "OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "3000"}
+_VARIABLES = {_BLAS_VARIABLE: "1", "OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 
 _lock = threading.Lock()
 _applied = ExitStack()
 _running_jobs = 0
+
+
+class _OtherPrograms:
+    def __init__(self) -> None:
+        self._last = (-math.inf, 0.0)  # when it looked, and their CPU time until then
+        self._busy_cores = 0
+
+    def busy_cores(self) -> int:
+        import psutil
+
+        now_s = time.monotonic()
+        then_s, spent_then_s = self._last
+        if now_s - then_s > _LOOK_INTERVAL_S:
+            times = psutil.cpu_times()
+            spent_s = times.user + times.system + getattr(times, "nice", 0) - time.process_time()
+            self._busy_cores = round((spent_s - spent_then_s) / (now_s - then_s))
+            self._last = now_s, spent_s
+        return self._busy_cores
+
+
+_other_programs = _OtherPrograms()
 
 
 def cores() -> int:
@@ -61,6 +87,7 @@ def budgeted() -> Iterator[None]:
 
 
 def _apply() -> None:
+    _other_programs.busy_cores()  # so that a solver knows of them from its first step
     if _BLAS_VARIABLE not in os.environ:
         _applied.callback(_restore_blas, {pool.filepath: pool.num_threads for pool in _blas_pools()})
         for pool in _blas_pools():
@@ -84,6 +111,7 @@ def _restore_blas(before: dict[str, int]) -> None:
 
 def _set_torch_threads(count: int) -> None:
     if torch := sys.modules.get("torch"):
+        torch.get_num_threads()  # or a new thread would later take up the count that another one set last
         torch.set_num_threads(count)
 
 
@@ -96,6 +124,33 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         _set_torch_threads(before)
+
+
+@contextmanager
+def yielding_cores(progress: Progress) -> Iterator[Progress]:
+    """Keeps the calling thread's torch off the cores that other programs use; each report looks again.
+
+    A solver's operations are so short that waiting for a shared core costs more than that core gives. The
+    count of threads changes the rounding, so what must repeat exactly, such as training, does not yield.
+    """
+    budget = cores()
+
+    def use(count: int) -> None:
+        if count != cores():  # setting it empties torch's caches
+            _set_torch_threads(count)
+
+    def look() -> None:
+        use(max(min(budget, (os.cpu_count() or 1) - _other_programs.busy_cores()), 1))
+
+    def report(stage: str, done: int, total: int) -> None:
+        look()
+        progress(stage, done, total)
+
+    look()
+    try:
+        yield report
+    finally:
+        use(budget)
 
 
 def leave_a_core_free() -> Callable[[], None]:

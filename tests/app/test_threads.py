@@ -3,9 +3,15 @@
 import json
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
+import labapp
+from labapp_recon import threads
 from tests.benchmarks.timing import as_installed
 
 HOST = """
@@ -64,3 +70,32 @@ labapp.import_frames(labapp.export({str(small.run)!r}, "frames.tif"), "run.h5", 
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+
+
+def test_a_solver_gives_up_the_cores_that_others_use_and_takes_them_back(monkeypatch):
+    busy_cores, seen = [3], []
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+    monkeypatch.setattr(threads._other_programs, "busy_cores", lambda: busy_cores[0])
+
+    def method(measurement, progress):
+        for busy_cores[0] in (2, 0, 9):
+            seen.append(torch.get_num_threads())
+            progress("Solving", 0, 0)
+        seen.append(torch.get_num_threads())
+        return np.zeros(measurement.shape)
+
+    frame = np.random.default_rng(0).poisson(1000, (32, 32))
+    with threads.torch_threads(3):
+        labapp.retrieve(frame, wavelength_m=5e-7, pixel_m=1e-6, distance_m=1e-5, method=method)
+        assert seen == [1, 2, 3, 1] and torch.get_num_threads() == 3
+
+
+def test_our_own_work_does_not_count_as_another_programs(monkeypatch):
+    looks = iter([(10.0, 100.0, 1.0), (10.1, 0, 0), (12.0, 106.1, 5.0)])  # clock, everyone's CPU, ours
+    others, found = threads._OtherPrograms(), []
+    for now_s, all_s, ours_s in looks:
+        clocks = SimpleNamespace(monotonic=partial(float, now_s), process_time=partial(float, ours_s))
+        monkeypatch.setattr(threads, "time", clocks)
+        monkeypatch.setattr("psutil.cpu_times", partial(SimpleNamespace, user=all_s - 1, system=1))
+        found.append(others.busy_cores())
+    assert found == [0, 0, 1]

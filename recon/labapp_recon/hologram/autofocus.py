@@ -11,6 +11,7 @@ from labapp_recon.hologram.measurement import HologramMeasurement
 from labapp_recon.hologram.planes import Focus
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.progress import Progress, silent
+from labapp_recon.threads import yielding_cores
 
 _STEPS = (0.14, 0.05, 0.018)  # in the logarithm of the distance
 _MOST_MOVES = 4
@@ -23,6 +24,11 @@ _TELLING_RINGS = 10.0
 
 def autofocus(measurement: HologramMeasurement, progress: Progress = silent) -> Focus:
     """Of the first plane, whatever its stated distance."""
+    with yielding_cores(progress) as report:
+        return _searched(measurement, report)
+
+
+def _searched(measurement: HologramMeasurement, progress: Progress) -> Focus:
     # A point source's magnification is not known yet, so the search is on the sensor's own pixels.
     propagator = Propagator.of(measurement.geometry, replace(measurement.planes, source_distance_m=None))
     wavelength_px = propagator.wavelength_px
