@@ -23,7 +23,7 @@ from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
 _READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
 _DRAWER_PX = 140
 _HINT = "Scroll to zoom, drag to pan, and double-click to fit. Click a picture to have the tools act on it."
-_ONLY_ONE = {"line": "Profile", "background": "Background"}
+_ONLY_ONE = {"line": "Profile", "background": "Background", "crop": "Crop"}
 
 
 class PanelGrid(QWidget):

@@ -29,9 +29,6 @@ class ReviewLoader(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.bar, 1)
         layout.addWidget(self.stop)
-        policy = self.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        self.setSizePolicy(policy)
         self._reading = Latest(self._frame_read, self)  # it need not wait for a method that is slow to stop
         self._solving = Latest(self._solved, self)
         self._working = False
@@ -54,7 +51,7 @@ class ReviewLoader(QWidget):
         elif not self._patience.isActive():
             self._patience.start(_PATIENCE_MS)
         self._show_progress("Reading", 0, 0)
-        self.show()
+        self.setEnabled(True)
         tell = self._solving.show_early
         self._reading.ask(lambda: replace(review(path, index), finished=False) if choices else None)
         self._solving.ask(lambda: review(path, index, choices, tell, lambda *report: tell(report)))
@@ -69,7 +66,8 @@ class ReviewLoader(QWidget):
     def _rest(self) -> None:
         self._working = False
         self._patience.stop()
-        self.hide()
+        self.setEnabled(False)
+        self._show_progress("Idle", 0, 0)
 
     def _show_progress(self, stage: str, done: int, total: int) -> None:
         self.bar.setFormat(stage + ": %p %" * (total > 1))

@@ -270,13 +270,13 @@ class ReviewTab(QWidget):
         self._run(work, lambda outcome: self._opened(outcome, keep_marks=self.path == path))
 
     def _import(self) -> None:
-        options = self.importer.options()
+        options = self.importer.form.options()
         if self.importer.on_bench:
             options |= {
                 "bench": self._workspace.config.source,
                 "calibration": self._workspace.calibration_path,
             }
-        self._run_import(self.importer.file, options, self.importer.method_options())
+        self._run_import(self.importer.file, options, self.importer.form.method_options())
 
     def _run_import(self, file: Path, options: dict[str, Any], method_options: dict[str, Any]) -> None:
         with suppress(OSError):  # the import says what is wrong with the folder

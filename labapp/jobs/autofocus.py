@@ -8,4 +8,4 @@ from labapp_recon.hologram.planes import Focus
 
 def run(request: Autofocus) -> Focus:
     with imported_frames(request) as source:
-        return focus_of(source)
+        return focus_of(source.only(request.frame))

@@ -145,11 +145,15 @@ class Hologram(Modality):
             yield source.plan(modality, capture(0), count), map(capture, range(count))
 
 
+def plane_of(source: "ImportedFrames") -> "HologramMeasurement":
+    """The first frame alone, at a distance that stands for one not yet known."""
+    return _stated(source, [1.0]).measurement_of(_captures(source, 1)(0))
+
+
 def focus_of(source: "ImportedFrames") -> Focus:
     from labapp_recon.hologram.autofocus import autofocus
 
-    measurement = _stated(source, [1.0]).measurement_of(_captures(source, 1)(0))
-    return autofocus(measurement, source.request.progress)
+    return autofocus(plane_of(source), source.request.progress)
 
 
 def _focused(source: "ImportedFrames") -> Hologram:

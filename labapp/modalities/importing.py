@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,11 @@ class ImportedFrames:
     @property
     def notes(self) -> str:
         return "\n".join(f"{self.whole.path.name}: {note}." for note in self.whole.notes)
+
+    def only(self, index: int) -> "ImportedFrames":
+        if not 0 <= index < self.whole.count:
+            raise LabError(f"{self.whole.path} has frames 0 to {self.whole.count - 1}, and no frame {index}.")
+        return replace(self, whole=replace(self.whole, count=1, read=lambda _: self.whole.frame(index)))
 
     def mean_of(self, frames: object) -> NDArray[np.float32] | None:
         return mean_frame(frames, self.whole, self.request.region, selection_of(self.request))

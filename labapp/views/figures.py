@@ -238,7 +238,7 @@ def _draw_mark(axes: Axes, mark: Mark, panel: Panel) -> None:
     corner = np.minimum(mark.start_mm, mark.end_mm)
     size = abs(np.subtract(mark.end_mm, mark.start_mm))
     style: dict[str, Any] = {"color": "yellow", "linewidth": 0.6}
-    if not mark.is_region:
+    if mark.is_line:
         axes.plot(*zip(mark.start_mm, mark.end_mm, strict=True), **style)
     elif mark.kind == "oval":
         axes.add_patch(Ellipse(tuple(corner + size / 2), *size, fill=False, **style))
@@ -246,7 +246,7 @@ def _draw_mark(axes: Axes, mark: Mark, panel: Panel) -> None:
         axes.add_patch(Rectangle(tuple(corner), *size, fill=False, **style))
     axes.annotate(
         mark_label(mark, panel),
-        (corner[0] + size[0] / 2, corner[1] + (0 if mark.is_region else size[1] / 2)),
+        (corner[0] + size[0] / 2, corner[1] + (size[1] / 2 if mark.is_line else 0)),
         (0, 2),
         textcoords="offset points",
         ha="center",

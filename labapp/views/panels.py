@@ -20,7 +20,7 @@ _SAMPLED_SIDE_PX = 128
 
 Point = tuple[float, float]  # to the right of a picture's centre and below it, in millimetres
 Field = tuple[str, bool]
-MarkKind = Literal["line", "ruler", "box", "oval", "background"]
+MarkKind = Literal["line", "ruler", "box", "oval", "background", "crop"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,12 @@ class Mark:
 
     @property
     def is_region(self) -> bool:
-        return self.kind not in ("line", "ruler")
+        """One that is measured."""
+        return self.kind in ("box", "oval", "background")
+
+    @property
+    def is_line(self) -> bool:
+        return self.kind in ("line", "ruler")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from PyQt6.QtCore import Qt, QTimer
 
 import labapp
 from labapp import Recipe
+from labapp.gui.import_form import BENCH
 from tests.benchmarks.timing import NO_BFLOAT16, command_seconds, one_busy_process, seconds
 from tests.gui.conftest import settings, user  # noqa: F401
 
@@ -41,7 +42,7 @@ def test_each_job_through_each_interface(user, tmp_path, count):  # noqa: F811
 
     def import_in_window():
         window.open(frames)
-        window.review.importer.bench_box.setChecked(True)
+        window.review.importer.form.kind.setCurrentText(BENCH)
         assert "Saved" in user.run(window.review, window.review.importer.go)
 
     slowdowns = {}

@@ -5,8 +5,6 @@ import sys
 import numpy as np
 import pytest
 import tifffile
-from PyQt6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PyQt6.QtGui import QDropEvent
 from PyQt6.QtWidgets import QMessageBox
 
 import labapp
@@ -182,23 +180,6 @@ def test_a_specimen_is_watched_and_then_recorded(small_user):
     assert "--patterns 3" in tab.controls.command.text() and tab.method.findText("unrolled") < 0
     assert "Saved" in user.run(tab) and labapp.info(tab.dataset)["patterns"] == 3
     user.wait(lambda: "poisson-tv" in tab.status.text())
-
-
-def test_a_dropped_real_file_is_imported_and_reconstructed(user, test_data):
-    review, data = user.window.review, QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(test_data / "measured/tiff/P1_T0.tif"))])
-    buttons, keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    user.window.dropEvent(QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, data, buttons, keys))
-    review.first.setCurrentText("approximant")
-    review.importer.bench_box.setChecked(True)
-    user.run(review, review.importer.go)
-    assert review.importer.isVisible() and "the bench's camera has 1002" in review.importer.heading.text()
-    review.importer.bench_box.setChecked(False)
-    user.type(review.importer.distance, "2 mm")
-    user.run(review, review.importer.go)
-    user.wait(lambda: review.shown)
-    assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
-    assert "SIMULATED" not in review.grid.views["frame"].picture.title.text
 
 
 def test_closing_asks_first_and_the_next_start_remembers(small_user, small, settings, monkeypatch):

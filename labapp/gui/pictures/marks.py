@@ -11,7 +11,7 @@ from PyQt6.QtCore import QObject, QSignalBlocker, pyqtSignal
 from labapp.gui.theme import AMBER, BLUE, GREEN
 from labapp.views.panels import Mark
 
-COLOURS = {"line": BLUE, "ruler": AMBER, "box": GREEN, "oval": GREEN, "background": "#d2a8ff"}
+COLOURS = {"line": BLUE, "ruler": AMBER, "box": GREEN, "oval": GREEN, "background": "#d2a8ff", "crop": AMBER}
 _CORNERS = ((0, 0), (1, 1))
 
 
@@ -48,7 +48,7 @@ class MarkItems(QObject):
 
     def _new_item(self, mark: Mark) -> Any:
         options = {"pen": pg.mkPen(COLOURS[mark.kind], width=2), "removable": True, "rotatable": False}
-        if mark.is_region:
+        if not mark.is_line:
             item = (_Oval if mark.kind == "oval" else pg.ROI)((0, 0), (1, 1), **options)
             for corner, opposite in (_CORNERS, _CORNERS[::-1]):
                 item.addScaleHandle(corner, opposite)
@@ -63,7 +63,7 @@ class MarkItems(QObject):
     @staticmethod
     def _place(item: Any, mark: Mark) -> None:
         with QSignalBlocker(item):
-            if mark.is_region:
+            if not mark.is_line:
                 item.setPos(np.minimum(mark.start_mm, mark.end_mm))
                 item.setSize(abs(np.subtract(mark.end_mm, mark.start_mm)).clip(1e-9))
                 return
@@ -74,7 +74,7 @@ class MarkItems(QObject):
     def _dragged(self, name: str) -> None:
         item = self.items[name]
         mark = self._shown[name]
-        if mark.is_region:
+        if not mark.is_line:
             start, end = item.pos(), item.pos() + item.size()
         else:
             start, end = (item.mapToParent(handle.pos()) for handle in item.getHandles())

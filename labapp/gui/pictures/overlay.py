@@ -77,7 +77,7 @@ def _draw_mark(painter: QPainter, mark: Mark, panel: Panel, to_screen: QTransfor
     plate = _plate(painter, label)
     box = QRectF(start, end).normalized()
     plate.moveCenter(box.center())
-    plate.moveBottom((box.top() if mark.is_region else box.center().y()) - 3)
+    plate.moveBottom((box.center().y() if mark.is_line else box.top()) - 3)
     _write(painter, plate, label, colour)
 
 

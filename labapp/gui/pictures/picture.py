@@ -19,7 +19,7 @@ from labapp.views.panels import Panel, Point
 from labapp.views.terms import explained
 
 _SIMULATED = f'<span style="background: {AMBER}; color: black">&nbsp;SIMULATED&nbsp;</span> '
-_TITLE_PX, _BAR_BESIDE_PX, _BAR_UNDER_PX = 22, 74, 56
+_TITLE_PX, _BAR_BESIDE_PX, _BAR_UNDER_PX = 22, 82, 56
 _CRISP_FROM = 3  # screen pixels across one of the image's
 
 
@@ -178,7 +178,7 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             if under:
                 self._bar.setContentsMargins(12, 0, 12, 0)
             else:
-                self._bar.axis.setWidth(38)
+                self._bar.axis.setWidth(46)
             self.addItem(self._bar, row=1 + under, col=int(not under))
         elif not anew:
             return

@@ -9,6 +9,7 @@ from PyQt6.QtWidgets import QMenu, QToolBar, QToolButton
 from labapp.views.panels import MarkKind, Panel
 
 _DRAWING_TOOLS: dict[MarkKind, tuple[str, str]] = {
+    "crop": ("Crop", "Draw round the part of the frame that is to be imported"),
     "line": ("Profile", "Draw a line, and plot the pictures along it"),
     "ruler": ("Ruler", "Measure a length and an angle"),
     "box": ("Box", "Draw a rectangular region, and read its statistics"),
@@ -30,6 +31,7 @@ class PictureTools(QToolBar):
         self.optical_path = self._add("Optical path", "Read phase as nanometres of optical path", True)
         self.addSeparator()
         self.draw = {kind: self._add(*words, True) for kind, words in _DRAWING_TOOLS.items()}
+        self.draw["crop"].setVisible(False)
         group = QActionGroup(self)
         group.setExclusionPolicy(QActionGroup.ExclusionPolicy.ExclusiveOptional)
         for action in self.draw.values():

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Autofocus(FramesRequest["Focus"]):
-    """Find the distance of the first frame from its specimen, with the focus curve and the confidence."""
+    """Find the distance of a frame from its specimen, with the focus curve and the confidence."""
 
     job = "jobs.autofocus"
     file: Annotated["StrPath | ArrayLike", Option("A file of frames, or a folder of them.", positional=True)]
+    _: KW_ONLY
+    frame: Annotated[int, Option("Which frame, from 0.")] = 0
 
     @property
     def source(self) -> object:
@@ -43,7 +45,8 @@ class Refocus(Request[Any]):
     job = "jobs.refocus"
     file: Annotated["StrPath | Estimate | ArrayLike", Option("A result or a dataset.", positional=True)]
     output: Annotated[
-        StrPath | None, Option("Amplitude and phase (.tif), complex numbers (.npy), or a figure (.png).")
+        StrPath | None,
+        Option("Amplitude and phase (.tif), complex numbers (.npy), or a figure (.png, .pdf)."),
     ] = None
     _: KW_ONLY
     distance_m: Annotated[

@@ -82,6 +82,7 @@ class FieldSolver:
     """`read` gives a region's amplitudes as (LEDs, rows, columns). Checks the setup at once.
 
     A known `pupil`, laid out like the recovered one, or a `defocus_m`, is where the pupil's recovery starts.
+    `preview` gets early images of a field that is a single tile.
     """
 
     def __init__(
@@ -93,7 +94,9 @@ class FieldSolver:
         *,
         pupil: NDArray[Any] | None = None,
         defocus_m: float | None = None,
+        preview: Callable[[Fields], None] | None = None,
     ) -> None:
+        self._preview = preview
         self._read = read
         self._microscope = microscope
         self._options = options
@@ -218,6 +221,10 @@ class FieldSolver:
             amplitudes, self._microscope, _with_own_pupil(amplitudes, self._microscope, setup, self._bright)
         )
 
+    def _show(self, tile: Tile) -> None:
+        if self._preview and not self.tiled:
+            self._preview(tile.image(self.upsampling))
+
     def _as_stated(self) -> Tile | None:
         """A small field's only tile, if what was stated explains its frames down to their noise."""
         if self.tiled:
@@ -225,6 +232,7 @@ class FieldSolver:
         stated = self.setup
         self.setup = replace(stated, curvature=0.0)
         tile = self._middle_tile().begin()
+        self._show(tile)
         if _explained(tile, _PROMISING):
             sweeps = self._options.iterations
             tile = (tile if sweeps is None else self._middle_tile()).solve(sweeps)
@@ -250,6 +258,7 @@ class FieldSolver:
         if self.tiled and not self._known_pupil:
             self._bright = survey.bright
         tile = self._middle_tile().solve(options.iterations)
+        self._show(tile)
         if options.fixed_leds or not (moves := tile.better_places()).any():
             return tile
         surveyed = self.setup

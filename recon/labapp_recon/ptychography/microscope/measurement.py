@@ -90,11 +90,18 @@ def epry(
     defocus_m: float | None = None,
     progress: Progress = silent,
     in_order: Callable[..., Any] | None = None,
+    preview: Callable[[Estimate], None] | None = None,
 ) -> Estimate:
     """The images go to temporary files a strip at a time, so that a large field takes little memory."""
     options = EpryOptions(iterations, led_axes and led_axes.lower(), fixed_leds, upsampling, tile_px)
     solver = FieldSolver(
-        measurement.read, measurement.microscope, options, progress, pupil=pupil, defocus_m=defocus_m
+        measurement.read,
+        measurement.microscope,
+        options,
+        progress,
+        pupil=pupil,
+        defocus_m=defocus_m,
+        preview=(lambda image: preview(Estimate(np.angle(image), np.abs(image)))) if preview else None,
     )
     shape = tuple(side * solver.upsampling for side in measurement.microscope.frame_shape)
     strips = solver.strips(partial(in_order, side_by_side=solver.tiled)) if in_order else solver.strips()

@@ -1,0 +1,165 @@
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+
+from labapp.benches import true_bench
+from labapp_calibration.steps.catalogue import STEPS
+from labapp_drivers.simulated import scene as scenes
+from labapp_recon.solver import Solver
+from tests.calibration.support import bench_text, geometry_errors
+from tests.calibration.test_wizard import Hands
+
+
+def scene_of(user):
+    return user.window.workspace.holder.connections.simulator.scene
+
+
+def wait_for_frames(user, count):
+    frames = user.window.live.pictures.frames
+    then = frames.count
+    user.wait(lambda: frames.count > then + count)
+
+
+def frame_mean(tab):
+    return tab.grid.shown["frame"].image.mean() if tab.grid.views else 0
+
+
+def test_photons_and_the_reconstruction_stay_on_by_hand(small_user):
+    user, window = small_user, small_user.window
+    tab = user.go(window.live)
+    tab.method.setCurrentText("approximant")
+    tab.pattern.setCurrentText("letter F")
+    user.click(tab.controls.start)
+    user.wait(lambda: "approximant" in tab.status.text() and "EM gain 54" in window.interlock.text())
+    assert frame_mean(tab) == pytest.approx(1.1, rel=0.1)
+    user.wait(lambda: tab.temperature.text() == "Sensor: -50.0 °C")
+    user.type(tab.photons, 100)
+    user.wait(lambda: 95 < frame_mean(tab) < 105)
+
+    tab.by_hand.setChecked(True)
+    user.type(tab.manual.gain, 1000)
+    user.wait(lambda: "would saturate" in tab.controls.message.text() and tab.manual.gain.value() == 5)
+    user.type(tab.manual.exposure, tab.manual.exposure.value() / 2)
+    tab.method.setCurrentText("poisson-tv")
+    user.wait(lambda: "poisson-tv" in tab.status.text() and tab.pictures.reconstruction.frame.photons < 60)
+    picture = tab.pictures.reconstruction
+    assert picture.frame.photons == pytest.approx(scene_of(user).true_photons, rel=0.03) and picture.pcc > 0.9
+    tab.method.setCurrentText("approximant")
+    tab.aids.units.setCurrentText("counts")
+    user.wait(lambda: tab.grid.shown["frame"].units == "counts")
+    tab.manual.beam.setChecked(False)
+    user.wait(lambda: "too little light" in tab.status.text() and list(tab.grid.views) == ["frame"])
+    tab.manual.beam.setChecked(True)
+    user.type(tab.manual.gain, 1)
+    user.type(tab.manual.exposure, 900)
+    user.wait(lambda: "saturated" in tab.saturation.text())
+    assert tab.grid.shown["frame"].sights.saturated_mm
+    user.run(tab, window.make_safe)
+    assert (
+        "EM gain off; beam blocked" in window.interlock.text()
+        and "Make safe" in window.log_panel.toPlainText()
+    )
+
+
+def test_a_reconstruction_stands_beside_its_own_frame_or_says_that_it_lags(small_user, monkeypatch):
+    tab = small_user.go(small_user.window.live)
+    free = threading.Event()
+    free.set()
+    estimates = Solver.estimates
+    monkeypatch.setattr(
+        Solver, "estimates", lambda *given, **hooks: free.wait() and estimates(*given, **hooks)
+    )
+
+    def lags():
+        pictures = tab.pictures
+        if pictures.reconstruction is None:
+            return None
+        marked = "behind" in tab.grid.shown["reconstruction"].warning
+        assert marked == (pictures.reconstruction.frame is not pictures.camera.source.shot)
+        return marked
+
+    tab.method.setCurrentText("approximant")
+    small_user.click(tab.controls.start)
+    small_user.wait(lambda: lags() is False)
+    free.clear()
+    try:
+        small_user.wait(lags)
+    finally:
+        free.set()
+    small_user.wait(lambda: lags() is False)
+
+
+def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
+    window = user.window
+    (tmp_path / "bench.toml").write_text(bench_text(seed=1, preset="realistic"), "utf-8")
+    assert user.go(window.bench).use(tmp_path / "bench.toml", None)
+    tab = user.go(window.live)
+    aids = tab.aids
+    tab.pattern.setCurrentText("blank")
+    user.click(tab.controls.start)
+    user.wait(lambda: "need a calibration" in tab.status.text())
+    assert (
+        aids.units.currentText() == tab.grid.shown["frame"].units == "counts" and not aids.units.isEnabled()
+    )
+    user.type(tab.manual.density, 1.5)
+    user.type(aids.average, 4)
+    for box in (aids.crosshair, aids.beam_centre, aids.focus, aids.meter):
+        box.setChecked(True)
+    scene = scene_of(user)
+
+    def steer_by(step_px):
+        """What a hand on a mirror does. Returns the reading afterwards, as (row, column)."""
+        geometry = scene.truth.geometry
+        scene.truth = replace(
+            scene.truth, geometry=replace(geometry, shift_px=tuple(geometry.shift_px + step_px))
+        )
+        scene._light_path = scenes._light_path_of(scene.truth, scene.layout)
+        wait_for_frames(user, 6)
+        readings = len(aids.centre_trend.history)
+        user.wait(lambda: len(aids.centre_trend.history) > readings + 1)
+        return np.array(aids.centre_trend.history[-1][:0:-1])
+
+    def true_centre_px():
+        geometry = scene.truth.geometry
+        return geometry.shift_px + np.divide(geometry.beam.centre_m, geometry.camera_pitch_m)
+
+    reading_px = steer_by(np.array([5.0, -7.0]))
+    assert np.hypot(*true_centre_px()) > 5 and tab.grid.shown["frame"].title == "Mean of 4 frames"
+    for _ in range(2):
+        reading_px = steer_by(-reading_px)
+    assert np.hypot(*reading_px) < 0.5 and np.hypot(*true_centre_px()) < 1.5
+
+    bare = aids.focus_trend.history[-1][1]
+    tab.pattern.setCurrentText("checkerboard")
+    user.wait(lambda: aids.focus_trend.history[-1][1] > 1.5 * bare)
+    scene.set_meter_in_beam(True)
+    user.wait(lambda: aids.meter_trend.history[-1][1] == pytest.approx(scene.meter_reading_w(), rel=0.02))
+    scene.set_meter_in_beam(False)
+    wait_for_frames(user, 6)
+    user.click(tab.snapshot)
+    user.wait(lambda: "Saved" in tab.controls.message.text())
+    (snapshot,) = (tmp_path / "runs").glob("simulated-snapshot-*.tif")
+    assert tifffile.imread(snapshot).mean() == pytest.approx(frame_mean(tab), rel=0.02)
+
+    bench = user.go(window.bench)
+    user.click(bench.calibrate)
+    user.wait(lambda: bench.wizard and bench.wizard.isVisible())
+    hands = Hands(user.qtbot, bench.wizard)
+    for _step in STEPS:
+        hands.click("Next")
+        hands.click("Measure")
+    hands.click("Next")
+    hands.click("Save")
+    user.wait(lambda: window.workspace.calibration)
+    assert scene.truth.geometry != true_bench(window.workspace.config).geometry
+    assert geometry_errors(window.workspace.calibration, scene.truth)["shift_px"] < 0.5
+
+    user.go(tab).by_hand.setChecked(True)
+    tab.method.setCurrentText("approximant")
+    user.click(tab.controls.start)
+    user.wait(lambda: "approximant" in tab.status.text())
+    assert aids.units.currentText() == "photons" and not tab.saturation.text()
+    assert tab.pictures.reconstruction.frame.photons == pytest.approx(scene.true_photons, rel=0.06)
