@@ -86,12 +86,12 @@ class BenchControl:
             by_hand = ByHand(bench, config, calibration)
             self.saturation_counts = bench.saturation_counts
             of_specimen = False
-            read_s = -math.inf
+            read_s = due_s = -math.inf
             last_view = None
             is_cold = False  # aligning by hand need not wait for that
             while True:
                 view = self.view
-                started_s = time.monotonic()
+                due_s = max(due_s + _FRAME_PERIOD_S, time.monotonic())
                 progress("Connected", 0, 0)
                 try:
                     if view is not None and view.photons is not None and not is_cold:
@@ -118,7 +118,7 @@ class BenchControl:
                     self.view = None
                     self._on_refusal(str(error))
                 self._read_meter(bench)
-                obeyed = self._obey(bench, max(started_s + _FRAME_PERIOD_S - time.monotonic(), 0))
+                obeyed = self._obey(bench, max(due_s - time.monotonic(), 0))
                 if obeyed or view is None:
                     exposer.forget_level()
                 if obeyed or view != last_view or time.monotonic() - read_s > _READ_BACK_PERIOD_S:

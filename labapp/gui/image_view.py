@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
+from typing import TypeVar
 
 from PyQt6.QtCore import QRectF, Qt, QTimer, pyqtSignal
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
@@ -19,6 +20,8 @@ from labapp.gui.pictures.toolbar import PictureTools
 from labapp.views.looks import Looks
 from labapp.views.measuring import reading_at
 from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
+
+Pane = TypeVar("Pane", bound=QWidget)
 
 _READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
 _DRAWER_PX = 140
@@ -39,9 +42,8 @@ class PanelGrid(QWidget):
         self.figure_dialog: FigureDialog | None = None
         self.tools = PictureTools()
         self.readout = plain_label()
-        self.contrast = ContrastPane()
-        self.profile = ProfilePane()
-        self.regions = RegionsPane()
+        self._drawer = QHBoxLayout()
+        self._panes: list[QWidget] = []
         self._board = Board(placeholder, self._adopt)
         self._columns = self._usual_columns = columns
         self._large = 0
@@ -62,28 +64,46 @@ class PanelGrid(QWidget):
         self.tools.drawing_changed.connect(self._tool_changed)
         self.tools.clear_marks.triggered.connect(lambda: self.remove_marks(*self.marks))
         self.tools.figure.triggered.connect(self._ask_for_figure)
-        self.contrast.levels_set.connect(lambda levels: self._restyle(levels=levels))
-        self.contrast.colour_map_set.connect(lambda name: self._restyle(colour_map=name))
-        self.profile.width_px.valueChanged.connect(self._widen_line)
         self._show()
         self._read()
 
     def _lay_out(self) -> None:
         self.readout.setWordWrap(False)
         self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        drawer = QHBoxLayout()
-        drawer.setSpacing(8)
-        for pane, share in ((self.contrast, 3), (self.profile, 3), (self.regions, 5)):
-            pane.setFixedHeight(_DRAWER_PX)
-            pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-            drawer.addWidget(pane, share)
+        self._drawer.setSpacing(8)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
         layout.addWidget(self.tools)
         layout.addWidget(self._board, 1)
         layout.addWidget(self.readout)
-        layout.addLayout(drawer)
+        layout.addLayout(self._drawer)
+
+    @cached_property
+    def contrast(self) -> ContrastPane:
+        pane = ContrastPane()
+        pane.levels_set.connect(lambda levels: self._restyle(levels=levels))
+        pane.colour_map_set.connect(lambda name: self._restyle(colour_map=name))
+        return self._in_drawer(pane, share=3)
+
+    @cached_property
+    def profile(self) -> ProfilePane:
+        pane = ProfilePane()
+        pane.width_px.valueChanged.connect(self._widen_line)
+        return self._in_drawer(pane, share=3)
+
+    @cached_property
+    def regions(self) -> RegionsPane:
+        return self._in_drawer(RegionsPane(), share=5)
+
+    def _in_drawer(self, pane: Pane, share: int) -> Pane:
+        """Panes are made when first needed, as each takes a while."""
+        pane.setFixedHeight(_DRAWER_PX)
+        pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        pane.hide()
+        self._drawer.addWidget(pane, share)
+        self._panes.append(pane)
+        return pane
 
     @property
     def views(self) -> dict[str, PanelView]:
@@ -227,28 +247,23 @@ class PanelGrid(QWidget):
         if self._drawing:  # a pane that opened now would move the picture under the pointer
             return
         shown = self.shown
-        with_line = shown.get(self.measured(regions=False))
-        with_regions = shown.get(self.measured(regions=True))
-        with_contrast = shown.get(self.chosen) if self.tools.contrast.isChecked() else None
-        panes = {self.contrast: with_contrast, self.profile: with_line, self.regions: with_regions}
-        for pane, panel in panes.items():
-            pane.setVisible(panel is not None)
+        wanted: list[QWidget] = []
+        if self.tools.contrast.isChecked() and shown:
+            self.contrast.show_panel(shown[self.chosen], self.looks.is_automatic(self.chosen))
+            wanted.append(self.contrast)
+        if own := shown.get(self.measured(regions=False)):
+            alike = [each for each in shown.values() if (each.field, each.units) == (own.field, own.units)]
+            alike.sort(key=lambda panel: panel is not own)
+            self.profile.show_profiles(alike, self.marks[_ONLY_ONE["line"]], self._simulated)
+            wanted.append(self.profile)
+        if own := shown.get(self.measured(regions=True)):
+            self.regions.show_regions(own, self._simulated)
+            wanted.append(self.regions)
+        for pane in self._panes:
+            pane.setVisible(pane in wanted)
         for name, view in self.views.items():
-            view.set_framed(name == self.chosen and len(shown) > 1 and any(panes.values()))
-        self.profile.simulated = self.regions.simulated = self._simulated
+            view.set_framed(name == self.chosen and len(shown) > 1 and bool(wanted))
         self._read_pointer()
-        if with_contrast:
-            self.contrast.show_panel(with_contrast, self.looks.is_automatic(self.chosen))
-        if with_line:
-            alike = [
-                each
-                for each in shown.values()
-                if (each.field, each.units) == (with_line.field, with_line.units)
-            ]
-            alike.sort(key=lambda panel: panel is not with_line)
-            self.profile.show_profiles(alike, self.marks[_ONLY_ONE["line"]])
-        if with_regions:
-            self.regions.show_regions(with_regions)
 
     def _ask_for_figure(self) -> None:
         panels = {}

@@ -24,13 +24,14 @@ class DefocusExposer:
         self._control = LightControl(bench, calibration)
         bench.zero_pick_off()
         self._held: tuple[float | None, Conditions] | None = None
+        self._watched: tuple[float | None, Exposure] | None = None
 
     def check(self, levels: Iterable[float]) -> dict[str, float]:
         self._control.check_reachable(level for level in levels if not math.isnan(level))
         return self._control.check_geometry()
 
     def forget_level(self) -> None:
-        self._held = None
+        self._held = self._watched = None
 
     def measure(self, slot: Slot, restart_noise: Callable[..., None]) -> Iterator[Exposure]:
         if slot.starts_level:
@@ -46,11 +47,17 @@ class DefocusExposer:
         return exposures()
 
     def watch(self, greys: Greys | None, photons: float | None) -> Exposure:
-        return self._expose(greys, photons, self._prepare(photons))
+        """While the pattern and the level stay, so does the bench."""
+        level, last = self._watched or (None, None)
+        if last and last.truth is greys and level == photons and not self._control.is_due():
+            return self._snap(greys, last.conditions)
+        exposure = self._expose(greys, photons, self._prepare(photons))
+        self._watched = photons, exposure
+        return exposure
 
     def _expose(self, greys: Greys | None, photons: float | None, usual: Conditions) -> Exposure:
-        bench, modality = self.bench, self._modality
-        shown = np.zeros(modality.geometry.object_shape, np.uint8) if greys is None else greys
+        bench = self.bench
+        shown = np.zeros(self._modality.geometry.object_shape, np.uint8) if greys is None else greys
         conditions = usual
         # A pattern that focuses the light may not bear the level's usual gain.
         while bench.em_gain > (highest_gain := self._safe_gain(shown)):
@@ -59,9 +66,14 @@ class DefocusExposer:
                 bench.set_em_gain(math.floor(highest_gain))
             conditions = self._prepare(photons, highest_gain)
         bench.show(shown)
-        counts = bench.snap()
         if conditions is not usual:
             self.forget_level()
+        return self._snap(greys, conditions)
+
+    def _snap(self, greys: Greys | None, conditions: Conditions) -> Exposure:
+        bench = self.bench
+        modality = self._modality
+        counts = bench.snap()
         capture = Capture(
             counts[None],
             [conditions],

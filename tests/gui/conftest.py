@@ -2,6 +2,7 @@ import gc
 
 import pytest
 from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtWidgets import QDialog
 
 from labapp.gui.main import open_window
 from labapp.gui.theme import apply_theme
@@ -58,7 +59,10 @@ def user(qapp, qtbot, settings, monkeypatch):
     for tab in (window.live, window.acquire, window.queue, window.train, window.review):
         tab.job.cancel()
         operator.wait(lambda tab=tab: not tab.job.running)
+    window.review.loading.cancel()
     operator.wait(lambda: not window.review.loading.busy)
+    for dialog in window.findChildren(QDialog):  # one that kept the focus would signal as it is collected
+        dialog.hide()
     window.close()
 
 

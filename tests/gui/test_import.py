@@ -14,6 +14,11 @@ from tests.gui.pointer import drag, save_figure
 from tests.views.test_figures import pdf_width_mm
 
 
+def enter(user, field, text):
+    user.type(field, text)
+    user.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+
 def described(user, file, kind, **fields):
     review = user.go(user.window.review)
     user.will_pick(file)
@@ -25,7 +30,7 @@ def described(user, file, kind, **fields):
         if name == "units":
             field.setCurrentText(text)
         else:
-            user.type(getattr(field, "entry", field), text)
+            enter(user, getattr(field, "entry", field), text)
     user.wait(lambda: not dialog.busy)
     return dialog
 
@@ -61,9 +66,9 @@ def test_the_cell_at_four_distances(user, test_data, tmp_path):
         user, folder / "planes.tif", HOLOGRAMS, **optics, distance="200 um, 50 um, -50 um, -250 um"
     )
     assert "4 frames" in dialog.heading.text()
-    user.type(dialog.index, 3)
+    enter(user, dialog.index, 3)
     user.wait(lambda: not dialog.busy)
-    dialog.focus.slider.setValue(dialog.focus.slider.value() + 2)
+    dialog.focus.slider.setValue(dialog.focus.slider.value() + 4)
     moved_m = parse_lengths_m(dialog.form.distance.text(), "")
     assert np.diff(moved_m) == pytest.approx([-150e-6, -100e-6, -200e-6]) and moved_m[3] == pytest.approx(
         -245e-6, abs=2e-6
@@ -75,7 +80,7 @@ def test_the_cell_at_four_distances(user, test_data, tmp_path):
 def test_the_phase_plate_is_cropped_and_autofocused(user, test_data, tmp_path):
     dialog = described(user, test_data / "measured/phase-plate/diff_1.tif", HOLOGRAMS)
     assert "Pixel" in dialog.message.text() and "--" not in dialog.message.text()
-    user.type(dialog.form.pixel, 8)
+    enter(user, dialog.form.pixel, 8)
     drag(dialog.grid, "frame", (400, 300), (700, 600), "crop")
     user.wait(lambda: not dialog.busy)
     assert list(map(int, re.findall(r"\d+", dialog.form.crop.text()))) == pytest.approx(
@@ -100,7 +105,7 @@ def test_the_aberrated_blood_smear(user, test_data, tmp_path):
     blurred = dialog.grid.shown["amplitude"].image.std()
     assert autofocused_m(user, dialog, dialog.form.defocus) == pytest.approx([-60e-6], abs=20e-6)
     assert dialog.grid.shown["amplitude"].image.std() > 1.1 * blurred
-    user.type(dialog.form.crop, "32:96, 32:96")
+    enter(user, dialog.form.crop, "32:96, 32:96")
     found = imported_and_printed(user, dialog, tmp_path)
     amplitude = found.quantities["amplitude"]
     assert found.misfit < 1 and amplitude.size_mm == pytest.approx((0.118, 0.118), abs=1e-3)
@@ -121,10 +126,9 @@ def test_a_dropped_file_that_is_refused_comes_back_with_the_cause(user, test_dat
     user.wait(lambda: not dialog.busy)
     assert dialog.isVisible() and "the bench's camera has 1002" in dialog.message.text()
     dialog.form.kind.setCurrentText(HOLOGRAMS)
-    user.type(dialog.form.distance, "2 mm")
+    enter(user, dialog.form.distance, "2 mm")
     user.run(review, dialog.go)
     user.wait(lambda: review.shown)
     assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
     assert "SIMULATED" not in review.grid.views["frame"].picture.title.text
     assert review.shown.facts["Time"] == "not recorded" and labapp.info(review.path)["frames"] == 1
-    review.loading.cancel()

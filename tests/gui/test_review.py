@@ -77,7 +77,7 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
         drag(review.grid, "0 phase", (top, left), (bottom, right), "box")
     user.run(review, review.plot_regions)
     dialog = review.series_dialog
-    assert dialog.chart.y_label == "summed relative phase (rad)" and "SIMULATED" in dialog.heading.text()
+    assert dialog.chart.y_label == "summed phase (rad)" and "SIMULATED" in dialog.heading.text()
     for curve, (top, bottom, left, right) in zip(dialog.plot.listDataItems(), boxes.values(), strict=True):
         expected = [(each[top:bottom, left:right] - each[1:5, 1:5].mean()).sum() for each in true_rad]
         print(curve.yData, expected)

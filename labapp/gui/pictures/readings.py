@@ -46,13 +46,13 @@ class _Pane(QWidget):
         layout.setSpacing(2)
         layout.addLayout(self.top)
         layout.addWidget(content, 1)
-        self.simulated = False
+        self._simulated = False
 
     def rows(self) -> list[Row]:
         raise NotImplementedError
 
     def _copy(self) -> None:
-        origin = {"data": "SIMULATED"} if self.simulated else {}
+        origin = {"data": "SIMULATED"} if self._simulated else {}
         clipboard = QApplication.clipboard()
         assert clipboard is not None
         clipboard.setText(as_text([row | origin for row in self.rows()], "\t"))
@@ -73,8 +73,9 @@ class ProfilePane(_Pane):
             self.plot.addItem(bound)
         self._columns: dict[str, Any] = {}
 
-    def show_profiles(self, panels: Sequence[Panel], line: Mark) -> None:
+    def show_profiles(self, panels: Sequence[Panel], line: Mark, simulated: bool) -> None:
         """The first is the chosen picture's, which gets its error bars."""
+        self._simulated = simulated
         first = panels[0]
         profiles = [line_profile(panel, line) for panel in panels[: len(self.curves)]]
         along, values, errors = profiles[0].along, profiles[0].values, profiles[0].errors
@@ -112,7 +113,8 @@ class RegionsPane(_Pane):
         self.statistics: dict[str, dict[str, float]] = {}
         self._units: dict[str, str] = {}
 
-    def show_regions(self, panel: Panel) -> None:
+    def show_regions(self, panel: Panel, simulated: bool) -> None:
+        self._simulated = simulated
         statistics = region_statistics(panel)
         units = statistic_units(panel)
         if (units, list(statistics)) != (self._units, list(self.statistics)):
