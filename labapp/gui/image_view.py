@@ -213,6 +213,7 @@ class PanelGrid(QWidget):
         self._drawing = ""
         for view in self.views.values():
             view.picture.view.draw = partial(self._draw, view, kind) if kind else None
+            view.marks.set_passive(kind is not None)
             view.setCursor(Qt.CursorShape.CrossCursor if kind else Qt.CursorShape.ArrowCursor)
         self._read_pointer()
 

@@ -79,7 +79,11 @@ class ImportForm(Form):
         )
         for name, widget, tip in (
             ("magnification", _optional(1000, "×", 2, "not needed"), "Only if the pixel is the camera's"),
-            ("leds", self.leds, "With the columns na_row and na_col, or x_mm and y_mm"),
+            (
+                "leds",
+                self.leds,
+                "Each LED's direction or position. The manual's page on LED arrays names the columns",
+            ),
             ("led_grid", _text("such as 15 x 15"), "Rows by columns"),
             ("led_pitch", _text("such as 4 mm"), "From one LED to the next"),
             ("led_order", order, "In which they were lit"),

@@ -156,7 +156,7 @@ class StackFocusing:
             middle = _middle(stack.shape, _STACK_SIDE_PX)
             dark = np.broadcast_to(plan.like.conditions[0].offset_counts, stack.shape)[middle]
             frames = np.array(
-                [stack.frame(led)[middle] - dark for led in np.flatnonzero(setup.bright)], np.float32
+                [stack.frame(led)[middle] - dark for led in np.flatnonzero(setup.bright).tolist()], np.float32
             )
         self._microscope = microscope
         self._amplitudes = frames.clip(0) if plan.units == AMPLITUDES else np.sqrt(frames.clip(0))
@@ -188,7 +188,7 @@ class StackFocusing:
                 f"Autofocus needs {LEAST_FRAMES} LEDs well inside the objective's aperture. Focus by eye."
             )
         linear = BrightField(self._amplitudes, self._microscope, np.arange(len(self._amplitudes)))
-        costs = []
+        costs: list[float] = []
         for modes_rad in self._scan_rad:
             progress("Focusing", len(costs), len(self._scan_rad))
             costs.append(linear.misfit(self._setup, modes_rad))

@@ -1,4 +1,4 @@
-"""The Live tab on the standard bench, with recorded frames coming through the camera's driver at 30 a second."""
+"""The Live tab on the standard bench, fed 30 recorded frames a second through the camera's driver."""
 
 import math
 import time
@@ -46,7 +46,9 @@ def fed(user, monkeypatch):  # noqa: F811
 
 
 @pytest.mark.parametrize("photons", [1.1, 100])
-def test_reconstructions_are_shown_at_three_times_the_published_rate(fed, qtbot, tmp_path, monkeypatch, photons):
+def test_reconstructions_are_shown_at_three_times_the_published_rate(
+    fed, qtbot, tmp_path, monkeypatch, photons
+):
     run = labapp.acquire(tmp_path / "run.h5", count=20, photons=photons, seed=0)
     published_s = min(
         seconds_per_step(lambda progress: published_pipeline(run, tmp_path / "theirs.h5", progress), "Recon")
@@ -57,7 +59,11 @@ def test_reconstructions_are_shown_at_three_times_the_published_rate(fed, qtbot,
 
     def counted(view, *where):
         panel = view.picture.panel
-        if panel and panel.title.startswith("Reconstruction") and not (painted and painted[-1] is panel.image):
+        if (
+            panel
+            and panel.title.startswith("Reconstruction")
+            and not (painted and painted[-1] is panel.image)
+        ):
             painted.append(panel.image)
         paint(view, *where)
 
@@ -74,8 +80,8 @@ def test_reconstructions_are_shown_at_three_times_the_published_rate(fed, qtbot,
     print(
         f"\n{photons} photons: {rate:.1f} reconstructions painted a second, of "
         f"{(tab.pictures.frames.count - frames) / duration_s:.1f} frames; published {1 / published_s:.1f}; "
-        f"{rate * published_s:.2f} times. {picture.method}: {picture.solve_s * 1e3:.0f} ms, PCC {picture.pcc:.3f}; "
-        f"{(time.process_time() - cpu_s) / len(painted) * 1e3:.0f} ms of CPU for each",
+        f"{rate * published_s:.2f} times. {picture.method}: {picture.solve_s * 1e3:.0f} ms, "
+        f"PCC {picture.pcc:.3f}; {(time.process_time() - cpu_s) / len(painted) * 1e3:.0f} ms of CPU for each",
         end="",
     )
     assert picture.pcc > 0.95 and rate * published_s >= 3
@@ -95,9 +101,13 @@ def test_the_event_loop_stays_lively_with_all_tools_on(fed, qtbot):
     drag(grid, "frame", (900, 100), (880, 900), "line")
     grid.profile.width_px.setValue(25)
     move(grid.views["frame"], (500, 500))
-    assert len(grid.marks) == 4 and all(pane.isVisible() for pane in (grid.contrast, grid.profile, grid.regions))
+    assert len(grid.marks) == 4 and all(
+        pane.isVisible() for pane in (grid.contrast, grid.profile, grid.regions)
+    )
     ticks_s = []
-    timer = QTimer(interval=10, timerType=Qt.TimerType.PreciseTimer, timeout=lambda: ticks_s.append(time.perf_counter()))
+    timer = QTimer(
+        interval=10, timerType=Qt.TimerType.PreciseTimer, timeout=lambda: ticks_s.append(time.perf_counter())
+    )
     timer.start()
     shown = tab.pictures.reconstructions.count
     qtbot.wait(30_000)
@@ -105,7 +115,8 @@ def test_the_event_loop_stays_lively_with_all_tools_on(fed, qtbot):
     delays_ms = np.diff(ticks_s) * 1e3 - 10
     print(
         f"\n99 % of {len(delays_ms)} delays under {np.percentile(delays_ms, 99):.0f} ms, the longest "
-        f"{delays_ms.max():.0f} ms; {(tab.pictures.reconstructions.count - shown) / 30:.1f} reconstructions a second",
+        f"{delays_ms.max():.0f} ms; "
+        f"{(tab.pictures.reconstructions.count - shown) / 30:.1f} reconstructions a second",
         end="",
     )
     assert tab.pictures.reconstructions.count > shown and np.percentile(delays_ms, 99) < 50

@@ -46,7 +46,7 @@ def save_figure(user, grid, path, form, width_mm=86):
     press(grid, grid.tools.figure)
     dialog = grid.figure_dialog
     dialog.format.setCurrentText(form)
-    user.type(dialog.width_mm, width_mm)
+    dialog.width_mm.setValue(width_mm)
     user.will_pick(path)
     message = user.run(dialog)
     user.wait(lambda: not dialog.previewing.busy)

@@ -68,7 +68,7 @@ def test_the_cell_at_four_distances(user, test_data, tmp_path):
     assert "4 frames" in dialog.heading.text()
     enter(user, dialog.index, 3)
     user.wait(lambda: not dialog.busy)
-    dialog.focus.slider.setValue(dialog.focus.slider.value() + 4)
+    dialog.focus.slider.setValue(dialog.focus.slider.value() + 3)
     moved_m = parse_lengths_m(dialog.form.distance.text(), "")
     assert np.diff(moved_m) == pytest.approx([-150e-6, -100e-6, -200e-6]) and moved_m[3] == pytest.approx(
         -245e-6, abs=2e-6

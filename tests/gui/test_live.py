@@ -161,7 +161,6 @@ def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
     tab.method.setCurrentText("approximant")
     user.click(tab.controls.start)
     wait_for_frames(user, 1)
-    print(tab.status.text(), tab.manual.density.value(), tab.controls.message.text())
     user.type(tab.manual.density, 2.5)
     wait_for_frames(user, 6)
     user.wait(lambda: "approximant" in tab.status.text())

@@ -10,7 +10,6 @@ import tifffile
 
 import labapp
 from labapp.plugins import Estimate
-from labapp_drivers.simulated import specimens
 from labapp_drivers.simulated.scene import Scene
 from labapp_recon.defocus import poisson_tv
 from labapp_recon.solver import shipped_path
@@ -29,7 +28,7 @@ def reviewed(user, path=None):
 
 
 def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tmp_path, monkeypatch):
-    config = with_specimen(small_bench_text(shrink=4), "drifting")
+    config = with_specimen(small_bench_text(), "drifting")
     (tmp_path / "bench.toml").write_text(config.text, "utf-8")
     truths = []
     expose = Scene.expose
@@ -40,7 +39,6 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
         return expose(scene)
 
     monkeypatch.setattr(Scene, "expose", witnessed)
-    monkeypatch.setattr(specimens, "_ORBIT_S", 10.0)
     assert user.go(user.window.bench).use(tmp_path / "bench.toml", None)
     tab = user.go(user.window.acquire)
     tab.rest.setValue(0)
@@ -66,24 +64,17 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
     assert (facts["Sample"], facts["EM gain"]) == ("<b>HeLa</b>", f"{gain:g}") and "ms" in facts["Exposure"]
     assert "&lt;b&gt;HeLa" in review.about.text() and facts["Time"].startswith(time.strftime("%Y-"))
 
-    rows, columns = np.unravel_index(np.mean(true_rad, 0).argmax(), true_rad[0].shape)
-    boxes = {
-        "Region 1": (rows - 12, rows + 12, columns - 12, columns + 12),
-        "Region 2": (rows - 12, rows + 12, columns + 3, columns + 12),
-    }
-    boxes = {name: np.clip(box, 1, 63) for name, box in boxes.items()}
-    drag(review.grid, "0 phase", (1, 1), (5, 5), "background")
+    boxes = {"Region 1": (15, 31, 2, 17), "Region 2": (17, 24, 3, 9)}  # a whole cell, and a corner of it
+    drag(review.grid, "0 phase", (20, 20), (28, 28), "background")
     for top, bottom, left, right in boxes.values():
         drag(review.grid, "0 phase", (top, left), (bottom, right), "box")
     user.run(review, review.plot_regions)
     dialog = review.series_dialog
     assert dialog.chart.y_label == "summed phase (rad)" and "SIMULATED" in dialog.heading.text()
     for curve, (top, bottom, left, right) in zip(dialog.plot.listDataItems(), boxes.values(), strict=True):
-        expected = [(each[top:bottom, left:right] - each[1:5, 1:5].mean()).sum() for each in true_rad]
-        print(curve.yData, expected)
-        assert curve.xData == pytest.approx(times_s) and curve.yData == pytest.approx(
-            expected, abs=0.15 * max(expected)
-        )
+        expected = [(each[top:bottom, left:right] - each[20:28, 20:28].mean()).sum() for each in true_rad]
+        assert curve.xData == pytest.approx(times_s)
+        assert curve.yData == pytest.approx(expected, rel=0.1, abs=1)
     assert np.corrcoef(curve.yData, expected)[0, 1] > 0.95, "the cell drifts through the second region"
 
     user.will_pick(tmp_path / "cell")

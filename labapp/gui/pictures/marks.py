@@ -46,6 +46,14 @@ class MarkItems(QObject):
             self._place(self.items[name], mark)
         self._shown = wanted
 
+    def set_passive(self, passive: bool) -> None:
+        """While a mark is drawn, a drag that begins on another must not move that."""
+        for item in self.items.values():
+            item.translatable = not passive
+            item.setEnabled(not passive)
+            for handle in item.getHandles():
+                handle.setVisible(not passive)
+
     def _new_item(self, mark: Mark) -> Any:
         options = {"pen": pg.mkPen(COLOURS[mark.kind], width=2), "removable": True, "rotatable": False}
         if not mark.is_line:

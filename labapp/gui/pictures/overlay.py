@@ -27,7 +27,7 @@ def draw_overlay(painter: QPainter, panel: Panel, view: Any) -> None:
     if panel.sights:
         _draw_sights(painter, panel.sights, to_screen, visible)
     for mark in panel.marks:
-        _draw_mark(painter, mark, panel, to_screen)
+        _draw_mark(painter, mark, panel, to_screen, pane)
     if panel.spatial and visible.width() > _SMALLEST_PX:
         _draw_scale_bar(painter, panel, visible, to_screen.m11())
     if panel.warning:
@@ -62,7 +62,7 @@ def _draw_scale_bar(painter: QPainter, panel: Panel, visible: QRectF, px_per_mm:
     painter.fillRect(bar, QColor("white"))
 
 
-def _draw_mark(painter: QPainter, mark: Mark, panel: Panel, to_screen: QTransform) -> None:
+def _draw_mark(painter: QPainter, mark: Mark, panel: Panel, to_screen: QTransform, pane: QRectF) -> None:
     start, end = (to_screen.map(QPointF(*point)) for point in (mark.start_mm, mark.end_mm))
     colour = QColor(COLOURS[mark.kind])
     if mark.kind == "line":
@@ -78,6 +78,8 @@ def _draw_mark(painter: QPainter, mark: Mark, panel: Panel, to_screen: QTransfor
     box = QRectF(start, end).normalized()
     plate.moveCenter(box.center())
     plate.moveBottom((box.center().y() if mark.is_line else box.top()) - 3)
+    if plate.top() < pane.top():
+        plate.moveTop(box.bottom() + 3)
     _write(painter, plate, label, colour)
 
 
