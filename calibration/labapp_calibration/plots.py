@@ -26,7 +26,7 @@ Floats = NDArray[np.float64]
 
 _LIT_AMPLITUDE = 0.3
 _FEWEST_TO_FIT = 3
-_OFF_AN_EVEN_FILTER = "off the line (%)"
+_OFF_AN_EVEN_FILTER = "off line (%)"
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Plot:
     picture: Image | None = field(default=None, compare=False)  # in place of series; row 0 is on top
     levels: tuple[float, float] = (0.0, 1.0)  # the picture's black and white
     residuals: list[Series] = field(default_factory=list)  # drawn beneath, on the same x axis
-    residual_label: str = "off the fit (%)"
+    residual_label: str = "off fit (%)"
 
 
 def _plot(

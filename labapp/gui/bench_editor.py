@@ -6,7 +6,7 @@ from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QGuiApplication, QKeyEvent
 from PyQt6.QtWidgets import (
     QCheckBox,
@@ -22,7 +22,7 @@ from PyQt6.QtWidgets import (
 from labapp.bench.tables import strict_toml
 from labapp.bench_file import MAX_FILTERS, BenchConfig, OpticsTable, ScanTable, SimulationTable, parse_bench
 from labapp.files import atomic_output
-from labapp.gui.fields import button, choose_output, plain_label, row, say
+from labapp.gui.fields import button, choose_output, plain_label, resize_within_screen, row, say
 from labapp.gui.jobs import Latest
 from labapp.gui.options_form import OptionsForm
 from labapp.gui.theme import AMBER, GREEN, RED
@@ -143,7 +143,7 @@ class BenchEditor(QDialog):
     def __init__(self, config: BenchConfig, folder: Path, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Set up the devices")
-        self.resize(760, 660)
+        resize_within_screen(self, QSize(760, 660))
         self.saved_path: Path | None = None
         self._path = config.source or folder / "bench.toml"
         self._document = tomlkit.parse(strict_toml(config.text))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from html import escape
 from pathlib import Path
 
-from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtCore import QSize, Qt, pyqtSignal
 from PyQt6.QtWidgets import (
     QDoubleSpinBox,
     QFileDialog,
@@ -26,6 +26,7 @@ from labapp.gui.wording import in_window_words
 from labapp.views.terms import explained
 
 SIDEBAR_WIDTH_PX = 340
+_FRAME = QSize(10, 36)  # a window's border and title bar
 
 
 def plain_label(text: str = "") -> QLabel:
@@ -43,6 +44,16 @@ def caption(text: str = "") -> QLabel:
     label.setWordWrap(False)
     label.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Preferred)
     return label
+
+
+def resize_within_screen(window: QWidget, size: QSize) -> None:
+    """At 200 % a full HD screen has 960 x 540 points. What the parent takes is known to fit."""
+    screen = window.screen()
+    assert screen is not None
+    room = screen.availableSize() - _FRAME
+    if (parent := window.parentWidget()) and (outer := parent.window()):
+        room = room.expandedTo(outer.size())
+    window.resize(size.boundedTo(room))
 
 
 def keep_its_place(widget: QWidget) -> None:

@@ -17,6 +17,7 @@ from labapp.bench.calibrations import calibration_for
 from labapp.bench.log_file import log_path, logging_to_file
 from labapp.bench_file import load_bench
 from labapp.gui.bench_dialogs import warn
+from labapp.gui.fields import resize_within_screen
 from labapp.gui.jobs import log
 from labapp.gui.theme import apply_theme
 from labapp.gui.window import MainWindow
@@ -66,6 +67,8 @@ def run(request: OpenWindow) -> int:
 
     with logging_to_file():
         window = open_window(settings, bench, calibration)
+        if not settings.contains("geometry"):
+            resize_within_screen(window, window.size())
         log.info("This log is also kept in %s", log_path())
         sys.excepthook = report
         return run_to_the_end(app, window)

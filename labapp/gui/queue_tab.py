@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from PyQt6.QtCore import QDateTime, QSignalBlocker, pyqtSignal
-from PyQt6.QtWidgets import QCheckBox, QDateTimeEdit, QGridLayout, QWidget
+from PyQt6.QtCore import QDateTime, QSignalBlocker, Qt, pyqtSignal
+from PyQt6.QtWidgets import QCheckBox, QDateTimeEdit, QGridLayout, QSplitter, QWidget
 
 from labapp.files import unused_path
 from labapp.gui.fields import Form, button, choose_file, plain_label, row, say
@@ -51,13 +51,15 @@ class QueueTab(QWidget):
         self.table = QueueTable()
         self.grid = PanelGrid(1, "The newest frame appears here.")
         self.controls = JobBar(self.job, "Start", "Run all that is not done", self._start, pausable=True)
+        shared = QSplitter(Qt.Orientation.Vertical)
+        shared.addWidget(self.table)
+        shared.addWidget(self.grid)
+        shared.setSizes([1000, 1000])
         layout = QGridLayout(self)
-        layout.addWidget(self._form().as_sidebar(), 0, 0, 2, 1)
-        layout.addWidget(self.table, 0, 1)
-        layout.addWidget(self.grid, 1, 1)
-        layout.addWidget(self.controls, 2, 0, 1, 2)
+        layout.addWidget(self._form().as_sidebar(), 0, 0)
+        layout.addWidget(shared, 0, 1)
+        layout.addWidget(self.controls, 1, 0, 1, 2)
         layout.setRowStretch(0, 1)
-        layout.setRowStretch(1, 1)
         self._costing = Latest(self._show_costs, self)
         self._changes = Mailbox(self._show_change, self)
         self._frames = Mailbox(self._show_frame, self)
@@ -149,11 +151,8 @@ class QueueTab(QWidget):
         self._cost()
 
     def _bench_changed(self) -> None:
-        self._use_or_begin_anew(self._workspace.recall_path(_SHOWN))
-
-    def _use_or_begin_anew(self, path: Path | None) -> None:
         try:
-            self._use(path)
+            self._use(self._workspace.recall_path(_SHOWN))
         except (LabError, OSError) as error:
             self._use(None)
             self.controls.fail(error)

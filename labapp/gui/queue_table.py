@@ -32,7 +32,7 @@ class QueueTable(QTableWidget):
         modes = QHeaderView.ResizeMode
         for index, name in enumerate(COLUMNS):
             columns.setSectionResizeMode(index, modes.Stretch if name in _WORDY else modes.ResizeToContents)
-        columns.setMinimumSectionSize(70)
+        columns.setMinimumSectionSize(50)
         rows.setSectionResizeMode(modes.ResizeToContents)
 
     def show_runs(self, runs: Sequence[QueuedRun], costs: Sequence[Cost | str], running: bool) -> None:

@@ -37,7 +37,7 @@ from labapp_recon.progress import Progress
 from labapp_recon.ptychography.generators.recipe import GENERATORS, MAX_SIDE_PX, MIN_SIDE_PX
 
 _SOURCES = ("the calibrated simulator", "a recorded dataset")
-_GENERATED_IMAGES = 2000
+_GENERATED_IMAGES = 500
 
 
 class TrainTab(QWidget):
@@ -91,9 +91,7 @@ class TrainTab(QWidget):
             for name, colour in (("training", BLUE), ("validation", AMBER))
         }
         labels = {"bottom": "raw output", "left": "phase (rad)"}
-        self.polynomial = pg.PlotWidget(
-            enableMenu=False, title="Polynomial, on a validation object", labels=labels
-        )
+        self.polynomial = pg.PlotWidget(enableMenu=False, title="Polynomial", labels=labels)
         self.samples = self.polynomial.plot(
             pen=None, symbol="o", symbolSize=2, symbolPen=None, symbolBrush=BLUE
         )

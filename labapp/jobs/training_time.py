@@ -22,9 +22,9 @@ class TrainingTime:
 _USUAL = {
     "unrolled": (256**2, TrainingTime(2.0, 200)),
     "plt-phenn": (256**2, TrainingTime(0.5, 60)),
-    "vae": (56**2, TrainingTime(0.15, 30)),
-    "dcgan": (56**2, TrainingTime(0.4, 30)),
-    "progressive-gan": (56**2, TrainingTime(0.8, 30)),
+    "vae": (56**2, TrainingTime(0.33, 20)),
+    "dcgan": (56**2, TrainingTime(0.31, 20)),
+    "progressive-gan": (56**2, TrainingTime(0.21, 20)),
 }
 _STARTING_S = 10.0
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtCore import QSize, Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent
 from PyQt6.QtWidgets import (
     QDialog,
@@ -13,6 +13,7 @@ from PyQt6.QtWidgets import (
     QListWidgetItem,
     QProgressBar,
     QPushButton,
+    QScrollArea,
     QStackedWidget,
     QVBoxLayout,
     QWidget,
@@ -23,7 +24,7 @@ from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import BenchConfig
 from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins, warn
-from labapp.gui.fields import keep_its_place, plain_label
+from labapp.gui.fields import keep_its_place, plain_label, resize_within_screen
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
 from labapp.gui.wizard.widgets import Banner, FrameView
 from labapp.gui.wizard.worker import Worker
@@ -54,7 +55,7 @@ class CalibrationWizard(QDialog):
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Calibrate the bench")
-        self.resize(1200, 690)
+        resize_within_screen(self, QSize(1200, 690))
         self.setWindowFlag(Qt.WindowType.WindowMaximizeButtonHint)
         self.config, self._output = config, output
         self.saved_path: Path | None = None
@@ -79,12 +80,18 @@ class CalibrationWizard(QDialog):
         self.step_list = QListWidget()
         self._stack = QStackedWidget()
         self.frame = FrameView()
-        self.frame.setFixedSize(_LEFT_WIDTH_PX, _LEFT_WIDTH_PX + 30)
+        self.frame.setFixedWidth(_LEFT_WIDTH_PX)
+        self.frame.setMaximumHeight(_LEFT_WIDTH_PX + 30)
+        self.step_list.setMinimumHeight(len(self.pages) * (self.fontMetrics().height() + 7))
         self.step_list.setFixedWidth(_LEFT_WIDTH_PX)
         self.step_list.setSpacing(3)
         self._items = [QListWidgetItem(page.title, self.step_list) for page in self.pages]
         for page in self.pages:
-            self._stack.addWidget(page)
+            area = QScrollArea()
+            area.setWidget(page)
+            area.setWidgetResizable(True)
+            area.setFrameShape(QScrollArea.Shape.NoFrame)
+            self._stack.addWidget(area)
         self.step_list.setCurrentRow(0)
         self._simulated = Banner()
         self._status = plain_label()
@@ -293,7 +300,7 @@ class CalibrationWizard(QDialog):
         page = self.page
         record = self.record
         idle = not self.busy
-        self._stack.setCurrentWidget(page)
+        self._stack.setCurrentIndex(self.step_list.currentRow())
         if roles := self.config.simulated_roles:
             self._simulated.say("warning", f"SIMULATED: {', '.join(roles)}. This calibrates no real bench.")
         reachable = True

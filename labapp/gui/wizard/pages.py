@@ -70,6 +70,8 @@ class StepPage(Page):
         self.step = step
         self.plots = PlotsView()
         self.facts.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.plots.setMinimumHeight(290)
+        self.facts.setMinimumHeight(100)
         self.column.addWidget(self.plots, 7)
         self.column.addWidget(self.facts, 3)
 
