@@ -21,9 +21,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 
-# Those for which torch, PyQt6 and pymmcore all have wheels.
-OLDEST_PYTHON = (3, 11)
-NEWEST_PYTHON = (3, 14)
+# h5py has no wheels for a later one yet.
+PYTHON_VERSION = (ROOT / ".python-version").read_text().strip()
 # Windows allows a path 259 characters, and torch needs 167 of them below Lib\site-packages.
 LONGEST_ENVIRONMENT_PATH = 64
 
@@ -90,30 +89,40 @@ def install_system_packages() -> None:
         )
 
 
-def objection_to_python(version: tuple[int, ...], platform: str, free_threaded: bool) -> str:
-    wanted = "{}.{} to {}.{}".format(*OLDEST_PYTHON, *NEWEST_PYTHON)
-    if not OLDEST_PYTHON <= version[:2] <= NEWEST_PYTHON:
-        found = f"Python {version[0]}.{version[1]}"
-    elif platform in ("win32", "win-arm64", "linux-i686"):
+def suitable_python() -> list[str]:
+    """The command for the Python that labapp's libraries need, whichever one runs this script."""
+    if sysconfig.get_python_version() == PYTHON_VERSION:
+        return [sys.executable]
+    command = ["py", f"-{PYTHON_VERSION}"] if os.name == "nt" else [f"python{PYTHON_VERSION}"]
+    if not (shutil.which(command[0]) and succeeds([*command, "-c", ""])):
+        sys.exit(f"labapp's libraries need Python {PYTHON_VERSION}. Install it beside this one, and start again.")
+    return command
+
+
+def objection_to_python(platform: str, free_threaded: bool) -> str:
+    if platform in ("win32", "win-arm64", "linux-i686"):
         found = f"a Python for {platform}"
     elif free_threaded:
         found = "a free-threaded Python"
     else:
         return ""
-    return f"labapp's libraries have no wheels for {found}. Use the ordinary 64-bit Python, {wanted}."
+    return f"labapp's libraries have no wheels for {found}. Use the ordinary 64-bit Python {PYTHON_VERSION}."
 
 
 def install(testing: bool) -> bool:
     """Returns whether it had to: it does nothing if this very set of requirements is already there."""
-    requirements = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    names = "pyproject.toml", "constraints.txt", ".python-version"
+    requirements = b"".join((ROOT / name).read_bytes() for name in names)
     digest = hashlib.sha256(requirements + os.fsencode(ROOT)).hexdigest()
     stamps = [ENVIRONMENT / name for name in ("installed-tests", "installed")[: 1 if testing else 2]]
     if any(stamp.exists() and stamp.read_text() == digest for stamp in stamps):
         return False
     print(f"Installing into {ENVIRONMENT}. The first time takes a few minutes.", file=sys.stderr)
     wanted = ".[test]" if testing else "."
+    made_with = ENVIRONMENT / "pyvenv.cfg"
+    outdated = made_with.exists() and f"version = {PYTHON_VERSION}." not in made_with.read_text("utf-8")
     for command in (
-        [sys.executable, "-m", "venv", str(ENVIRONMENT)],
+        [*suitable_python(), "-m", "venv", *(["--clear"] if outdated else []), str(ENVIRONMENT)],
         [str(PYTHON), "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", wanted],
     ):
         if not succeeds(command):
@@ -164,7 +173,7 @@ def use_graphics_card(may_install: bool) -> None:
 
 def main(arguments: list[str]) -> int:
     free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-    if objection := objection_to_python(sys.version_info[:2], sysconfig.get_platform(), free_threaded):
+    if objection := objection_to_python(sysconfig.get_platform(), free_threaded):
         sys.exit(objection)
     testing = arguments[:1] == ["test"]
     install_system_packages()
