@@ -13,7 +13,7 @@ from labapp_recon.ptychography.generators.recipe import Blueprint
 
 _WIDTH_FACTORS = (12, 12, 8, 4, 2, 1)  # at 4, 8, ... 128 pixels a side
 _MOST_STEPS_PER_SIZE = 1500
-_PENALTY = 0.25
+_PENALTY = 4.0  # with a sixteenth of this, photographs of 128 pixels collapse to a few blobs
 
 
 class _Convolution(nn.Module):
