@@ -95,7 +95,9 @@ def suitable_python() -> list[str]:
         return [sys.executable]
     command = ["py", f"-{PYTHON_VERSION}"] if os.name == "nt" else [f"python{PYTHON_VERSION}"]
     if not (shutil.which(command[0]) and succeeds([*command, "-c", ""])):
-        sys.exit(f"labapp's libraries need Python {PYTHON_VERSION}. Install it beside this one, and start again.")
+        sys.exit(
+            f"labapp's libraries need Python {PYTHON_VERSION}. Install it beside this one, and start again."
+        )
     return command
 
 

@@ -173,11 +173,11 @@ class BenchConfig:
         as_written = parse_bench(self.text, self.source).devices
         return [name for name, each in self.devices.items() if each.simulated > as_written[name].simulated]
 
-    def is_same_bench(self, other: "BenchConfig") -> bool:
+    def is_same_bench(self, other: BenchConfig) -> bool:
         """Whatever the files' names, comments and spelling."""
         return replace(other, text=self.text, source=self.source) == self
 
-    def with_simulated(self, names: str | Iterable[str]) -> "BenchConfig":
+    def with_simulated(self, names: str | Iterable[str]) -> BenchConfig:
         """The same bench with stand-ins for these devices: names, or `camera,meter`, or `all`."""
         chosen = {
             name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)

@@ -6,22 +6,20 @@ from concurrent.futures import CancelledError as CancelledFuture
 from contextlib import contextmanager
 from functools import partial
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 from labapp_recon import threads
 from labapp_recon.errors import CancelledError, LabError
 
-Outcome = TypeVar("Outcome")
-
 _CONNECT_TIMEOUT_S = 10
 
 
-def map_in_order(
+def map_in_order[Outcome](
     work: Callable[..., Outcome],
     pieces: Iterable[tuple[Any, ...]],
     scheduler: str | None,
     side_by_side: bool = False,
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """`work(*piece)` for each piece. Few are in flight at once, so memory does not grow with the job."""
     if scheduler is None and not side_by_side:
         yield from starmap(work, pieces)
@@ -36,7 +34,7 @@ def map_in_order(
             yield in_flight.popleft().result()
 
 
-def _budgeted(work: Callable[..., Outcome], *piece: Any) -> Outcome:
+def _budgeted[Outcome](work: Callable[..., Outcome], *piece: Any) -> Outcome:
     """A cluster's worker is another process, outside this job's budget."""
     with threads.budgeted():
         return work(*piece)

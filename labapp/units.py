@@ -18,7 +18,7 @@ MAX_LEVELS = 100
 
 
 @cache
-def _registry() -> "pint.UnitRegistry[Any]":
+def _registry() -> pint.UnitRegistry[Any]:
     import pint
 
     return pint.UnitRegistry()

@@ -1,6 +1,7 @@
 """start.py's choices, with nothing installed."""
 
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,15 +23,23 @@ def test_a_long_folder_gets_an_environment_elsewhere_on_windows():
 @pytest.mark.parametrize(
     ("python", "refused"),
     [
-        (((3, 10), "win-amd64", False), "Python 3.10"),
-        (((3, 15), "win-amd64", False), "Python 3.15"),
-        (((3, 12), "win32", False), "win32"),
-        (((3, 14), "linux-x86_64", True), "free-threaded"),
+        (("win32", False), "win32"),
+        (("linux-x86_64", True), "free-threaded"),
     ],
 )
 def test_a_python_without_wheels_is_refused(python, refused):
     assert refused in start.objection_to_python(*python)
-    assert not start.objection_to_python((3, 14), "win-amd64", False)
+    assert not start.objection_to_python("win-amd64", False)
+
+
+def test_another_python_hands_over_to_the_one_that_is_needed(monkeypatch):
+    assert start.suitable_python() == [sys.executable]
+    monkeypatch.setattr(start, "PYTHON_VERSION", "3.99")
+    with pytest.raises(SystemExit, match=r"need Python 3\.99"):
+        start.suitable_python()
+    monkeypatch.setattr(start, "succeeds", lambda command: True)
+    monkeypatch.setattr(start.shutil, "which", lambda name: name)
+    assert start.suitable_python() in (["python3.99"], ["py", "-3.99"])
 
 
 @pytest.fixture

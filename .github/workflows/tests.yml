@@ -20,17 +20,13 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Tests, ruff, mypy and the import rules
         run: .ci/run
 
   windows:
     runs-on: windows-latest
     timeout-minutes: 60
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.14"]
     env:
       FOLDER: a folder whose path is too long to hold torch, as those on a lab's shared drive are
     steps:
@@ -39,7 +35,7 @@ jobs:
           path: ${{ env.FOLDER }}
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: ${{ env.FOLDER }}/.python-version
       - name: Tests
         run: python start.py test
         working-directory: ${{ env.FOLDER }}

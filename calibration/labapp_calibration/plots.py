@@ -73,7 +73,7 @@ def _plot(
 
 def _with_fit(plot: Plot, dots: Series, x: Floats, y: Floats, fitted: Callable[[Floats], Floats]) -> Plot:
     """Draws the fit over the range of the points `x`, `y`, and how far each lies from it."""
-    along = (np.geomspace if plot.log_x else np.linspace)(x.min(), x.max(), 50)
+    along = np.geomspace(x.min(), x.max()) if plot.log_x else np.linspace(x.min(), x.max())
     line = Series("", along.tolist(), fitted(along).tolist(), True, dots.colour)
     residuals = Series("", x.tolist(), (100 * (y / fitted(x) - 1)).tolist(), False, dots.colour)
     return replace(plot, series=[*plot.series, line], residuals=[*plot.residuals, residuals])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import from_json
@@ -28,7 +28,6 @@ FORMAT = "labapp-calibration"
 VERSION = 2
 
 StepName = Literal["camera", "dark", "meter", "geometry", "slm", "beam", "photons"]
-Result = TypeVar("Result")
 
 
 class BenchIdentity(Strict):
@@ -44,7 +43,7 @@ class BenchIdentity(Strict):
     def scanning(self) -> bool:
         return self.modes.get("layout") == "aperture-scan"
 
-    def require_same(self, now: "BenchIdentity") -> None:
+    def require_same(self, now: BenchIdentity) -> None:
         """Refuse a bench that this calibration does not describe. Meter and shutter may be exchanged."""
         pairs = {
             role: (self.devices.get(role, "none"), now.devices.get(role, "none"))
@@ -126,10 +125,10 @@ class Calibration(Strict):
             saturation_counts=camera.saturation_counts,
         )
 
-    def with_changes(self, **changes: Any) -> "Calibration":
+    def with_changes(self, **changes: Any) -> Calibration:
         return self.model_copy(update=changes)
 
-    def for_objects(self, shape: tuple[int, int]) -> "Calibration":
+    def for_objects(self, shape: tuple[int, int]) -> Calibration:
         """The objects' size is the bench file's choice, and nothing measured depends on it."""
         if self.alignment is None:
             return self
@@ -140,7 +139,7 @@ class Calibration(Strict):
         return self.model_dump_json(indent=1)
 
     @classmethod
-    def from_json(cls, text: str | bytes, source: str = "The calibration") -> "Calibration":
+    def from_json(cls, text: str | bytes, source: str = "The calibration") -> Calibration:
         try:
             document = from_json(text)
         except ValueError as error:
@@ -182,7 +181,7 @@ class Calibration(Strict):
         return self
 
 
-def needed(result: Result | None, step: str) -> Result:
+def needed[Result](result: Result | None, step: str) -> Result:
     if result is None:
         raise LabError(f"This needs the calibration's '{step}' step, which has not been done.")
     return result

@@ -23,7 +23,7 @@ class Measurand(Strict):
     def relative(self) -> float:
         return self.sigma / abs(self.value)
 
-    def times(self, factor: float) -> "Measurand":
+    def times(self, factor: float) -> Measurand:
         return Measurand(value=self.value * factor, sigma=self.sigma * abs(factor))
 
     def __str__(self) -> str:

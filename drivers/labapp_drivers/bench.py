@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +25,6 @@ from labapp_drivers.registry import role_of
 from labapp_drivers.shutdown import cut_gain_and_beam
 from labapp_recon.errors import LabError
 from labapp_recon.noise.conditions import Conditions
-
-ResultT = TypeVar("ResultT")
 
 FILTER_WATCH_PERIOD_S = 2.0
 _LARGEST_ROUNDING = 1.1  # of an exposure, by the camera
@@ -291,7 +289,7 @@ class Bench:
 
         return self._use_meter(read) if self.layout.logs_pick_off else math.nan
 
-    def _use_meter(self, action: Callable[[PowerMeter], ResultT]) -> ResultT:
+    def _use_meter[ResultT](self, action: Callable[[PowerMeter], ResultT]) -> ResultT:
         if "meter" not in self._guards:
             raise LabError("The bench file has no [meter].")
         meter: Guard[PowerMeter] = self._guards["meter"]

@@ -5,14 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.protocols import Device
 from labapp_recon.errors import CancelledError
-
-DeviceT = TypeVar("DeviceT", bound=Device, covariant=True)
-ResultT = TypeVar("ResultT")
 
 CONNECT_DEADLINE_S = 120.0
 SAFETY_DEADLINE_S = 15.0
@@ -29,7 +26,7 @@ class _Lane:
         self.thread = threading.Thread(target=self._work, name=name, daemon=True)
         self.thread.start()
 
-    def submit(self, call: Callable[[], ResultT]) -> futures.Future[ResultT]:
+    def submit[ResultT](self, call: Callable[[], ResultT]) -> futures.Future[ResultT]:
         future: futures.Future[ResultT] = futures.Future()
         self.unfinished.add(future)
         self._calls.put((future, call))
@@ -52,7 +49,7 @@ class _Lane:
             self.unfinished.discard(future)
 
 
-def _result(future: futures.Future[ResultT], deadline_s: float) -> ResultT:
+def _result[ResultT](future: futures.Future[ResultT], deadline_s: float) -> ResultT:
     end_s = time.monotonic() + deadline_s
     try:
         # Short waits, because Ctrl-C does not interrupt a long one on Windows.
@@ -64,7 +61,7 @@ def _result(future: futures.Future[ResultT], deadline_s: float) -> ResultT:
     return future.result()
 
 
-class Guard(Generic[DeviceT]):
+class Guard[DeviceT: Device]:
     """Owns one device. It is opened and called on a thread of its own, which some vendors' SDKs insist on."""
 
     def __init__(self, label: str, connect: Callable[[], DeviceT], deadline_s: float, manual: bool) -> None:
@@ -79,7 +76,7 @@ class Guard(Generic[DeviceT]):
             self._stop()
             raise
 
-    def call(self, action: Callable[[DeviceT], ResultT], takes_s: float = 0.0) -> ResultT:
+    def call[ResultT](self, action: Callable[[DeviceT], ResultT], takes_s: float = 0.0) -> ResultT:
         if self.manual:
             return self._named(lambda: action(self._device))
         self._require_open()
@@ -125,7 +122,7 @@ class Guard(Generic[DeviceT]):
         if self._closed:
             raise DeviceError(f"{self.label}: the bench is closed.")
 
-    def _named(self, call: Callable[[], ResultT]) -> ResultT:
+    def _named[ResultT](self, call: Callable[[], ResultT]) -> ResultT:
         try:
             return call()
         except CancelledError:

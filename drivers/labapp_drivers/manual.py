@@ -1,14 +1,11 @@
 """Instruments that a person works: a filter turned by hand, a card in the beam, a meter read by eye."""
 
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
 from labapp_drivers.operator import Action, Prompt
 from labapp_drivers.options import DeviceOptions, FilterOptions, MeterOptions, Positive, ShutterOptions
 from labapp_drivers.protocols import Identity, Setting
 from labapp_drivers.registry import Context, Driver
-
-OptionsT = TypeVar("OptionsT", bound=DeviceOptions)
 
 MAX_PLAUSIBLE_POWER_W = 1.0
 
@@ -19,7 +16,7 @@ class ManualFilterOptions(FilterOptions):
     """The finest that its scale can be set to."""
 
 
-class _Manual(Generic[OptionsT]):
+class _Manual[OptionsT: DeviceOptions]:
     _model: str
 
     def __init__(self, options: OptionsT, context: Context) -> None:

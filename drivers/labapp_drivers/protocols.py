@@ -52,7 +52,7 @@ class Camera(Device, Protocol):
     def snap(self) -> Frame:
         """A new array that the caller may keep."""
 
-    def sequence(self, count: int) -> Generator[Frame, None, None]:
+    def sequence(self, count: int) -> Generator[Frame]:
         """Consecutive frames; a lost one is an error. Closing the generator stops the camera."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from labapp_drivers.clock import Clock, SystemClock
 from labapp_drivers.operator import Nobody, Operator
@@ -28,8 +28,6 @@ _BUILT_IN = {
     "meter.manual": "labapp_drivers.manual:METER",
 }
 
-OptionsT = TypeVar("OptionsT", bound=DeviceOptions)
-
 
 @dataclass(frozen=True)
 class Context:
@@ -43,7 +41,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Driver(Generic[OptionsT]):
+class Driver[OptionsT: DeviceOptions]:
     options: type[OptionsT]
     connect: Callable[[OptionsT, Context], Device]
     advice: str = ""  # what to try when connecting fails

@@ -112,7 +112,7 @@ class BenchControl:
                     elif last_view is not None:
                         bench.set_em_gain(1)
                         bench.block_beam()
-                except (DeviceError, CancelledError):
+                except DeviceError, CancelledError:
                     raise
                 except LabError as error:
                     self.view = None
@@ -131,7 +131,7 @@ class BenchControl:
             self._metered_s = time.monotonic()
             try:
                 on_power(bench.read_meter_w())
-            except (DeviceError, CancelledError):
+            except DeviceError, CancelledError:
                 raise
             except LabError as error:
                 self.on_power = None
@@ -142,7 +142,7 @@ class BenchControl:
             self._commands.get(timeout=wait_s)(bench)
         except Empty:
             return False
-        except (DeviceError, CancelledError):
+        except DeviceError, CancelledError:
             raise
         except LabError as error:
             self._on_refusal(str(error))

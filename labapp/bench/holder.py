@@ -18,7 +18,7 @@ from labapp_drivers.options import DeviceOptions
 from labapp_drivers.simulated.stand_ins import Simulator
 from labapp_recon.errors import CancelledError, LabError
 
-_holders: list["BenchHolder"] = []
+_holders: list[BenchHolder] = []
 _simulators: WeakKeyDictionary[Bench, Simulator] = WeakKeyDictionary()
 
 
@@ -26,7 +26,7 @@ def simulator_of(bench: Bench) -> Simulator | None:
     return _simulators.get(bench)
 
 
-def holder_for(config: BenchConfig) -> "BenchHolder | None":
+def holder_for(config: BenchConfig) -> BenchHolder | None:
     """Whoever holds this bench; or any, if it has real devices, which two benches may have in common."""
     newest_first = _holders[::-1]
     same = [holder for holder in newest_first if holder.config.is_same_bench(config)]

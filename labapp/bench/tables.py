@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,8 +16,6 @@ from labapp.units import parse_quantity
 from labapp_drivers.options import BenchTable, DeviceOptions
 from labapp_drivers.registry import find_driver, role_of
 from labapp_recon.errors import LabError
-
-TableT = TypeVar("TableT", bound=BenchTable)
 
 _DEFAULT_DRIVERS = {"camera": "micro-manager", "slm": "screen"}
 _UNITS = {  # by a key's last word
@@ -120,7 +118,7 @@ class TableReader:
         self._folder = folder
         self.problems: list[str] = []
 
-    def table(self, name: str, table: Any, model: type[TableT]) -> TableT | None:
+    def table[TableT: BenchTable](self, name: str, table: Any, model: type[TableT]) -> TableT | None:
         if not isinstance(table, dict):
             self.problems.append(f"[{name}] {'is missing' if table is None else 'must be one table'}")
             return None

@@ -109,7 +109,7 @@ def acquire(
 
 @command("queue", RunQueue)
 def queue(typed: Typed, as_json: AsJson = False) -> None:
-    def announce(checked: "Queue", cost: "Cost") -> None:
+    def announce(checked: Queue, cost: Cost) -> None:
         if checked.unfinished:
             start = f" from {checked.start:%a %d %b %H:%M}" if checked.start and not checked.begun else ""
             typer.echo(f"To record{start}: {cost}. Reconstruction takes its time on top.", err=True)

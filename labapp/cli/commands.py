@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from labapp.cli.terminal import progress_bar
-from labapp.jobs.requests.base import Option, Outcome, Request, flag_of, from_options, options_of
+from labapp.jobs.requests.base import Option, Request, flag_of, from_options, options_of
 from labapp_recon.errors import LabError
 
 Command = Callable[..., None]
@@ -82,7 +82,7 @@ def _parameter(flag: str, field: inspect.Parameter, option: Option, always_neede
     )
 
 
-def run(
+def run[Outcome](
     kind: Callable[..., Request[Outcome]], typed: Mapping[str, Any], subject: str = "", **others: Any
 ) -> Outcome:
     """`subject` names the case, for a command of several. An option that would be ignored is a mistake."""

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,10 +11,8 @@ from labapp_recon.errors import LabError
 
 MAX_FILE_BYTES = 1_000_000
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def read_json(path: Path, model: type[Model], noun: str) -> Model:
+def read_json[Model: BaseModel](path: Path, model: type[Model], noun: str) -> Model:
     if not path.is_file():
         raise LabError(f"There is no {noun} {path}.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -29,7 +26,7 @@ def read_json(path: Path, model: type[Model], noun: str) -> Model:
         raise LabError(f"{path} is not a {noun} that this labapp reads. {_cause(error)}.") from error
 
 
-def checked_fields(model: type[Model], fields: Mapping[str, object], noun: str) -> Model:
+def checked_fields[Model: BaseModel](model: type[Model], fields: Mapping[str, object], noun: str) -> Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:

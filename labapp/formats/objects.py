@@ -39,12 +39,12 @@ class Objects(Sequence[Greys]):
     @overload
     def __getitem__(self, index: int) -> Greys: ...
     @overload
-    def __getitem__(self, index: slice) -> "Objects": ...
-    def __getitem__(self, index: int | slice) -> "Greys | Objects":
+    def __getitem__(self, index: slice) -> Objects: ...
+    def __getitem__(self, index: int | slice) -> Greys | Objects:
         chosen = range(len(self))[index]
         return self._read(chosen) if isinstance(chosen, int) else self.subset(chosen)
 
-    def subset(self, indices: Iterable[int]) -> "Objects":
+    def subset(self, indices: Iterable[int]) -> Objects:
         chosen = [int(index) for index in indices]
         return Objects([self.names[index] for index in chosen], lambda index: self._read(chosen[index]))
 

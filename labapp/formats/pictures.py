@@ -97,7 +97,7 @@ def linearised(stack: FrameStack, gamma: float | None) -> FrameStack:
 def _through(stack: FrameStack, curve: Curve, note: str) -> FrameStack:
     def read(index: int) -> NDArray[Any]:
         light = curve(np.linspace(0, 1, 256**stack.dtype.itemsize))
-        return np.take(np.rint(_LINEAR_WHITE * light).astype(np.uint16), stack.frame(index))
+        return np.asarray(np.rint(_LINEAR_WHITE * light).astype(np.uint16)[stack.frame(index)])
 
     return replace(
         stack,

@@ -98,7 +98,7 @@ def stated(value: Any, unit: float = 1.0) -> float | None:
     """A header's value in SI units. Programs write 0, or words, for what they do not know."""
     try:
         return number * unit if 0 < (number := float(value)) < math.inf else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

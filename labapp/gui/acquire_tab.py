@@ -212,7 +212,7 @@ class AcquireTab(QWidget):
         except LabError as error:
             self.controls.fail(error)
 
-    def _show_picture(self, picture: "LivePicture") -> None:
+    def _show_picture(self, picture: LivePicture) -> None:
         self.grid.show_panels(picture.panels, bool(picture.frame.origin.simulated_devices))
         assert self.dataset is not None
         self.grid.source = Source(

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
-from typing import TypeVar
 
 from PyQt6.QtCore import QRectF, Qt, QTimer, pyqtSignal
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
@@ -20,8 +19,6 @@ from labapp.gui.pictures.toolbar import PictureTools
 from labapp.views.looks import Looks
 from labapp.views.measuring import reading_at
 from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
-
-Pane = TypeVar("Pane", bound=QWidget)
 
 _READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
 _DRAWER_PX = 140
@@ -96,7 +93,7 @@ class PanelGrid(QWidget):
     def regions(self) -> RegionsPane:
         return self._in_drawer(RegionsPane(), share=5)
 
-    def _in_drawer(self, pane: Pane, share: int) -> Pane:
+    def _in_drawer[Pane: QWidget](self, pane: Pane, share: int) -> Pane:
         """Panes are made when first needed, as each takes a while."""
         pane.setFixedHeight(_DRAWER_PX)
         pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -81,7 +81,7 @@ class LivePictures(QObject):
         self.frames.tick()
         self._frames.post(taken)
 
-    def post_reconstruction(self, picture: "LivePicture") -> None:
+    def post_reconstruction(self, picture: LivePicture) -> None:
         self._pictures.post(picture)
 
     def drop_reconstruction(self) -> None:
@@ -111,7 +111,7 @@ class LivePictures(QObject):
         self._drawn = self._recent[-1]
         self._draw()
 
-    def _picture_came(self, picture: "LivePicture") -> None:
+    def _picture_came(self, picture: LivePicture) -> None:
         if not self._reconstructible:
             return
         self.reconstruction = picture

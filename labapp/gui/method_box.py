@@ -96,7 +96,7 @@ class MethodBox(QComboBox):
             self.setCurrentIndex(models.index(chosen) if chosen in models else self.findText(_AUTOMATIC))
 
 
-def report_picture(label: QLabel, picture: "LivePicture") -> None:
+def report_picture(label: QLabel, picture: LivePicture) -> None:
     photons = picture.frame.photons
     parts = [f"{picture.method} in {picture.solve_s * 1e3:.0f} ms"]
     parts += [] if math.isnan(photons) else [f"{photons:.3g} photons per pixel"]

@@ -49,7 +49,7 @@ class OfferBar(QWidget):
             path = self._workspace.recall_path(offer.key)
             try:
                 text = offer.describe(path) if path else ""
-            except (LabError, OSError):  # it is damaged, or another program is finishing it
+            except LabError, OSError:  # it is damaged, or another program is finishing it
                 continue
             if path and text:
                 self._shown = offer, path

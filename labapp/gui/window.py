@@ -40,7 +40,7 @@ _PATIENCE_S = 30.0  # for jobs to stop when the window must end
 
 
 class _ToWindow(logging.Handler):
-    def __init__(self, window: "MainWindow") -> None:
+    def __init__(self, window: MainWindow) -> None:
         super().__init__()
         self._window = window
         self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))

@@ -58,7 +58,7 @@ def absolute(source: Source) -> Source:
 @contextmanager
 def open_examples(
     source: Source, progress: Progress = silent, on_damage: OnDamage = log_damage
-) -> "Iterator[Examples]":
+) -> Iterator[Examples]:
     if isinstance(source, Simulation):
         yield _simulated(source, progress)
         return
@@ -74,7 +74,7 @@ def report_damage(dataset: Dataset, on_damage: OnDamage) -> None:
         )
 
 
-def _simulated(simulation: Simulation, progress: Progress) -> "Examples":
+def _simulated(simulation: Simulation, progress: Progress) -> Examples:
     from labapp.modalities.defocus import Defocus
     from labapp_calibration.planning import noise_for
     from labapp_recon.defocus.learning.examples import SimulatedExamples

@@ -65,7 +65,7 @@ class RunPlan(BaseModel):
         write_json(path, self)
 
     @classmethod
-    def load(cls, path: Path) -> "RunPlan":
+    def load(cls, path: Path) -> RunPlan:
         return read_json(path, cls, "plan")
 
 
@@ -77,7 +77,7 @@ class Cost:
     duration_s: float = 0.0  # a rough one
     warning: str = ""
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(
             self.measurements + other.measurements,
             self.frames + other.frames,

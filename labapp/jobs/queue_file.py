@@ -49,7 +49,7 @@ class Queue(BaseModel):
     runs: Annotated[list[QueuedRun], Field(max_length=MAX_RUNS)] = []
 
     @classmethod
-    def load(cls, path: Path) -> "Queue":
+    def load(cls, path: Path) -> Queue:
         queue = read_json(path, cls, "queue")
         if "runs" not in queue.model_fields_set:
             raise LabError(f"{path} is not a queue: it lists no runs.")

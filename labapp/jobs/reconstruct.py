@@ -108,7 +108,7 @@ def _process(request: Reconstruct, dataset: Dataset, solver: Solver, learned: bo
 
 def _solved_batches(
     request: Reconstruct, dataset: Dataset, solver: Solver, first: int
-) -> Generator[list[Solved | Skipped], None, None]:
+) -> Generator[list[Solved | Skipped]]:
     method = solver.method
     starts = range(first, len(dataset), method.batch_size)
     pieces = (

@@ -61,7 +61,7 @@ class Check:
         return self.least <= self.value <= self.most
 
 
-def photon_checks(dataset: "labapp.Dataset") -> list[Check]:
+def photon_checks(dataset: labapp.Dataset) -> list[Check]:
     """The standard calibration copies the simulator, so raw frames are held against the specification too."""
     stored_over_true = dataset.photons / dataset.file["entry/simulator/true_photons"][()]
     dark, beam = (

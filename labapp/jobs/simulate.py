@@ -48,7 +48,7 @@ def run(request: Simulate) -> Path:
         chunks=scan.stack_shape,
         kept_share=request.fraction * (1 if allowed is None else float(allowed.mean())),
     )
-    captures = map(capture, images, np.random.default_rng(request.seed).spawn(len(images)))
+    captures = map(capture, images, np.random.default_rng(request.seed).spawn(len(images)), strict=True)
     return write_dataset(output, plan, captures, request.overwrite, request.progress)
 
 

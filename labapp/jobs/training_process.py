@@ -35,7 +35,7 @@ def train_apart(request: Train | TrainGenerator, progress: Progress, watch: Watc
                 watch(value)
             else:
                 progress(*(last := value))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         raise LabError("The training process ended unexpectedly. Start again to resume it.") from None
     finally:
         ours.close()  # which is its signal to stop

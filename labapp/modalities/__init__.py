@@ -27,7 +27,7 @@ def all_modalities() -> list[type[Modality]]:
     return [each for each in Modality.registry.values() if each not in ours] + ours
 
 
-def bench_modality(config: "BenchConfig") -> type[BenchModality]:
+def bench_modality(config: BenchConfig) -> type[BenchModality]:
     return next(
         each for each in all_modalities() if issubclass(each, BenchModality) and each.describes(config)
     )

@@ -43,10 +43,10 @@ class Scan(BenchModality):
     simulated_s_per_pixel = 4e-7
 
     scan: ApertureScan
-    reader: "FrameReader | None" = None  # for a bench's counts; simulated stacks are amplitudes already
+    reader: FrameReader | None = None  # for a bench's counts; simulated stacks are amplitudes already
 
     @classmethod
-    def load(cls, stored: "StoredFile") -> Self:
+    def load(cls, stored: StoredFile) -> Self:
         scan = stored.record("instrument/scan", ApertureScan)
         if not stored.has("instrument/calibration"):
             return cls(scan)
@@ -75,16 +75,16 @@ class Scan(BenchModality):
     def truth(self, stored_object: NDArray[Any]) -> NDArray[np.float32]:
         return stored_object
 
-    def facts(self, stored: "StoredFile") -> dict[str, Any]:
+    def facts(self, stored: StoredFile) -> dict[str, Any]:
         facts: dict[str, Any] = {"geometry": asdict(self.scan)}
         if len(stored) and stored.has("data/noise"):
             facts["fraction_kept"] = float(f"{stored.stack('data/mask')[0].mean():.4g}")
             facts["noise"] = float(f"{stored.stack('data/noise')[0].max():.4g}")
         return facts
 
-    def measurement(self, dataset: "Dataset", index: int) -> ScanMeasurement:
+    def measurement(self, dataset: Dataset, index: int) -> ScanMeasurement:
         if self.reader:
-            frames = map(self.reader.read, dataset.frame(index), dataset.conditions(index))
+            frames = map(self.reader.read, dataset.frame(index), dataset.conditions(index), strict=True)
             return self.reader.measurement(dict(enumerate(frames)), _slip(dataset, index))
         amplitudes, mask, noise = (
             dataset.stack(f"data/{name}")[index] for name in ("frames", "mask", "noise")
@@ -98,13 +98,13 @@ class Scan(BenchModality):
         """A colour stack's green."""
         return mosaic_panel(measurement.stack[self.scan.channels // 2])
 
-    def frames_panel(self, dataset: "Dataset", index: int) -> Panel:
+    def frames_panel(self, dataset: Dataset, index: int) -> Panel:
         return self.first_look(self.measurement(dataset, index))
 
-    def generator_scan(self, dataset: "Dataset") -> ApertureScan:
+    def generator_scan(self, dataset: Dataset) -> ApertureScan:
         return self.scan
 
-    def export(self, dataset: "Dataset", index: int, path: Path, progress: Progress) -> None:
+    def export(self, dataset: Dataset, index: int, path: Path, progress: Progress) -> None:
         from labapp.formats.ptylab import write_ptylab
 
         scan, measurement = self.scan, self.measurement(dataset, index)
@@ -123,7 +123,7 @@ class Scan(BenchModality):
         write_ptylab(path, microscope, np.maximum(measurement.frames, 0), dataset.origin, progress)
 
     @classmethod
-    def on_bench(cls, config: "BenchConfig", calibration: "Calibration | None") -> Self:
+    def on_bench(cls, config: BenchConfig, calibration: Calibration | None) -> Self:
         """The bench file's apertures, with the measured leak."""
         from labapp.modalities.aperture_scan_frames import FrameReader
 
@@ -138,13 +138,13 @@ class Scan(BenchModality):
         return cls(reader.scan, reader)
 
     @classmethod
-    def exposer(cls, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None") -> Exposer:
+    def exposer(cls, bench: Bench, config: BenchConfig, calibration: Calibration | None) -> Exposer:
         from labapp.modalities.aperture_scan_bench import ScanExposer
 
         return ScanExposer(cls.on_bench(config, calibration), bench, config.geometry.camera_pitch_m)
 
 
-def _slip(dataset: "Dataset", index: int) -> Slip:
+def _slip(dataset: Dataset, index: int) -> Slip:
     """The holder is looked at after a sample's last stack, and that speaks for them all."""
     if not dataset.has("data/slip_px"):
         return Slip()

@@ -45,7 +45,7 @@ class Wavefield:
 class Modality(ABC):
     """An instance is one dataset's optics. A subclass that has a `name` is registered by it."""
 
-    registry: ClassVar[dict[str, type["Modality"]]] = {}
+    registry: ClassVar[dict[str, type[Modality]]] = {}
 
     name: ClassVar[str]
     noun: ClassVar[str] = "frame"  # what users call one measurement
@@ -63,7 +63,7 @@ class Modality(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, stored: "StoredFile") -> Self: ...
+    def load(cls, stored: StoredFile) -> Self: ...
 
     @abstractmethod
     def optics(self) -> dict[str, Any]:
@@ -74,10 +74,10 @@ class Modality(ABC):
     def frame_shape(self) -> tuple[int, ...]:
         """Of one exposure."""
 
-    def measurement(self, dataset: "Dataset", index: int) -> Measurement:
+    def measurement(self, dataset: Dataset, index: int) -> Measurement:
         return self.measurement_of(dataset.capture(index))
 
-    def measurement_of(self, capture: "Capture") -> Measurement:
+    def measurement_of(self, capture: Capture) -> Measurement:
         raise LabError(f"{self.name} measurements are read from a dataset: import them, then reconstruct.")
 
     @property
@@ -118,7 +118,7 @@ class Modality(ABC):
         """As the `quantity`."""
         return np.asarray(stored_object * np.float32((self.white or 1) / 255))
 
-    def facts(self, stored: "StoredFile") -> dict[str, Any]:
+    def facts(self, stored: StoredFile) -> dict[str, Any]:
         """For `info`, as JSON values."""
         return {}
 
@@ -131,31 +131,31 @@ class Modality(ABC):
         each = f"of {self.exposure_count} frames " if self.exposure_axis else ""
         return f"{each}of {self.frame_shape[0]} x {self.frame_shape[1]}"
 
-    def frames_panel(self, dataset: "Dataset", index: int) -> Panel:
+    def frames_panel(self, dataset: Dataset, index: int) -> Panel:
         return frame_panel(next(dataset.exposures(index)), dataset.conditions(index)[0], self.camera_pitch_m)
 
-    def result_panels(self, result: "Result", index: int) -> list[Panel]:
+    def result_panels(self, result: Result, index: int) -> list[Panel]:
         """Whatever is worth showing besides the images."""
         return []
 
     @classmethod
-    def claims(cls, request: "FramesRequest[Any]") -> bool:
+    def claims(cls, request: FramesRequest[Any]) -> bool:
         return False
 
     @classmethod
-    def imported(cls, request: "FramesRequest[Any]") -> AbstractContextManager[Imported]:
+    def imported(cls, request: FramesRequest[Any]) -> AbstractContextManager[Imported]:
         raise NotImplementedError
 
-    def export(self, dataset: "Dataset", index: int, path: Path, progress: Progress) -> None:
+    def export(self, dataset: Dataset, index: int, path: Path, progress: Progress) -> None:
         raise NotImplementedError
 
-    def wavefield(self, stored: "Dataset | Result", index: int) -> Wavefield:
+    def wavefield(self, stored: Dataset | Result, index: int) -> Wavefield:
         raise LabError(f"{stored.path} holds {self.name} measurements; only holograms can be refocused.")
 
-    def training_examples(self, dataset: "Dataset") -> "Examples":
+    def training_examples(self, dataset: Dataset) -> Examples:
         raise LabError(f"{dataset.path} holds {self.name} measurements, which no phase network learns from.")
 
-    def generator_scan(self, dataset: "Dataset") -> "ApertureScan":
+    def generator_scan(self, dataset: Dataset) -> ApertureScan:
         raise LabError(f"{dataset.path} holds {self.name} measurements, which no generator learns from.")
 
 
@@ -163,20 +163,20 @@ class Modality(ABC):
 class Exposure:
     """One frame as it comes from the bench, with all that is needed to show and reconstruct it."""
 
-    origin: "Origin"
+    origin: Origin
     counts: NDArray[Any]
     conditions: Conditions
     pitch_m: float
-    modality: "BenchModality | None" = None  # None: it cannot be reconstructed
+    modality: BenchModality | None = None  # None: it cannot be reconstructed
     truth: NDArray[Any] | None = None  # as stored; None for a specimen
     measurement: Callable[[], Measurement] | None = None  # of the exposures so far
     photons: float = np.nan  # the measurement's light level
-    capture: "Capture | None" = None  # the whole measurement, with its last exposure
+    capture: Capture | None = None  # the whole measurement, with its last exposure
     caption: str = ""  # how much of it there is so far
 
 
 class Exposer(Protocol):
-    bench: "Bench"
+    bench: Bench
 
     def check(self, levels: Iterable[float]) -> dict[str, float]:
         """Refuses a level out of reach, and a bench that has moved. Returns by how little it has."""
@@ -187,7 +187,7 @@ class Exposer(Protocol):
     def watch(self, greys: Greys, photons: float) -> Exposure:
         """The next frame of a live view."""
 
-    def measure(self, slot: "Slot", restart_noise: Callable[..., None]) -> Iterator[Exposure]:
+    def measure(self, slot: Slot, restart_noise: Callable[..., None]) -> Iterator[Exposure]:
         """Prepares at once, and exposes only as the iterator is read. The beam may be blocked in between.
 
         `restart_noise(*key)` makes a simulator's noise depend on the key alone.
@@ -205,25 +205,25 @@ class BenchModality(Modality):
     simulated_s_per_pixel: ClassVar[float] = 6e-8  # of one snap, in the window
 
     @classmethod
-    def describes(cls, config: "BenchConfig") -> bool:
+    def describes(cls, config: BenchConfig) -> bool:
         return cls.scanning == (config.scan is not None)
 
     @classmethod
     @abstractmethod
-    def on_bench(cls, config: "BenchConfig", calibration: "Calibration | None") -> Self: ...
+    def on_bench(cls, config: BenchConfig, calibration: Calibration | None) -> Self: ...
 
     @classmethod
     @abstractmethod
-    def exposer(cls, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None") -> Exposer: ...
+    def exposer(cls, bench: Bench, config: BenchConfig, calibration: Calibration | None) -> Exposer: ...
 
     def recording(
-        self, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None", resumed: bool = False
+        self, bench: Bench, config: BenchConfig, calibration: Calibration | None, resumed: bool = False
     ) -> AbstractContextManager[Exposer]:
         """Lasts for one run."""
         return nullcontext(self.exposer(bench, config, calibration))
 
     @classmethod
-    def for_specimens(cls) -> type["BenchModality"]:
+    def for_specimens(cls) -> type[BenchModality]:
         """The kind that this bench records of a real specimen."""
         return cls
 

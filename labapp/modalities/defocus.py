@@ -45,7 +45,7 @@ class Defocus(BenchModality):
     modulation: Modulation
 
     @classmethod
-    def load(cls, stored: "StoredFile") -> Self:
+    def load(cls, stored: StoredFile) -> Self:
         geometry = stored.record("instrument/geometry", Geometry)
         if stored.has("instrument/light"):
             geometry = replace(geometry, light=stored.record("instrument/light", MeasuredLight))
@@ -74,7 +74,7 @@ class Defocus(BenchModality):
     def white(self) -> float | None:
         return self.modulation.phase_range_rad
 
-    def facts(self, stored: "StoredFile") -> dict[str, Any]:
+    def facts(self, stored: StoredFile) -> dict[str, Any]:
         facts = {
             "geometry": TypeAdapter(Geometry).dump_python(self.geometry),
             "beam": "measured" if self.geometry.light else "ideal",
@@ -89,10 +89,10 @@ class Defocus(BenchModality):
     def capture_arrays(self) -> dict[str, NDArray[Any]]:
         return super().capture_arrays() | {"beam_change": np.array(BeamChange())}
 
-    def measurement_of(self, capture: "Capture") -> Measurement:
+    def measurement_of(self, capture: Capture) -> Measurement:
         return self.frame_measurement(next(iter(capture.frames)), capture.conditions[0])
 
-    def frame_measurement(self, counts: NDArray[Any], conditions: Conditions) -> "DefocusMeasurement":
+    def frame_measurement(self, counts: NDArray[Any], conditions: Conditions) -> DefocusMeasurement:
         """With the beam where the references last saw it."""
         from labapp_recon.defocus.measurement import DefocusMeasurement
 
@@ -106,29 +106,27 @@ class Defocus(BenchModality):
             self, "Approximant", "phase", approximant(measurement).images["phase"], to_scale=False
         )
 
-    def training_examples(self, dataset: "Dataset") -> "Examples":
+    def training_examples(self, dataset: Dataset) -> Examples:
         from labapp.modalities.defocus_examples import RecordedExamples
 
         return RecordedExamples(dataset, self.geometry, self.modulation)
 
     @classmethod
-    def claims(cls, request: "FramesRequest[Any]") -> bool:
+    def claims(cls, request: FramesRequest[Any]) -> bool:
         return True
 
     @classmethod
-    def imported(cls, request: "FramesRequest[Any]") -> AbstractContextManager[Imported]:
+    def imported(cls, request: FramesRequest[Any]) -> AbstractContextManager[Imported]:
         from labapp.modalities.defocus_import import imported
 
         return imported(request)
 
     @classmethod
-    def on_bench(cls, config: "BenchConfig", calibration: "Calibration | None") -> Self:
+    def on_bench(cls, config: BenchConfig, calibration: Calibration | None) -> Self:
         return cls((calibration or config).geometry, (calibration or config).modulation)
 
     @classmethod
-    def calibration_of(
-        cls, bench: "StrPath | BenchConfig | None", calibration: "StrPath | None"
-    ) -> "Calibration":
+    def calibration_of(cls, bench: StrPath | BenchConfig | None, calibration: StrPath | None) -> Calibration:
         """Of a bench that is not switched on: for importing its frames, or simulating them."""
         from labapp.bench.calibrations import calibration_for
         from labapp.bench_file import load_bench
@@ -143,7 +141,7 @@ class Defocus(BenchModality):
         return record
 
     @classmethod
-    def exposer(cls, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None") -> Exposer:
+    def exposer(cls, bench: Bench, config: BenchConfig, calibration: Calibration | None) -> Exposer:
         from labapp.modalities.defocus_bench import DefocusExposer
 
         return DefocusExposer(cls.on_bench(config, calibration), bench, calibration)

@@ -54,7 +54,7 @@ class RecordedExamples:
     def content_crc32(self) -> int:
         return 0  # a dataset's identifier and count name its content, which checksums guard
 
-    def only(self, photons: float) -> "RecordedExamples":
+    def only(self, photons: float) -> RecordedExamples:
         return RecordedExamples(self._dataset, self.geometry, self.modulation, photons)
 
     def draw(self, step: int, size: int, seed: int) -> Batch:

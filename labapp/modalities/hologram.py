@@ -97,14 +97,14 @@ class Hologram(Modality):
             f"{super().summary()}, pixel {self.camera_pitch_m * 1e6:.5g} um, defocus {distances_mm} mm{found}"
         )
 
-    def measurement_of(self, capture: Capture) -> "HologramMeasurement":
+    def measurement_of(self, capture: Capture) -> HologramMeasurement:
         from labapp_recon.hologram.measurement import HologramMeasurement
 
         return HologramMeasurement(
             self.geometry, self.planes, np.stack(list(capture.frames)), capture.conditions
         )
 
-    def wavefield(self, stored: "Dataset | Result", index: int) -> Wavefield:
+    def wavefield(self, stored: Dataset | Result, index: int) -> Wavefield:
         """A result's field; or a dataset's first plane, with the phase of the bare beam."""
         from labapp.storage.result import Result
 
@@ -117,12 +117,12 @@ class Hologram(Modality):
         return Wavefield(np.sqrt(intensity.clip(0)).astype(np.complex64), wavelength_m, pitch_m, distance_m)
 
     @classmethod
-    def claims(cls, request: "FramesRequest[Any]") -> bool:
+    def claims(cls, request: FramesRequest[Any]) -> bool:
         return any(value is not None for value in (request.wavelength_m, request.pixel_m, request.distance_m))
 
     @classmethod
     @contextmanager
-    def imported(cls, request: "FramesRequest[Any]") -> Iterator[Imported]:
+    def imported(cls, request: FramesRequest[Any]) -> Iterator[Imported]:
         """With several distances, the frames run through them for each object in turn."""
         from labapp.modalities.importing import imported_frames
 
@@ -145,18 +145,18 @@ class Hologram(Modality):
             yield source.plan(modality, capture(0), count), map(capture, range(count))
 
 
-def plane_of(source: "ImportedFrames") -> "HologramMeasurement":
+def plane_of(source: ImportedFrames) -> HologramMeasurement:
     """The first frame alone, at a distance that stands for one not yet known."""
     return _stated(source, [1.0]).measurement_of(_captures(source, 1)(0))
 
 
-def focus_of(source: "ImportedFrames") -> Focus:
+def focus_of(source: ImportedFrames) -> Focus:
     from labapp_recon.hologram.autofocus import autofocus
 
     return autofocus(plane_of(source), source.request.progress)
 
 
-def _focused(source: "ImportedFrames") -> Hologram:
+def _focused(source: ImportedFrames) -> Hologram:
     focus = focus_of(source)
     focus.require_settled("Give --distance.")
     stated = _stated(source, [focus.distance_m])
@@ -164,7 +164,7 @@ def _focused(source: "ImportedFrames") -> Hologram:
     return Hologram(stated.geometry, planes, focus)
 
 
-def _stated(source: "ImportedFrames", distances_m: Sequence[float]) -> Hologram:
+def _stated(source: ImportedFrames, distances_m: Sequence[float]) -> Hologram:
     request, stack = source.request, source.stack
     if request.wavelength_m is None:
         raise LabError("--wavelength must be given too.")
@@ -177,7 +177,7 @@ def _stated(source: "ImportedFrames", distances_m: Sequence[float]) -> Hologram:
     return Hologram(geometry, planes)
 
 
-def _captures(source: "ImportedFrames", planes: int) -> Callable[[int], Capture]:
+def _captures(source: ImportedFrames, planes: int) -> Callable[[int], Capture]:
     """Frames with no light are kept, for reconstruction to name and skip, unless there are no others."""
     stack = source.stack
     stated_counts = stack.offset_counts if source.units == "counts" else None

@@ -36,7 +36,7 @@ class ImportedFrames:
     def notes(self) -> str:
         return "\n".join(f"{self.whole.path.name}: {note}." for note in self.whole.notes)
 
-    def only(self, index: int) -> "ImportedFrames":
+    def only(self, index: int) -> ImportedFrames:
         if not 0 <= index < self.whole.count:
             raise LabError(f"{self.whole.path} has frames 0 to {self.whole.count - 1}, and no frame {index}.")
         return replace(self, whole=replace(self.whole, count=1, read=lambda _: self.whole.frame(index)))

@@ -42,7 +42,7 @@ class Specimen(Defocus):
     code: Code = Code()
 
     @classmethod
-    def load(cls, stored: "StoredFile") -> Self:
+    def load(cls, stored: StoredFile) -> Self:
         return replace(super().load(stored), code=stored.record("instrument/code", Code))
 
     def optics(self) -> dict[str, Any]:
@@ -56,21 +56,21 @@ class Specimen(Defocus):
     def white(self) -> None:
         return None
 
-    def facts(self, stored: "StoredFile") -> dict[str, Any]:
+    def facts(self, stored: StoredFile) -> dict[str, Any]:
         facts = super().facts(stored) | {"patterns": self.code.patterns}
         if stored.has("data/dose"):
             dose = float(stored.read("data/dose")[: len(stored)].sum())
             facts["dose_photons_per_pixel"] = None if np.isnan(dose) else round(dose, 4)
         return facts
 
-    def measurement(self, dataset: "Dataset", index: int) -> Measurement:
+    def measurement(self, dataset: Dataset, index: int) -> Measurement:
         patterns = dataset.stack("data/patterns")[index]
         return self.measurement_of(replace(dataset.capture(index), arrays={"patterns": patterns}))
 
-    def measurement_of(self, capture: "Capture") -> Measurement:
+    def measurement_of(self, capture: Capture) -> Measurement:
         from labapp_recon.specimen.measurement import SpecimenMeasurement
 
-        exposures = list(map(self.frame_measurement, capture.frames, capture.conditions))
+        exposures = list(map(self.frame_measurement, capture.frames, capture.conditions, strict=True))
         return SpecimenMeasurement(exposures, capture.arrays["patterns"])
 
     def first_look(self, measurement: Any) -> Panel:
@@ -79,18 +79,18 @@ class Specimen(Defocus):
         return image_panel(self, "Approximant", "phase", approximant(measurement).images["phase"])
 
     @classmethod
-    def claims(cls, request: "FramesRequest[Any]") -> bool:
+    def claims(cls, request: FramesRequest[Any]) -> bool:
         return False
 
     @classmethod
-    def describes(cls, config: "BenchConfig") -> bool:
+    def describes(cls, config: BenchConfig) -> bool:
         return False  # a run asks for it, and no bench does
 
     def with_patterns(self, count: int) -> Self:
         return replace(self, code=replace(self.code, patterns=count))
 
     @classmethod
-    def on_bench(cls, config: "BenchConfig", calibration: "Calibration | None") -> Self:
+    def on_bench(cls, config: BenchConfig, calibration: Calibration | None) -> Self:
         code = Code(exposure_s=config.layout.camera.specimen_exposure_ms / 1e3)
         return replace(super().on_bench(config, calibration), code=code)
 
@@ -112,7 +112,7 @@ class Specimen(Defocus):
 
     @contextmanager
     def recording(
-        self, bench: "Bench", config: "BenchConfig", calibration: "Calibration | None", resumed: bool = False
+        self, bench: Bench, config: BenchConfig, calibration: Calibration | None, resumed: bool = False
     ) -> Iterator[Exposer]:
         from labapp.modalities.specimen_bench import SpecimenExposer
 

@@ -78,7 +78,7 @@ def create_stack(
     HDF5 itself checks chunks, so that a part of an item can be read alone.
     """
     if chunks:
-        chunks = (1, *map(min, chunks, shape[1:]))
+        chunks = (1, *map(min, chunks, shape[1:], strict=True))
         return group.create_dataset(name, shape, dtype, chunks=chunks, fletcher32=True, **filters)
     group[f"{name}_crc32"] = np.zeros(shape[0], np.uint32)
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
@@ -114,7 +114,7 @@ class CheckedStack:
             raise ValueError(f"the items of {name} are larger than {_MAX_ITEM_BYTES >> 30} GiB")
 
     @classmethod
-    def of(cls, group: h5py.Group, name: str) -> "CheckedStack":
+    def of(cls, group: h5py.Group, name: str) -> CheckedStack:
         return cls(Path(group.file.filename), name, group[name], group.get(f"{name}_crc32"))
 
     @property

@@ -29,7 +29,7 @@ def camera_state(conditions: Conditions) -> NDArray[np.void]:
     return np.array((*own, _mean(conditions.offset_counts), *noise), CAMERA_STATE)
 
 
-def in_state(level: Conditions, state: NDArray[np.void]) -> Conditions:
+def in_state(level: Conditions, state: np.void) -> Conditions:
     """A level's maps, as they stood for one exposure."""
     noise = CameraNoise(*(float(state[name]) for name in _NOISE_FIELDS))
     drift_counts = float(state["mean_offset_counts"]) - _mean(level.offset_counts)

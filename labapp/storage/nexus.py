@@ -45,7 +45,7 @@ def create_entry(
     kind: str,
     title: str,
     origin: Origin,
-    modality: "Modality",
+    modality: Modality,
     instrument: Mapping[str, str],
 ) -> h5py.Group:
     """`instrument` holds texts that stand beside the modality's optics."""

@@ -58,7 +58,7 @@ class DatasetPlan:
 
     origin: Origin
     title: str
-    modality: "Modality"
+    modality: Modality
     like: Capture
     object_count: int
     objects: Objects | None = None

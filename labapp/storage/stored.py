@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import h5py
 import numpy as np
@@ -21,8 +21,6 @@ from labapp.storage.split import fingerprint
 from labapp_recon.errors import LabError
 
 MAX_MEASUREMENTS = 2_000_000
-
-Value = TypeVar("Value")
 
 
 class StoredFile:
@@ -73,7 +71,7 @@ class StoredFile:
         with reading(self.path):
             return self.migrated[name] if name in self.migrated else read_checked(self._entry[name])
 
-    def record(self, name: str, kind: type[Value]) -> Value:
+    def record[Value](self, name: str, kind: type[Value]) -> Value:
         with reading(self.path):
             return TypeAdapter(kind).validate_python(json.loads(self.read(name)))
 

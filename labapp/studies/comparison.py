@@ -124,7 +124,7 @@ def _write_report(
             figure.savefig(scratch, dpi=110)
 
 
-def _curves(cells: list[Cell]) -> "Figure":
+def _curves(cells: list[Cell]) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 7.5), layout="constrained")
@@ -146,7 +146,7 @@ def _curves(cells: list[Cell]) -> "Figure":
     return figure
 
 
-def _examples(cells: list[Cell], pictures: list[Floats]) -> "Figure":
+def _examples(cells: list[Cell], pictures: list[Floats]) -> Figure:
     """`pictures` holds the first object, then its reconstruction for each cell."""
     from matplotlib.figure import Figure
 

@@ -59,7 +59,7 @@ def run(request: Sweep) -> Path:
     return folder / REPORT
 
 
-def _train_on_worker(source: Source, trial: "Trial", models: Path) -> None:
+def _train_on_worker(source: Source, trial: Trial, models: Path) -> None:
     from labapp.studies.trial import run_trial
 
     if not models.is_dir():
@@ -68,11 +68,11 @@ def _train_on_worker(source: Source, trial: "Trial", models: Path) -> None:
         run_trial(trial, examples, models, silent)
 
 
-def _named(trial: "Trial", progress: Progress) -> Progress:
+def _named(trial: Trial, progress: Progress) -> Progress:
     return lambda stage, done, total: progress(f"{stage}: {trial.loss} at {trial.photons:g}", done, total)
 
 
-def _probe(trial: "Trial", examples: "Examples", folder: Path, progress: Progress) -> "Findings":
+def _probe(trial: Trial, examples: Examples, folder: Path, progress: Progress) -> Findings:
     import torch
 
     from labapp_recon.analysis.vgg_probe import SIDE_PX, frequency_scan, removed_by_minimising

@@ -80,7 +80,7 @@ def camera_picture(source: Averaged, aids: Aids, saturation_counts: float) -> Ca
     panel = frame_panel(source.counts, conditions, shot.pitch_m)
     rows, columns = _saturated(shot, saturation_counts)
     marked = slice(None, None, len(rows) // _MOST_SATURATED_MARKS + 1)
-    spots_mm = tuple(map(panel.point_at, rows[marked] + 0.5, columns[marked] + 0.5))
+    spots_mm = tuple(map(panel.point_at, rows[marked] + 0.5, columns[marked] + 0.5, strict=True))
     beam = _Beam(panel) if aids.beam_centre or aids.focus else None
     centre_mm = beam.centre_mm() if beam and aids.beam_centre else None
     return CameraPicture(
@@ -104,7 +104,8 @@ def _saturated(shot: Exposure, saturation_counts: float) -> tuple[NDArray[np.int
         indices = np.flatnonzero(shot.counts >= saturation_counts)
     if shot.conditions.bad_pixels is not None:
         indices = indices[~shot.conditions.bad_pixels.ravel()[indices]]
-    return np.divmod(indices, shot.counts.shape[1])
+    rows, columns = np.divmod(indices, shot.counts.shape[1])
+    return rows, columns
 
 
 class _Beam:

@@ -137,7 +137,7 @@ def robust_levels(image: NDArray[Any], clipped_percent: float = 0.5) -> tuple[fl
 
 
 def image_panel(
-    modality: "Modality", title: str, quantity: str, image: NDArray[Any], to_scale: bool = True
+    modality: Modality, title: str, quantity: str, image: NDArray[Any], to_scale: bool = True
 ) -> Panel:
     """The modality's own quantity is shown over the range of its objects, if they have one."""
     white = modality.white if to_scale and quantity == modality.quantity else None
@@ -156,11 +156,11 @@ def image_panel(
     )
 
 
-def truth_panel(modality: "Modality", stored_object: NDArray[Any]) -> Panel:
+def truth_panel(modality: Modality, stored_object: NDArray[Any]) -> Panel:
     return image_panel(modality, "Object", modality.quantity, modality.truth(stored_object))
 
 
-def estimate_panels(modality: "Modality", title: str, estimate: Estimate, method: str) -> dict[str, Panel]:
+def estimate_panels(modality: Modality, title: str, estimate: Estimate, method: str) -> dict[str, Panel]:
     """By their quantities, the modality's own first. The phase carries its error bars."""
     quantities = sorted(estimate.images.keys() - {"phase_errors"}, key=lambda name: name != modality.quantity)
     return {

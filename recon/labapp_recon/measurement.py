@@ -72,7 +72,7 @@ class Measurement(ABC):
         return shape == self.shape
 
     @abstractmethod
-    def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         """The expected `frames` of the object amplitude x exp(i phase). Autograd can differentiate it."""
 
     @abstractmethod

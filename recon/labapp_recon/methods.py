@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
@@ -37,7 +38,8 @@ class Method:
     @property
     def options(self) -> set[str]:
         function = getattr(self.function, "forward", self.function)  # a torch module hides its signature
-        return set(list(inspect.signature(function).parameters)[1:])
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        return set(list(signature.parameters)[1:])
 
 
 def resolved(name: str) -> Solve:

@@ -67,7 +67,7 @@ class Solver:
     note: str = ""  # why the default was passed over
 
     def solve(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Solved]:
-        return list(map(with_evidence, self.estimates(measurements, **hooks), measurements))
+        return list(map(with_evidence, self.estimates(measurements, **hooks), measurements, strict=True))
 
     def estimates(self, measurements: Sequence[Measurement], **hooks: Any) -> list[Estimate]:
         """Not yet held against their frames. The method gets those of the `hooks` that it takes."""
@@ -81,7 +81,7 @@ class Solver:
                 outcomes = solve(measurements, **options)
             else:
                 outcomes = [solve(measurement, **options) for measurement in measurements]
-        return list(map(self._as_estimate, outcomes, measurements))
+        return list(map(self._as_estimate, outcomes, measurements, strict=True))
 
     def solve_or_skip(self, batch: Sequence[Measurement | Skipped], **hooks: Any) -> list[Solved | Skipped]:
         """A measurement that cannot be solved costs only itself."""

@@ -3,7 +3,6 @@
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
@@ -14,8 +13,6 @@ from labapp_recon.errors import LabError
 
 FORMAT_VERSION = 2  # it only added to version 1
 MAX_FILE_BYTES = 2**30
-
-Header = TypeVar("Header", bound=BaseModel)
 
 
 def write_tensor_file(path: Path, kind: str, header: BaseModel, tensors: dict[str, Tensor]) -> None:
@@ -38,7 +35,9 @@ def kind_of(path: Path) -> str | None:
     return None
 
 
-def read_tensor_file(path: Path, kind: str, header_type: type[Header]) -> tuple[Header, dict[str, Tensor]]:
+def read_tensor_file[Header: BaseModel](
+    path: Path, kind: str, header_type: type[Header]
+) -> tuple[Header, dict[str, Tensor]]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise LabError(f"{path} is larger than the {MAX_FILE_BYTES >> 20} MiB allowed for a {kind}.")
     try:

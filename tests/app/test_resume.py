@@ -106,5 +106,5 @@ def test_a_reconstruction_resumes_only_with_the_same_settings(small, tmp_path):
             reconstruct(name, 2, lambda stage, done, total, seen=seen: seen.append(done)), *names
         )
         assert seen[0] == starts_at
-        assert all(map(np.array_equal, resumed, unbroken))
+        assert all(map(np.array_equal, resumed, unbroken, strict=True))
     assert len(list(tmp_path.iterdir())) == 3

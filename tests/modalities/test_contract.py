@@ -42,7 +42,7 @@ def test_it_is_described_and_whole(case):
 
 
 def test_the_default_method_finds_the_object_and_judges_it(case):
-    assert min(map(pcc, images(case.result), case.truth)) > case.least_pcc
+    assert min(map(pcc, images(case.result), case.truth, strict=True)) > case.least_pcc
     with h5py.File(case.result) as file:
         group = file["entry/reconstruction"]
         assert group["misfit"].shape == (len(case.truth),) and (group["misfit"][()] < 1).all()
@@ -59,7 +59,9 @@ def test_a_wrong_picture_is_flagged(case, tmp_path):
 def test_it_is_scored_only_against_a_known_truth(case):
     if case.scored:
         found = labapp.evaluate(case.result).overall
-        assert found.pcc == pytest.approx(np.mean(list(map(pcc, images(case.result), case.truth))), abs=1e-4)
+        assert found.pcc == pytest.approx(
+            np.mean(list(map(pcc, images(case.result), case.truth, strict=True))), abs=1e-4
+        )
     else:
         with pytest.raises(labapp.LabError, match="no true objects"):
             labapp.evaluate(case.result)
@@ -81,7 +83,14 @@ def test_a_job_that_is_cut_off_loses_nothing_and_leaves_nothing_false(case, tmp_
     assert labapp.verify(labapp.resume(output)).damaged == {}
     assert np.array_equal(frames(output)[0], frames(case.dataset)[0]) and labapp.info(output)["ended"]
     assert (
-        min(map(pcc, images(labapp.reconstruct(output, tmp_path / "r.h5", **case.options)), case.truth))
+        min(
+            map(
+                pcc,
+                images(labapp.reconstruct(output, tmp_path / "r.h5", **case.options)),
+                case.truth,
+                strict=True,
+            )
+        )
         > case.least_pcc
     )
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from labapp_calibration.references import Stack
 from labapp_calibration.steps.session import Session, mean_frame
 from labapp_drivers.operator import Action
 from labapp_recon.errors import LabError
-
-Result = TypeVar("Result")
 
 LONGEST_EXPOSURE_S = 2.0
 _TRIES = 12
@@ -102,7 +99,7 @@ def require_dark_room(session: Session) -> None:
             raise room_light_error(f"{stray:.3g} counts per pixel and second")
 
 
-def with_camera_covered(session: Session, measure: Callable[[Session], Result]) -> Result:
+def with_camera_covered[Result](session: Session, measure: Callable[[Session], Result]) -> Result:
     """Only a cap tells room light from the sensor's own dark current."""
     bench = session.bench
     bench.ask(Action.COVER_CAMERA, "The camera sees something in the dark. Cap it, without moving it.")

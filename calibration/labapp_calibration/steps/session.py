@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from labapp_drivers.errors import DeviceError
 from labapp_drivers.protocols import Frame
 from labapp_recon.geometry import Geometry
 from labapp_recon.progress import Progress, silent
-
-Item = TypeVar("Item")
 
 _SHORT_EXPOSURES_S = (1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05)
 
@@ -58,7 +56,7 @@ class Finding:
     revised: Mapping[str, object] = field(default_factory=dict)  # of earlier steps, by the record's fields
 
     @classmethod
-    def of(cls, result: Strict, reason: str, warnings: Sequence[str]) -> "Finding":
+    def of(cls, result: Strict, reason: str, warnings: Sequence[str]) -> Finding:
         return cls(result, " ".join([*warnings, reason]), "warning" if warnings else "passed")
 
 
@@ -71,7 +69,7 @@ class Session:
     show_plots: Callable[[list[Plot]], None] = lambda plots: None
     show_frame: Callable[[Frame], None] = lambda frame: None
 
-    def each(self, stage: str, items: Sequence[Item]) -> Iterator[Item]:
+    def each[Item](self, stage: str, items: Sequence[Item]) -> Iterator[Item]:
         for done, item in enumerate(items):
             self.progress(stage, done, len(items))
             yield item

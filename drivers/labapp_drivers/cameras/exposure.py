@@ -18,7 +18,7 @@ _LONGEST_ROUNDED_S = 1.0  # beyond it, rounding is under 0.1 % and not worth a f
 class ExposureControl:
     def __init__(
         self,
-        core: "CMMCorePlus",
+        core: CMMCorePlus,
         properties: Properties,
         profile: Profile,
         run_sequence: Callable[[], object],

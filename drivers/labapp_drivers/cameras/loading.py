@@ -15,7 +15,7 @@ LABEL = "Camera"
 INSTALL_COMMAND = f'"{Path(sysconfig.get_path("scripts"), "mmcore")}" install'
 
 
-def load_core(adapter: str, device: str, cfg: Path | None, folder: Path | None) -> "CMMCorePlus":
+def load_core(adapter: str, device: str, cfg: Path | None, folder: Path | None) -> CMMCorePlus:
     for path in (cfg, folder):
         if path is not None and not path.exists():
             raise DeviceError(f"{path} does not exist.")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class MicroManagerCamera:
-    def __init__(self, core: "CMMCorePlus", options: MicroManagerOptions) -> None:
+    def __init__(self, core: CMMCorePlus, options: MicroManagerOptions) -> None:
         self._core = core
         self._options = options
         self._profile = PROFILES[options.profile]
@@ -213,7 +213,7 @@ class MicroManagerCamera:
     def snap(self) -> Frame:
         return _as_frame(self._core.snap())
 
-    def sequence(self, count: int) -> Generator[Frame, None, None]:
+    def sequence(self, count: int) -> Generator[Frame]:
         core = self._core
         # Told to carry on, Micro-Manager would empty a full buffer and report nothing.
         core.startSequenceAcquisition(count, 0, True)

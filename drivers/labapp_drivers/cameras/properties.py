@@ -18,7 +18,7 @@ def _same(found: str, wanted: str) -> bool:
 
 
 class Properties:
-    def __init__(self, core: "CMMCorePlus", label: str) -> None:
+    def __init__(self, core: CMMCorePlus, label: str) -> None:
         self._core, self._label = core, label
         self.names = tuple(str(name) for name in core.getDevicePropertyNames(label))
 

@@ -2,20 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.protocols import Identity
 from labapp_drivers.registry import Context
 from labapp_drivers.serial_devices.line import SerialOptions
 
-OptionsT = TypeVar("OptionsT", bound=SerialOptions)
-ResultT = TypeVar("ResultT")
-
 SERIAL_ADVICE = "Check its power, cable and port, and close any other program that uses the port."
 
 
-class SerialDevice(ABC, Generic[OptionsT]):
+class SerialDevice[OptionsT: SerialOptions](ABC):
     def __init__(self, options: OptionsT, context: Context) -> None:
         self._options = options
         self._context = context
@@ -59,7 +56,7 @@ class SerialDevice(ABC, Generic[OptionsT]):
             self._closed = True
             self._line.release()
 
-    def _exchange(self, talk: Callable[[], ResultT]) -> ResultT:
+    def _exchange[ResultT](self, talk: Callable[[], ResultT]) -> ResultT:
         if self._closed:
             raise DeviceError("it is closed.")
 

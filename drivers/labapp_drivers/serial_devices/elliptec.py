@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -63,10 +63,7 @@ class SliderOptions(ElliptecOptions, ShutterOptions):
     """The slot that lets the beam pass. It depends on the mounting."""
 
 
-OptionsT = TypeVar("OptionsT", bound=ElliptecOptions)
-
-
-class _Elliptec(SerialDevice[OptionsT]):
+class _Elliptec[OptionsT: ElliptecOptions](SerialDevice[OptionsT]):
     _models: tuple[int, ...]
     _pulses_per_turn: int
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import serial
 from pydantic import Field
@@ -15,8 +15,6 @@ from serial.tools import list_ports
 from labapp_drivers.clock import Clock
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.options import DeviceOptions
-
-ResultT = TypeVar("ResultT")
 
 ATTEMPTS = 3
 RECONNECT_PAUSE_S = 1.0
@@ -83,7 +81,7 @@ class SerialLine:
             if self.users == 0:
                 self._drop_port()
 
-    def retrying(self, exchange: Callable[[], ResultT]) -> ResultT:
+    def retrying[ResultT](self, exchange: Callable[[], ResultT]) -> ResultT:
         """Run an exchange that does no harm when repeated, with the port to itself."""
         with self._lock:
             for attempt in range(ATTEMPTS):

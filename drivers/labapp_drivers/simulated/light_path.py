@@ -37,7 +37,7 @@ class LightPath:
         self._specimen = specimen
         self._settled = None
 
-    def take_over(self, other: "LightPath") -> None:
+    def take_over(self, other: LightPath) -> None:
         self._target = other._target
         self.hold(other._specimen)
 
@@ -76,7 +76,7 @@ class LightPath:
         if self._start is None or elapsed_s > _SETTLED_TIME_CONSTANTS * self._slm.time_constant_s:
             return self._target
         remaining = np.float32(math.exp(-elapsed_s / self._slm.time_constant_s))
-        return (self._target + (self._start - self._target) * remaining).astype(np.float32)
+        return np.asarray(self._target + (self._start - self._target) * remaining, np.float32)
 
     def _propagate(self, drive: Image | Greys) -> Image:
         import torch  # here, so that reading a bench file does not load it

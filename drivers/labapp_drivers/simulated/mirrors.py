@@ -1,17 +1,15 @@
 """On a partly simulated bench, real devices also act on the scene, where a simulated camera sees them."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from labapp_drivers.protocols import Attenuator, Device, Greys, Identity, Setting, Shutter, Slm
 from labapp_drivers.registry import role_of
 from labapp_drivers.simulated.operator import filter_index
 from labapp_drivers.simulated.scene import Scene
 
-DeviceT = TypeVar("DeviceT", bound=Device)
 
-
-class _Mirror(Generic[DeviceT]):
+class _Mirror[DeviceT: Device]:
     def __init__(self, device: DeviceT, name: str, scene: Scene) -> None:
         self._device, self._name, self._scene = device, name, scene
 

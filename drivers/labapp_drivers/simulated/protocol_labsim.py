@@ -11,7 +11,7 @@ from labapp_drivers.clock import Clock
 from labapp_drivers.simulated.faults import Fault
 from labapp_drivers.simulated.firmware import Firmware
 
-_cables: WeakValueDictionary[str, "Cable"] = WeakValueDictionary()
+_cables: WeakValueDictionary[str, Cable] = WeakValueDictionary()
 _numbers = itertools.count(1)
 serial.protocol_handler_packages.append(__name__.rpartition(".")[0])
 

@@ -96,7 +96,7 @@ class Scene:
         scale, start = self.layout.filters.stages[index], self._filter_positions[index]
         if scale.continuous:
             play = self.truth.filter.backlash * (scale.positions[-1] - scale.positions[0]) / 2
-            path = list(np.linspace(start, min(max(start, drive - play), drive + play), 8))
+            path = np.linspace(start, min(max(start, drive - play), drive + play), 8).tolist()
         else:
             slots = len(scale.positions)
             steps = round((drive - start + slots / 2) % slots - slots / 2)

@@ -8,14 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, fields
 from functools import cache
 from importlib import import_module
-from typing import Annotated, Any, ClassVar, ForwardRef, Generic, ParamSpec, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, ForwardRef, get_args, get_origin
 
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress, silent
 from labapp_recon.threads import budgeted
-
-Outcome = TypeVar("Outcome")
-Arguments = ParamSpec("Arguments")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Validated:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request(Validated, Generic[Outcome]):
+class Request[Outcome](Validated):
     job: ClassVar[str]  # the module, under labapp, whose `run` takes this request
     progress: Progress = silent
 
@@ -78,7 +75,9 @@ def _validator(field: Field[Any]) -> Any:
     return TypeAdapter(hint, config={"arbitrary_types_allowed": True})
 
 
-def as_function(kind: Callable[Arguments, Request[Outcome]], name: str) -> Callable[Arguments, Outcome]:
+def as_function[**Arguments, Outcome](
+    kind: Callable[Arguments, Request[Outcome]], name: str
+) -> Callable[Arguments, Outcome]:
     def function(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outcome:
         return kind(*arguments, **keywords).run()
 
@@ -118,7 +117,7 @@ def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def from_options(build: Callable[..., Outcome], typed: Mapping[str, Any], **others: Any) -> Outcome:
+def from_options[Outcome](build: Callable[..., Outcome], typed: Mapping[str, Any], **others: Any) -> Outcome:
     """A request from options as the command line takes them. None and "" stand for one that is left out."""
     typed = {name: value for name, value in typed.items() if value not in (None, "")}
     for parameter, marker in _marked(build):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from annotated_types import Interval
 
 from labapp.files import StrPath
-from labapp.jobs.requests.base import Built, Option, Outcome, Request
+from labapp.jobs.requests.base import Built, Option, Request
 from labapp.jobs.requests.shared import BenchFile, CalibrationFile, Count, Output, Overwrite, Seed
 from labapp.units import parse_duration_s, parse_levels, parse_start, split_list
 from labapp_drivers.operator import Operator
@@ -63,7 +63,7 @@ class Init(Request[Path]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BenchRequest(Request[Outcome]):
+class BenchRequest[Outcome](Request[Outcome]):
     bench: BenchFile = None
     simulate: Annotated[
         str | Sequence[str], Option("Stand-ins for these devices: camera,slm,filter,shutter,meter or all.")
@@ -95,7 +95,7 @@ class CheckBench(BenchRequest["BenchReport"]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CalibrationSources(BenchRequest[Outcome]):
+class _CalibrationSources[Outcome](BenchRequest[Outcome]):
     start_from: Annotated[
         StrPath | None, Option("An earlier calibration, to finish or to change.", "from")
     ] = None

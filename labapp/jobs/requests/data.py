@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Interval
 
 from labapp.files import StrPath
-from labapp.jobs.requests.base import Built, Option, Outcome, Request
+from labapp.jobs.requests.base import Built, Option, Request
 from labapp.jobs.requests.shared import (
     BenchFile,
     CalibrationFile,
@@ -77,7 +77,7 @@ def _leds(
 
 
 @dataclass(frozen=True, kw_only=True)
-class FramesRequest(Request[Outcome]):
+class FramesRequest[Outcome](Request[Outcome]):
     """How frames from elsewhere were taken. An array serves wherever a file of frames or a table does."""
 
     wavelength_m: Annotated[

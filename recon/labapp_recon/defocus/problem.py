@@ -49,7 +49,7 @@ class Observation:
         return self._statistic()
 
     @staticmethod
-    def joined(frames: Sequence["Observation"]) -> "Observation":
+    def joined(frames: Sequence[Observation]) -> Observation:
         """Batches of one frame each, as one batch."""
         pixels = frames[0].pixels
         if any(isinstance(each.pixels, Tensor) for each in frames):
@@ -60,7 +60,7 @@ class Observation:
             pixels,
         )
 
-    def frame(self, index: int) -> "Observation":
+    def frame(self, index: int) -> Observation:
         """One frame, as a batch of one."""
         part = slice(index, index + 1)
         pixels = (

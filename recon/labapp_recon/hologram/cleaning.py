@@ -102,7 +102,7 @@ class CleanFrames:
         power = squared_modulus(spectrum).mean(0) / window.square().mean().clamp_min(1e-9)
         return squared_frequency(self.shape).sqrt_(), power - self.noise**2
 
-    def busiest(self, side: int) -> "CleanFrames":
+    def busiest(self, side: int) -> CleanFrames:
         """The part with the most fringes, of at most `side` pixels each way."""
         if max(self.shape) <= side:
             return self
@@ -121,7 +121,7 @@ class CleanFrames:
             inside=self.inside[window],
         )
 
-    def binned(self, binning: int) -> "CleanFrames":
+    def binned(self, binning: int) -> CleanFrames:
         if binning == 1:
             return self
         weight = binned(self.weight * self.valid, binning)
@@ -147,7 +147,7 @@ def clean(frames: NDArray[Any], conditions: Sequence[Conditions], propagator: Pr
         if aperture:
             plane.confine_to(aperture, offset_known)
         plane.flatten()
-    outline = beam_outline(np.mean([plane.image for plane in planes], 0), propagator.fresnel_px)
+    outline = beam_outline(np.mean([plane.image for plane in planes], 0, np.float32), propagator.fresnel_px)
     everywhere = np.ones(frames.shape[1:], bool)
     lit, inside = (outline.lit, outline.inside) if outline else (everywhere, everywhere)
     for plane in planes:

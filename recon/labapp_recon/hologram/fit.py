@@ -31,7 +31,7 @@ class Solution(NamedTuple):
     cost: float = math.nan
     rms: float = math.nan  # of the residual, in units of the beam
 
-    def enlarged(self) -> "Solution":
+    def enlarged(self) -> Solution:
         """On pixels half as wide."""
         images, shifts_px = enlarged(self.unknowns.images, 2), 2 * self.unknowns.shifts_px
         return self._replace(unknowns=self.unknowns._replace(images=images, shifts_px=shifts_px))

@@ -71,7 +71,7 @@ class FocusSearch:
             squares = torch.stack(steps).mul_(self._frames.inside[1:, 1:])
             edges, modulus_edges = squares.sqrt().mean((1, 2)).add_(1e-12).tolist()
             figures.append((edges / math.sqrt(float(squares[0].mean()) + 1e-24), modulus_edges / edges))
-        return np.log(figures).T
+        return np.asarray(np.log(figures).T)
 
     @cached_property
     def dips(self) -> NDArray[np.float64]:

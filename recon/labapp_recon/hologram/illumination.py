@@ -51,7 +51,7 @@ def smooth_illumination(image: Image, inside: Mask) -> Image:
     """The exponential of a polynomial that follows the bare beam, and that shadows hardly move."""
     block = max(min(image.shape) // _BLOCKS, 1)
     means = _block_means(image, block)
-    used = _block_means(inside, block).ravel() >= min(0.99, _block_means(inside, block).max())
+    used = _block_means(inside, block).ravel() >= min(0.99, float(_block_means(inside, block).max()))
     bases = [np.polynomial.legendre.legvander(np.linspace(-1, 1, side), 2) for side in image.shape]
     down, across = (
         basis[block // 2 :: block][:count] for basis, count in zip(bases, means.shape, strict=True)

@@ -37,7 +37,7 @@ class Unknowns(NamedTuple):
     root_veil: Tensor  # (1,): the root of the light that does not interfere, or of an unknown offset
 
     @classmethod
-    def empty(cls, frames: CleanFrames, grid: Sequence[int]) -> "Unknowns":
+    def empty(cls, frames: CleanFrames, grid: Sequence[int]) -> Unknowns:
         planes = len(frames.intensity)
         images = torch.zeros(2, *grid)
         images[1] = 1 - extended(frames.beam, grid)

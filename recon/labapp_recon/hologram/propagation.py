@@ -25,7 +25,7 @@ class Propagator:
     cutoff: float  # the highest frequency that passes
 
     @classmethod
-    def of(cls, geometry: Geometry, planes: Planes) -> "Propagator":
+    def of(cls, geometry: Geometry, planes: Planes) -> Propagator:
         """A point source that magnifies by M is a plane wave with distances and pixels M times smaller."""
         pixel_m = geometry.camera_pitch_m / planes.magnification
         aperture = min(planes.numerical_aperture or math.inf, geometry.medium_index)
@@ -35,11 +35,11 @@ class Propagator:
             aperture * pixel_m / geometry.wavelength_m,
         )
 
-    def binned(self, binning: int) -> "Propagator":
+    def binned(self, binning: int) -> Propagator:
         distances_px = tuple(distance / binning for distance in self.distances_px)
         return Propagator(self.wavelength_px / binning, distances_px, self.cutoff * binning)
 
-    def at(self, *distances_px: float) -> "Propagator":
+    def at(self, *distances_px: float) -> Propagator:
         return replace(self, distances_px=distances_px)
 
     @property

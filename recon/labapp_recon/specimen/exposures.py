@@ -43,13 +43,13 @@ class CodedFrame:
         gradient = self.optics.adjoint(field.mul_(slope)) * self.code.conj()
         return float(cost.sum(-1).double().sum()), self.optics.without_rim(gradient)[0]
 
-    def rescaled(self, transmittance: Tensor) -> "CodedFrame":
+    def rescaled(self, transmittance: Tensor) -> CodedFrame:
         """With the brightness that explains the frame's total: a slide reflects, and the laser drifts."""
         mean, _ = self.likelihood.mean(self.intensity(transmittance))
         ratio = float((self.statistic * self.pixels).sum() / (mean * self.pixels).sum())
         return replace(self, brightness=self.brightness * ratio)
 
-    def coarsened(self, factor: int, transmittance: Tensor) -> "CodedFrame":
+    def coarsened(self, factor: int, transmittance: Tensor) -> CodedFrame:
         """With wider bins. They average the field, which the correction makes exact at this transmittance."""
         if factor == 1:
             return self

@@ -95,7 +95,7 @@ class SpecimenMeasurement(Measurement):
             frames.append(CodedFrame(problem.optics, code, problem.likelihood, observation.statistic, pixels))
         return frames
 
-    def widened(self) -> "SpecimenMeasurement | None":
+    def widened(self) -> SpecimenMeasurement | None:
         """Of all that the beam lights. None if that is no more than the window, or too much to solve."""
         width_px = self.geometry.lit_width_px
         margins = [max(math.ceil((width_px - side) / 2), 0) for side in self.shape]

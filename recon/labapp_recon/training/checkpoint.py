@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from pydantic import BaseModel
@@ -15,8 +15,6 @@ from labapp_recon.tensor_file import kind_of, read_tensor_file, write_tensor_fil
 _KIND = "checkpoint"
 _GENERATOR_KIND_1 = "generator checkpoint"
 
-RecipeT = TypeVar("RecipeT")
-
 
 class ValidationPoint(BaseModel):
     step: int
@@ -25,14 +23,14 @@ class ValidationPoint(BaseModel):
     validation_pcc: float
 
 
-class TrainingState(BaseModel, Generic[RecipeT]):
+class TrainingState[RecipeT](BaseModel):
     recipe: RecipeT
     examples: str  # what the run trains on, so that it is not resumed on something else
     inputs: dict[str, int | None] = {}  # the CRC-32 of each input's content; version 0.1 kept none
     steps_done: int = 0
     curve: list[ValidationPoint] = []
 
-    def differences(self, other: "TrainingState[Any]") -> list[str]:
+    def differences(self, other: TrainingState[Any]) -> list[str]:
         """Two runs are the same job if their settings, and the content of their inputs, are the same."""
         mine, theirs = (state.model_dump(include={"recipe"})["recipe"] for state in (self, other))
         return [

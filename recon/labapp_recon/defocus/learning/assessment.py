@@ -71,7 +71,7 @@ def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Pr
             LevelFit(
                 photons=photons,
                 polynomial=polynomial,
-                validation_pcc=float(np.mean(list(map(pcc, phases, truth)))),
+                validation_pcc=float(np.mean(list(map(pcc, phases, truth, strict=True)))),
                 validation_psnr_db=_mean_psnr_db(phases, truth, examples),
                 error_scale=_error_scale(phases - truth, *errors) if errors else 1.0,
             )

@@ -75,7 +75,7 @@ class Examples(Protocol):
     def any_bench(self) -> bool:
         """Whether `draw` shows benches from the whole range."""
 
-    def only(self, photons: float) -> "Examples":
+    def only(self, photons: float) -> Examples:
         """Those at one of `levels`."""
 
     def draw(self, step: int, size: int, seed: int) -> Batch:
@@ -138,7 +138,7 @@ class SimulatedExamples:
             f"{'any' if self.any_bench else 'varied' if self.vary_bench else 'fixed'} bench"
         )
 
-    def only(self, photons: float) -> "SimulatedExamples":
+    def only(self, photons: float) -> SimulatedExamples:
         return replace(self, listed_levels=(photons,))
 
     def draw(self, step: int, size: int, seed: int) -> Batch:

@@ -30,7 +30,7 @@ class Architecture:
             raise LabError(f"A network has at most {_MAX_LEVELS} levels of at most {_MAX_WIDTH} channels.")
 
     @classmethod
-    def default(cls, method: str, end_to_end: bool = False) -> "Architecture":
+    def default(cls, method: str, end_to_end: bool = False) -> Architecture:
         return cls(method, _DEFAULT_WIDTHS[method], end_to_end, preconditioned=method == "unrolled")
 
     def build(self, device: torch.device) -> nn.Module:

@@ -25,18 +25,18 @@ class Schedule:
     closing: int = 1
 
     @classmethod
-    def usual(cls, problem: Problem) -> "Schedule":
+    def usual(cls, problem: Problem) -> Schedule:
         """Bright frames hold more than a few steps can draw out."""
         contrast2 = contrast_to_noise2(problem)
         middle = round(1.6 * contrast2**0.28 - 1.7)
         return cls(2 if contrast2 < _FAINT else 4, min(max(middle, 1), _MOST_MIDDLE))
 
     @classmethod
-    def best(cls, problem: Problem) -> "Schedule":
+    def best(cls, problem: Problem) -> Schedule:
         return cls(4, cls.usual(problem).middle, closing=4)
 
     @classmethod
-    def drawn(cls, problem: Problem, rng: np.random.Generator) -> "Schedule":
+    def drawn(cls, problem: Problem, rng: np.random.Generator) -> Schedule:
         """For a training step. Short ones are cheap, and the live view uses them at any light level."""
         usual = cls.usual(problem)
         other = cls(

@@ -48,7 +48,7 @@ def vgg_features(vgg: str, layer: str, weights: Path | None = None) -> nn.Sequen
         features.load_state_dict(state, assign=True)
     except (SafetensorError, RuntimeError) as error:
         raise LabError(f"{path} does not hold {vgg}'s weights as safetensors ({error}).") from error
-    return features.to(memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload,no-any-return]
+    return features.to(memory_format=torch.channels_last).requires_grad_(False).eval()
 
 
 def _download(vgg: str) -> Path:

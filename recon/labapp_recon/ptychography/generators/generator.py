@@ -93,7 +93,7 @@ def load_generator(path: Path) -> Generator:
     card, tensors = read_tensor_file(path, KIND, GeneratorCard)
     blueprint = card.blueprint
     network = _NETWORKS[blueprint.kind](blueprint)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     finite = all(tensor.isfinite().all() for tensor in tensors.values())
     damaged = LabError(f"{path} is damaged: its weights are not numbers, or do not fit its blueprint.")
     try:

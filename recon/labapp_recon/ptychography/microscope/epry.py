@@ -243,7 +243,7 @@ class Tile:
             errors /= modelled
             if exposures is None and self.convergence and self._dark[led]:
                 self._fit_stray(led, errors, modelled)
-            trust = self._weights[led]
+            trust = float(self._weights[led])
             if not self._on_rim[led]:
                 usual = max(usual, misfit)
             elif misfit > _RIM_TOLERANCE * usual:

@@ -44,7 +44,7 @@ class LedMeasurement(Measurement):
         upsampling = shape[0] // self.microscope.frame_shape[0] if shape else 0
         return shape == tuple(side * upsampling for side in self.microscope.frame_shape) >= self.shape
 
-    def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         """For collimated light and a perfect pupil."""
         import torch
 

@@ -84,7 +84,7 @@ class ApertureScan:
         """What a bench's frames can tell of it: the diameter, and the leak's two parts."""
         return np.array([self.diameter, self.leak_field.real, self.leak_field.imag])
 
-    def with_aperture(self, aperture: NDArray[np.float64]) -> "ApertureScan":
+    def with_aperture(self, aperture: NDArray[np.float64]) -> ApertureScan:
         """At the same places."""
         diameter, *parts = aperture.tolist()
         step = self.diameter * (1 - self.overlap)

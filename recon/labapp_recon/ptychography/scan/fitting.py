@@ -45,7 +45,7 @@ def _minimised(
 
 
 def fit_latents(
-    measurement: ScanMeasurement, generator: "Generator", iterations: int = LATENT_ITERATIONS
+    measurement: ScanMeasurement, generator: Generator, iterations: int = LATENT_ITERATIONS
 ) -> Vector:
     # What the generator cannot draw counts as noise.
     undrawn = float((generator.residual_power * measurement.coverage()).mean())
@@ -59,9 +59,7 @@ def fit_latents(
     return _minimised(cost, np.zeros(generator.card.blueprint.latents), iterations, _LATENT_MEMORY)
 
 
-def fit_in_range(
-    measurement: ScanMeasurement, generator: "Generator", iterations: int | None = None
-) -> Floats:
+def fit_in_range(measurement: ScanMeasurement, generator: Generator, iterations: int | None = None) -> Floats:
     return generator.with_adjoint(fit_latents(measurement, generator, iterations or _DEEP_ITERATIONS))[0]
 
 
@@ -71,7 +69,7 @@ class _Prior:
 
     colours: Floats
     power: Floats
-    generator: "Generator | None" = None
+    generator: Generator | None = None
     variation_weight: float = 0.0
 
     def filtered(self, image: Floats, gains: Floats) -> Floats:
@@ -114,7 +112,7 @@ class _Prior:
 
 def fit_near_range(
     measurement: ScanMeasurement,
-    generator: "Generator",
+    generator: Generator,
     iterations: int | None = None,
     smoothing: float = 0.0,
 ) -> Floats:

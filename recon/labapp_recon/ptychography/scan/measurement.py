@@ -96,7 +96,7 @@ class ScanMeasurement(Measurement):
     def shape(self) -> tuple[int, ...]:
         return self.scan.image_shape
 
-    def forward(self, phase: "Tensor", amplitude: "Tensor | None" = None) -> "Tensor":
+    def forward(self, phase: Tensor, amplitude: Tensor | None = None) -> Tensor:
         import torch
 
         image = torch.exp(1j * phase) * (1 if amplitude is None else amplitude)
