@@ -39,7 +39,7 @@ def refusing_damage() -> Iterator[None]:
 
 def full_series(tiff: tifffile.TiffFile) -> list[TiffPageSeries]:
     """Without thumbnails and previews."""
-    return [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
+    return [series for series in tiff.series if not series.keyframe.is_reduced] or list(tiff.series)
 
 
 def plane_axes(series: TiffPageSeries) -> dict[str, int]:

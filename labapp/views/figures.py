@@ -89,8 +89,10 @@ class PanelFigure:
 
     def _axes(self, left_mm: float, top_mm: float, width_mm: float, height_mm: float) -> Axes:
         page_mm = np.array([self._page.width_mm, self.height_mm] * 2)
-        box = np.array([left_mm, self.height_mm - top_mm - height_mm, width_mm, height_mm]) / page_mm
-        axes = self.figure.add_axes(tuple(box.tolist()))
+        left, bottom, width, height = (
+            np.array([left_mm, self.height_mm - top_mm - height_mm, width_mm, height_mm]) / page_mm
+        )
+        axes = self.figure.add_axes((left, bottom, width, height))
         _style(axes)
         return axes
 

@@ -75,7 +75,7 @@ class Cells:
         cells = _transmittance(self, now_s)
         shape = np.maximum(window.shape, cells.shape)
         shape += (shape - window.shape) % 2
-        product = np.ones(shape, np.complex64)
+        product = np.ones(tuple(shape), np.complex64)
         for layer in (window, cells):
             top, left = (shape - layer.shape) // 2
             product[top : top + layer.shape[0], left : left + layer.shape[1]] *= layer

@@ -7,7 +7,7 @@ O is the specimen's spectrum, P the pupil, c_l the LED's direction and b_l stray
 
 import math
 from itertools import product
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,7 @@ class Tile:
         self._microscope = microscope
         self._margins = _margins_px(amplitudes)
         self._inside = np.pad(np.ones(amplitudes.shape[1:], np.float32), self._margins)
-        self._shape: tuple[int, int] = self._inside.shape
+        self._shape = cast("tuple[int, int]", self._inside.shape)
         self._measured = tuple(
             slice(before, before + side)
             for (before, _), side in zip(self._margins, amplitudes.shape[1:], strict=True)

@@ -103,7 +103,8 @@ class ApertureScan:
         """(apertures, rows, columns): how open each is at these frequencies, which may differ for each."""
         offsets = [along - self.centres[numbers, axis, None] for axis, along in enumerate((rows, columns))]
         inside = self.diameter / 2 - np.hypot(offsets[0][:, :, None], offsets[1][:, None, :])
-        return (np.clip(inside / self.edge + 0.5, 0, 1) if self.edge else inside > -1e-9).astype(np.float32)
+        passed = np.clip(inside / self.edge + 0.5, 0, 1) if self.edge else inside > -1e-9
+        return np.asarray(passed, np.float32)
 
     def pupils(self, numbers: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.complex64]:
         """(apertures, side, side), in the order of an FFT."""

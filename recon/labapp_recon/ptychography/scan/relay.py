@@ -78,7 +78,7 @@ class Relay:
     @property
     def _slm_px_per_cycle(self) -> Array:
         """From cycles across the window to an offset on the SLM."""
-        return np.linalg.inv(self._window_axes.T @ self.cycles_per_slm_px)
+        return np.asarray(np.linalg.inv(self._window_axes.T @ self.cycles_per_slm_px))
 
     @property
     def slm_px_a_cycle(self) -> float:
