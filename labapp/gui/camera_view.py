@@ -40,8 +40,8 @@ class Trend(QWidget):
         layout.setSpacing(1)
         layout.addWidget(self.reading)
         layout.addWidget(self.plot, 1)
-        self.setFixedHeight(_TREND_PX)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setMaximumHeight(_TREND_PX)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setToolTip(f"{tip}. The plot spans {_TREND_S:g} s")
         self.hide()
 

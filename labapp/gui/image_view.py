@@ -21,7 +21,7 @@ from labapp.views.measuring import reading_at
 from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
 
 _READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
-_DRAWER_PX = 140
+_DRAWER_PX = 100, 140
 _HINT = "Scroll to zoom, drag to pan, and double-click to fit. Click a picture to have the tools act on it."
 _ONLY_ONE = {"line": "Profile", "background": "Background", "crop": "Crop"}
 
@@ -95,8 +95,9 @@ class PanelGrid(QWidget):
 
     def _in_drawer[Pane: QWidget](self, pane: Pane, share: int) -> Pane:
         """Panes are made when first needed, as each takes a while."""
-        pane.setFixedHeight(_DRAWER_PX)
-        pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        pane.setMinimumHeight(_DRAWER_PX[0])
+        pane.setMaximumHeight(_DRAWER_PX[1])
+        pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         pane.hide()
         self._drawer.addWidget(pane, share)
         self._panes.append(pane)

@@ -33,7 +33,6 @@ class ImportDialog(QDialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Import frames")
-        self.resize(1240, 680)
         self.file = Path()
         self.form = ImportForm()
         self.heading = plain_label()
@@ -116,6 +115,8 @@ class ImportDialog(QDialog):
         self._problem = problem
         self._described = None
         self._tell("")
+        if (parent := self.parentWidget()) and not self.isVisible():
+            self.resize(parent.size())
         self.open()
         self._read()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QTimer, pyqtSignal
+from PyQt6.QtGui import QHideEvent, QShowEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSizePolicy, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
@@ -68,6 +69,7 @@ class LiveTab(QWidget):
         self._live: LiveReconstruction | None = None
         self._control: BenchControl | None = None
         self._saturation_counts = math.inf
+        self._in_sight = False  # another tab's work should have the cores
         self._problem = ""
         self._read: CameraPicture | None = None
         self._problems = Mailbox(self._note_problem, self)
@@ -120,6 +122,12 @@ class LiveTab(QWidget):
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
 
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._in_sight = True
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        self._in_sight = False
+
     def _bench_changed(self) -> None:
         config = self._workspace.config
         calibrated = self._workspace.calibration is not None
@@ -171,7 +179,7 @@ class LiveTab(QWidget):
             aids = self.aids.aids
             source = average.add(shot, aids.averaged)
             self.pictures.post_frame(camera_picture(source, aids, control.saturation_counts))
-            if self._live and shot.measurement:
+            if self._live and shot.measurement and self._in_sight:
                 self._live.submit(shot)
 
         def work(progress: Progress) -> None:

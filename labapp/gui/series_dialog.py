@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyqtgraph as pg
+from PyQt6.QtCore import QSize
 from PyQt6.QtWidgets import (
     QComboBox,
     QDialog,
@@ -33,7 +34,7 @@ class SeriesDialog(QDialog):
     def __init__(self, parent: QWidget, series: Series, source: Path, simulated: bool) -> None:
         super().__init__(parent)
         self.setWindowTitle(f"{series.name.capitalize()} of {source.name}")
-        self.resize(940, 620)
+        self.resize(QSize(940, 620).boundedTo(parent.size()))
         self.series = series
         self._stem = source.with_name(f"{source.stem}-{series.name}")
         self.heading = plain_label()

@@ -21,6 +21,8 @@ from labapp_recon.measurement import Estimate, Measurement
 from labapp_recon.metrics import pcc
 from labapp_recon.solver import Solver, with_evidence
 
+Verdict = tuple[float, tuple[str, ...]]
+
 _JUDGING_SHARE = 0.06  # of the time, at most
 _LONGEST_UNJUDGED_S = 3.0
 
@@ -49,22 +51,21 @@ class _Course:
         self._judge = measurement.judge()
         self._judging = threading.Lock()
         self._due_s = -math.inf
-        self._verdict: tuple[float, tuple[str, ...]] | None = None
+        self._verdict: Verdict = math.nan, ()
+        self._scene = object()
 
-    def verdict(
-        self, estimate: Estimate, measurement: Measurement, always: bool
-    ) -> tuple[float, tuple[str, ...]]:
-        """The misfit, and the notes."""
-        if self._judging.acquire(blocking=self._verdict is None):
+    def verdict(self, estimate: Estimate, measurement: Measurement, scene: object) -> Verdict:
+        """The misfit, and the notes. Those of a recent frame serve, if that had the very same `scene`."""
+        if self._judging.acquire(blocking=scene is not self._scene):
             try:
-                if (started_s := time.monotonic()) >= self._due_s or always:
+                if (started_s := time.monotonic()) >= self._due_s or scene is not self._scene:
                     estimate, evidence = with_evidence(estimate, measurement)
                     self._verdict = self._judge(evidence), estimate.notes
+                    self._scene = scene
                     pause_s = (time.monotonic() - started_s) / _JUDGING_SHARE
                     self._due_s = started_s + min(pause_s, _LONGEST_UNJUDGED_S)
             finally:
                 self._judging.release()
-        assert self._verdict is not None
         return self._verdict
 
 
@@ -179,7 +180,7 @@ class LiveReconstruction:
         started_s = time.perf_counter()
         (estimate,) = solver.estimates([measurement], hurried=self._at_speed)
         solve_s = time.perf_counter() - started_s
-        misfit, notes = course.verdict(estimate, measurement, always=not self._at_speed)
+        misfit, notes = course.verdict(estimate, measurement, frame.truth if self._at_speed else frame)
         found = estimate_panels(modality, course.label, estimate, solver.method.name)[modality.quantity]
         found = replace(found, title=f"Reconstruction: {course.label}{frame.caption}")
         panels = {} if frame.truth is None else {"object": self._truth_panel(frame)}

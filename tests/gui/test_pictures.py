@@ -38,6 +38,15 @@ def test_row_0_is_on_top_and_column_0_on_the_left_also_when_binned(grid):
     assert on_screen(view, (0, 0)).y() < on_screen(view, (9, 0)).y() and len(view.picture.image.image) < 1000
 
 
+@pytest.mark.parametrize("size", [(400, 900), (1300, 300)])
+def test_a_colour_bar_of_small_values_is_numbered_in_the_stated_units(grid, size):
+    grid.resize(*size)
+    QApplication.processEvents()
+    grid.show_panels({"small": replace(RAMP, levels=(0, 0.2), units="small (rad)")}, False)
+    axis = grid.views["small"]._bar.axis
+    assert axis.range == [0, 0.2] and axis.scale * axis.autoSIPrefixScale == 1
+
+
 def test_the_cursor_reads_phase_or_optical_path(grid):
     move(grid.views["double"], (3.5, 20.5))
     assert grid.readout.text().startswith("row 3, column 20: 4 rad")

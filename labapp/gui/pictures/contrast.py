@@ -48,8 +48,8 @@ class ContrastPane(QWidget):
         self.colours.setToolTip("Colour map")
         for label, name in _COLOUR_MAPS.items():
             self.colours.addItem(label, name)
-        self.black = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1, compactHeight=False)
-        self.white = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1, compactHeight=False)
+        self.black = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1)
+        self.white = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1)
         layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
@@ -58,7 +58,7 @@ class ContrastPane(QWidget):
         layout.addWidget(self.logarithmic, 0, 2)
         for line, (widget, tip) in enumerate(((self.white, "White"), (self.black, "Black")), start=1):
             widget.setToolTip(tip)
-            widget.setFixedSize(_FIELD_PX, self.colours.sizeHint().height())
+            widget.setFixedWidth(_FIELD_PX)
             widget.valueChanged.connect(lambda: self._set(self.black.value(), self.white.value()))
             layout.addWidget(widget, line, 1, 1, 2)
         layout.addWidget(self.colours, 3, 1, 1, 2)

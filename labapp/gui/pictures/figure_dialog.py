@@ -22,7 +22,7 @@ from labapp_recon.progress import Progress
 Stills = Callable[[Mapping[str, Panel], Progress], Iterable[tuple[Sequence[Panel], str]]]
 
 _FORMATS = {"PDF": ".pdf", "SVG": ".svg", "PNG": ".png"}
-_PREVIEW_PX = 620, 440
+_PREVIEW_PX = 620, 380
 
 
 @dataclass(frozen=True)

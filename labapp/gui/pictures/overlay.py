@@ -14,7 +14,7 @@ from labapp.views.panels import Mark, Panel, Sights
 _PLATE = QColor(0, 0, 0, 170)
 _MARGIN_PX = 5.0
 _BAR_PX = 3.0
-_SMALLEST_PX = 50.0  # of a picture that has room for a scale bar
+_SMALLEST_PX = 80.0  # of a picture that has room for labels and a scale bar
 
 
 def draw_overlay(painter: QPainter, panel: Panel, view: Any) -> None:
@@ -26,10 +26,11 @@ def draw_overlay(painter: QPainter, panel: Panel, view: Any) -> None:
     painter.setClipRect(pane, Qt.ClipOperation.IntersectClip)
     if panel.sights:
         _draw_sights(painter, panel.sights, to_screen, visible)
-    for mark in panel.marks:
-        _draw_mark(painter, mark, panel, to_screen, pane)
-    if panel.spatial and visible.width() > _SMALLEST_PX:
-        _draw_scale_bar(painter, panel, visible, to_screen.m11())
+    if visible.width() > _SMALLEST_PX:
+        for mark in panel.marks:
+            _draw_mark(painter, mark, panel, to_screen, pane)
+        if panel.spatial:
+            _draw_scale_bar(painter, panel, visible, to_screen.m11())
     if panel.warning:
         plate = _plate(painter, panel.warning)
         plate.moveTopLeft(visible.topLeft() + QPointF(_MARGIN_PX, _MARGIN_PX))

@@ -125,12 +125,13 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
-        self.setMinimumSize(160, 100)
+        self.setMinimumSize(110, 60)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.picture = Picture(self)
         self.marks = MarkItems(self.picture.view)
         self.framed = False  # as the one that the tools act on
         self.curve: Any = None  # made when first needed
+        self._label = ""
         self._bar: Any = None
         self.scene().sigMouseMoved.connect(
             lambda position: self.pointed.emit(point_of(self.picture.view.mapSceneToView(position)))
@@ -174,19 +175,24 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._bar = pg.ColorBarItem(
                 interactive=False, width=10, colorMapMenu=False, orientation="h" if under else "v"
             )
+            self._bar.axis.enableAutoSIPrefix(False)  # before it has a range, or it keeps a factor of 1000
             self._bar.axis.setStyle(maxTickLevel=1)
             if under:
                 self._bar.setContentsMargins(12, 0, 12, 0)
             else:
                 self._bar.axis.setWidth(46)
             self.addItem(self._bar, row=1 + under, col=int(not under))
-        elif not anew:
+        elif not anew and self._bar_label(panel, under) == self._label:
             return
+        self._label = self._bar_label(panel, under)
         self._bar.setColorMap(colour_map(panel.colour_map))
         self._bar.setLevels(panel.levels)
-        self._bar.setLabel("bottom" if under else "left", panel.units)
-        self._bar.axis.enableAutoSIPrefix(False)
+        self._bar.setLabel("bottom" if under else "left", self._label)
         self._bar.setVisible(not panel.abscissa and panel.image.ndim == 2)
+
+    def _bar_label(self, panel: Panel, under: bool) -> str:
+        room_px = self.width() if under else self.height() - _TITLE_PX
+        return panel.units if self.fontMetrics().horizontalAdvance(panel.units) < room_px else panel.unit
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)
@@ -197,12 +203,12 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.picture.view.setVisible(not panel.abscissa)
         if panel.abscissa:
             self.curve = self.curve or self.addPlot(row=3, col=0, colspan=2, enableMenu=False)
+            self.curve.getAxis("left").enableAutoSIPrefix(False)
             self.curve.plot(
                 range(1, panel.image.size + 1), panel.image[0], symbol="o", symbolSize=4, clear=True
             )
             self.curve.setLogMode(y=True)
             self.curve.setLabels(bottom=panel.abscissa, left=panel.units)
-            self.curve.getAxis("left").enableAutoSIPrefix(False)
         if self.curve:
             self.curve.setVisible(bool(panel.abscissa))
 

@@ -15,7 +15,7 @@ _SLACK = 0.15
 def small_plot() -> Any:
     plot = pg.PlotWidget(enableMenu=False)
     plot.hideButtons()
-    plot.setMinimumSize(120, 60)
+    plot.setMinimumSize(30, 40)
     for side in ("left", "bottom"):
         plot.getAxis(side).enableAutoSIPrefix(False)
         plot.getAxis(side).setStyle(maxTickLevel=1)

@@ -147,6 +147,6 @@ def number_table() -> QTableWidget:
     down = table.verticalHeader()
     assert across is not None and down is not None
     across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-    across.setMinimumSectionSize(46)
+    across.setMinimumSectionSize(54)
     down.setDefaultSectionSize(20)
     return table

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtGui import QAction, QActionGroup
 from PyQt6.QtWidgets import QMenu, QToolBar, QToolButton
 
@@ -47,6 +47,8 @@ class PictureTools(QToolBar):
         self.figure = self._add(
             "Figure…", "Save pictures as they are shown: PDF, SVG, PNG, or a film of a series"
         )
+        # On a narrow screen the last tools lie behind this button, whose own icon is black.
+        self.findChild(QToolButton, "qt_toolbar_ext_button").setArrowType(Qt.ArrowType.RightArrow)
 
     def button(self, action: QAction) -> QToolButton:
         widget = self.widgetForAction(action)
