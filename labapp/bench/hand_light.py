@@ -118,12 +118,11 @@ class _HandLight:
         return frame
 
     def _noise(self) -> CameraNoise | None:
-        """Between the calibrated gains. None above them all, where the register's gain is anybody's guess."""
+        """The true gain over the setting is interpolated. None if no EM gain was ever calibrated."""
         setting = self._bench.em_gain
-        if (above := next((gain for gain in self._gains if gain.setting >= setting), None)) is None:
+        nearest = next((gain for gain in self._gains if gain.setting >= setting), self._gains[-1])
+        if nearest.setting == 1 < setting:
             return None
-        settings, true_gains = zip(
-            *((gain.setting, gain.true_gain.value) for gain in self._gains), strict=True
-        )
-        noise = self._calibration.noise(above.setting, self._bench.exposure_s)
-        return replace(noise, em_gain=float(np.interp(setting, settings, true_gains)))
+        ratios = [gain.true_gain.value / gain.setting for gain in self._gains]
+        true_gain = setting * float(np.interp(setting, [gain.setting for gain in self._gains], ratios))
+        return replace(self._calibration.noise(nearest.setting, self._bench.exposure_s), em_gain=true_gain)

@@ -98,7 +98,7 @@ class CameraAids(QGroupBox):
             box.toggled.connect(trend.switch)
         self.crosshair.setToolTip("Through the sensor's centre")
         form = Form()
-        form.add("Units", self.units, "Photons need a calibration that covers this EM gain")
+        form.add("Units", self.units, "Photons need a calibration")
         form.add(
             "Average", self.average, "The running mean of the last frames. A reconstruction takes one alone"
         )

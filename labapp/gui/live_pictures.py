@@ -13,7 +13,6 @@ from labapp.gui.jobs import Mailbox
 from labapp.modalities.base import Exposure
 from labapp.views.alignment import CameraPicture
 from labapp.views.panels import Panel
-from labapp.views.review import FLAGGED
 
 if TYPE_CHECKING:
     from labapp.jobs.live import LivePicture
@@ -128,11 +127,12 @@ class LivePictures(QObject):
         shot = self._drawn.camera.source.shot
         panels = {"frame": self._drawn.camera.panel}
         if picture := self.reconstruction:
-            warnings = [FLAGGED] * (picture.misfit > 1)
-            if picture.frame is not shot:
-                lag_s = self._drawn.time_s - self._times_s[picture.frame]
-                warnings.append(f"{max(lag_s, 0.1):.1f} s behind the frame")
             panels |= picture.panels
-            panels["reconstruction"] = replace(panels["reconstruction"], warning=", ".join(warnings))
+            if picture.frame is not shot:
+                found = panels["reconstruction"]
+                lag = f"{max(self._drawn.time_s - self._times_s[picture.frame], 0.1):.1f} s behind the frame"
+                panels["reconstruction"] = replace(
+                    found, warning=", ".join(filter(None, (found.warning, lag)))
+                )
         self.panels = panels
         self._grid.show_panels(panels, bool(shot.origin.simulated_devices), large=2)

@@ -239,7 +239,7 @@ class LiveTab(QWidget):
         elif self._workspace.calibration is None:
             say(self.status, "Photon units and a reconstruction need a calibration. See the Bench tab.")
         elif shot.conditions.noise is None:
-            say(self.status, "This EM gain is above all that were calibrated, so the frame is in counts.")
+            say(self.status, "No EM gain was calibrated, so the frame is in counts.")
         elif math.isnan(shot.photons):
             say(self.status, "There is too little light to reconstruct.")
         else:

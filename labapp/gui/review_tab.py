@@ -132,6 +132,7 @@ class ReviewTab(QWidget):
         if not is_labapp_file(path):
             self._bring_in(path)
             return
+        self.loading.cancel()
         self._is_dataset = False
         with suppress(LabError), open_stored(path) as stored:  # the review says what is wrong with the file
             self._is_dataset = stored.kind == "dataset"
@@ -168,7 +169,7 @@ class ReviewTab(QWidget):
         return [from_options(MethodChoice, self._options(box)) for box in boxes]
 
     def showEvent(self, event: QShowEvent | None) -> None:
-        if self.shown is None and not self.loading.busy:
+        if self.shown is None:
             self._refresh()
 
     def hideEvent(self, event: QHideEvent | None) -> None:

@@ -17,7 +17,7 @@ from PyQt6.QtWidgets import (
 )
 
 from labapp.files import atomic_output
-from labapp.gui.fields import button, choose_output, number, plain_label, say
+from labapp.gui.fields import button, choose_output, number, plain_label, resize_within_screen, say
 from labapp.gui.pictures.plots import CURVE_COLOURS, legend_text
 from labapp.gui.pictures.readings import number_table
 from labapp.gui.theme import AMBER, GREEN, RED
@@ -34,7 +34,7 @@ class SeriesDialog(QDialog):
     def __init__(self, parent: QWidget, series: Series, source: Path, simulated: bool) -> None:
         super().__init__(parent)
         self.setWindowTitle(f"{series.name.capitalize()} of {source.name}")
-        self.resize(QSize(940, 620).boundedTo(parent.size()))
+        resize_within_screen(self, QSize(940, 620))
         self.series = series
         self._stem = source.with_name(f"{source.stem}-{series.name}")
         self.heading = plain_label()
@@ -108,8 +108,7 @@ class SeriesDialog(QDialog):
             legend["× flagged"] = RED
         self.plot.setTitle(legend_text(legend))
         if chart.log_x:
-            levels = sorted({x for curve in chart.curves for x in curve.x})
-            self.plot.getAxis("bottom").setTicks([[(np.log10(x), f"{x:g}") for x in levels]])
+            self.plot.getAxis("bottom").setTicks([[(np.log10(x), f"{x:g}") for x in chart.abscissae]])
         self.plot.enableAutoRange()
 
     def _save_table(self) -> None:

@@ -21,7 +21,7 @@ from labapp.storage.checked import DamagedError
 from labapp.storage.dataset import Dataset
 from labapp.storage.result import Result, open_stored
 from labapp.storage.split import Split
-from labapp.views.facts import camera_setting, time_of
+from labapp.views.facts import camera_settings, time_of
 from labapp.views.page import FIGURE_SUFFIXES, FILM_DPI, FILM_SUFFIX, Page, in_rows
 from labapp.views.review import ERROR_BARS, review_of
 from labapp.views.series import stills
@@ -182,10 +182,7 @@ def _write_stack(path: Path, stored: Dataset | Result, progress: Progress, on_da
 def _timing(stored: Dataset | Result) -> Timing:
     """The exposures of one measurement have its time. A result has their sum, and their highest gain."""
     indices = range(len(stored))
-    exposures_s, gains = (
-        np.array([camera_setting(stored, index, name) for index in indices])
-        for name in ("exposure_s", "em_gain_setting")
-    )
+    exposures_s, gains = np.stack([camera_settings(stored, index) for index in indices], 1)
     if isinstance(stored, Result):
         exposures_s = exposures_s.sum(1, keepdims=True)
         gains = gains.max(1, keepdims=True)

@@ -14,7 +14,7 @@ import torch  # noqa: F401  (importing this module loads torch ahead of the firs
 from labapp.jobs.requests.shared import MethodChoice
 from labapp.modalities.base import Exposure
 from labapp.views.panels import Panel, error_bars_panel, estimate_panels, frame_panel, truth_panel
-from labapp.views.review import method_label
+from labapp.views.review import FLAGGED, method_label
 from labapp_recon import threads
 from labapp_recon.errors import message_of
 from labapp_recon.measurement import Estimate, Measurement
@@ -182,7 +182,9 @@ class LiveReconstruction:
         solve_s = time.perf_counter() - started_s
         misfit, notes = course.verdict(estimate, measurement, frame.truth if self._at_speed else frame)
         found = estimate_panels(modality, course.label, estimate, solver.method.name)[modality.quantity]
-        found = replace(found, title=f"Reconstruction: {course.label}{frame.caption}")
+        found = replace(
+            found, title=f"Reconstruction: {course.label}{frame.caption}", warning=FLAGGED * (misfit > 1)
+        )
         panels = {} if frame.truth is None else {"object": self._truth_panel(frame)}
         if self._at_speed:
             panels = {"reconstruction": found, **panels}

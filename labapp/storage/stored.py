@@ -142,6 +142,11 @@ class StoredFile:
         return np.asarray(self.read("data/photons_requested")[: len(self)])
 
     @cached_property
+    def levels_requested(self) -> NDArray[np.float64]:
+        """Each once, from the faintest."""
+        return np.unique(self.photons_requested)
+
+    @cached_property
     def split(self) -> NDArray[np.uint8]:
         return np.asarray(self.read("data/split")[: len(self)])
 

@@ -20,29 +20,29 @@ def time_of(stored: StoredFile, index: int) -> float:
     return float(stored.times_s[index]) if stored.origin.source == "acquired" else math.nan
 
 
-def camera_setting(stored: StoredFile, index: int, name: str) -> NDArray[np.float64]:
-    """`exposure_s` or `em_gain_setting`, for each exposure. NaN where it is not known."""
-    count = stored.modality.exposure_count
-    if stored.has("data/camera_state"):
-        with suppress(DamagedError):
-            return np.resize(stored.stack("data/camera_state")[index][name], count)
-    return np.full(count, np.nan)
+def camera_settings(stored: StoredFile, index: int) -> NDArray[np.float64]:
+    """(2, exposures): the exposures in seconds, and the EM gains. NaN where they are not known."""
+    settings = np.full((2, stored.modality.exposure_count), np.nan)
+    with suppress(DamagedError):  # which an older result raises, as it has none
+        states = stored.stack("data/camera_state")[index].reshape(-1)
+        settings[:] = states["exposure_s"], states["em_gain_setting"]
+    return settings
 
 
 def facts_of(stored: StoredFile, index: int) -> dict[str, str]:
     """For people. What is not known is said to be so."""
     modality = stored.modality
+    exposures_s, gains = camera_settings(stored, index)
     facts = {
         "Data": str(stored.origin),
         "Holds": f"{modality.counted(len(stored))} {modality.summary()}",
         "Sample": stored.sample,
         "Time": _time_text(stored, index),
-        "Exposure": _listed(camera_setting(stored, index, "exposure_s") * 1e3, " ms"),
-        "EM gain": _listed(camera_setting(stored, index, "em_gain_setting"), ""),
+        "Exposure": _listed(exposures_s * 1e3, " ms"),
+        "EM gain": _listed(gains, ""),
         "Light": _listed([stored.photons[index]], " photons per pixel"),
     }
-    levels = np.unique(stored.photons_requested)
-    if len(levels) > 1:
+    if len(levels := stored.levels_requested) > 1:
         facts["Levels"] = _listed(levels, " photons per pixel")
     return {name: text or "not recorded" for name, text in facts.items()}
 

@@ -1,6 +1,7 @@
 """Figures of a stated width, with their text kept as text."""
 
 import textwrap
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,8 @@ _CURVE_MARGIN_MM = 11.0
 _TALLEST = 1.5  # a picture's height over its cell's width
 _AMBER, _RED = "#f0a830", "#ff7b72"
 _TEXT_AS_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none"}
+
+_drawing = threading.Lock()  # matplotlib's settings and its parser of mathematics serve all threads
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class PanelFigure:
             if drawn:
                 drawn.image.set_data(panel.image[_visible(panel)])
                 drawn.warning.set_text(panel.warning)
+
+    def preview(self, stream: IO[bytes], width_px: float) -> None:
+        with _drawing:
+            self.figure.savefig(stream, format="png", dpi=width_px / self.figure.get_figwidth())
 
     def _text(self, left_mm: float, bottom_mm: float, text: str, **style: Any) -> Text:
         place = left_mm / self._page.width_mm, 1 - bottom_mm / self.height_mm
@@ -140,33 +147,38 @@ class PanelFigure:
         axes.semilogy(range(1, panel.image.size + 1), panel.image[0], ".-", linewidth=0.8, markersize=3)
         axes.set(xlabel=panel.abscissa, ylabel=panel.units)
         axes.locator_params("x", integer=True)
+        _badge(axes, "SIMULATED" * self._simulated, _AMBER, 0)
 
 
-def save_figure(path: Path | IO[bytes], rows: Rows, heading: str, simulated: bool, page: Page) -> None:
-    """As the path's extension says; a stream gets a PNG."""
+def save_figure(path: Path, rows: Rows, heading: str, simulated: bool, page: Page) -> None:
+    """In the format that the path's extension names."""
     _save(PanelFigure(rows, heading, simulated, page).figure, path)
 
 
 def save_chart(path: Path, chart: Chart, page: Page) -> None:
     width_in = page.width_mm / _MM_PER_INCH
-    figure = Figure((width_in, 0.62 * width_in), page.dpi, layout="constrained")
+    figure = Figure((width_in, 0.7 * width_in), page.dpi, layout="constrained")
     axes = figure.add_subplot(xlabel=chart.x_label, ylabel=chart.y_label)
     _style(axes)
-    axes.set_xscale("log" if chart.log_x else "linear")
+    if chart.log_x:
+        axes.set_xscale("log")
+        axes.set_xticks(chart.abscissae, [f"{x:g}" for x in chart.abscissae])
+        axes.set_xticks([], minor=True)
     for curve in chart.curves:
         axes.errorbar(curve.x, curve.y, curve.spread, fmt=".-", linewidth=0.8, markersize=4, label=curve.name)
     flagged = [point for curve in chart.curves for point in curve.flagged_points]
     if flagged:
         axes.plot(*zip(*flagged, strict=True), "x", color="red", label="flagged")
-    for label in axes.legend(fontsize=_FONT_PT).get_texts():
+    legend = figure.legend(loc="outside lower center", ncols=2, fontsize=_FONT_PT, frameon=False)
+    for label in legend.get_texts():
         label.set_parse_math(False)
     axes.set_title(_wrapped(chart.heading, page.width_mm - 20), size=_FONT_PT, loc="left", parse_math=False)
     _save(figure, path)
 
 
-def _save(figure: Figure, path: Path | IO[bytes]) -> None:
-    with matplotlib.rc_context(_TEXT_AS_TEXT):
-        figure.savefig(path, format=path.suffix[1:].lower() if isinstance(path, Path) else "png")
+def _save(figure: Figure, path: Path) -> None:
+    with _drawing, matplotlib.rc_context(_TEXT_AS_TEXT):
+        figure.savefig(path, format=path.suffix[1:].lower())
 
 
 def _style(axes: Axes) -> None:

@@ -61,3 +61,7 @@ class Chart:
     y_label: str
     curves: Sequence[Curve]
     log_x: bool = False
+
+    @property
+    def abscissae(self) -> list[float]:
+        return sorted({x for curve in self.curves for x in curve.x})

@@ -48,6 +48,12 @@ def test_photons_and_the_reconstruction_stay_on_by_hand(small_user):
         lambda: (picture := tab.pictures.reconstruction) and picture.frame.photons < 60 and picture.pcc > 0.5
     )
     assert tab.pictures.reconstruction.frame.photons == pytest.approx(scene_of(user).true_photons, rel=0.05)
+    user.type(tab.manual.exposure, 0.04)
+    user.type(tab.manual.gain, 120)  # above all that were calibrated
+    user.wait(
+        lambda: (picture := tab.pictures.reconstruction) and picture.frame.conditions.em_gain_setting == 120
+    )
+    assert tab.pictures.reconstruction.frame.photons == pytest.approx(scene_of(user).true_photons, rel=0.1)
     tab.aids.units.setCurrentText("counts")
     user.wait(lambda: tab.grid.shown["frame"].units == "counts")
     tab.manual.beam.setChecked(False)

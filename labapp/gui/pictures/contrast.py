@@ -5,6 +5,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
+from labapp.gui.fields import number
 from labapp.gui.pictures.plots import hold_range, small_plot
 from labapp.gui.theme import BLUE
 from labapp.views.panels import Panel, sample_of
@@ -48,8 +49,8 @@ class ContrastPane(QWidget):
         self.colours.setToolTip("Colour map")
         for label, name in _COLOUR_MAPS.items():
             self.colours.addItem(label, name)
-        self.black = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1)
-        self.white = pg.SpinBox(decimals=5, dec=True, minStep=0.01, step=0.1)
+        self.black = number(-1e9, 1e9, 0, "", 4)
+        self.white = number(-1e9, 1e9, 0, "", 4)
         layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
@@ -59,6 +60,7 @@ class ContrastPane(QWidget):
         for line, (widget, tip) in enumerate(((self.white, "White"), (self.black, "Black")), start=1):
             widget.setToolTip(tip)
             widget.setFixedWidth(_FIELD_PX)
+            widget.setStepType(widget.StepType.AdaptiveDecimalStepType)
             widget.valueChanged.connect(lambda: self._set(self.black.value(), self.white.value()))
             layout.addWidget(widget, line, 1, 1, 2)
         layout.addWidget(self.colours, 3, 1, 1, 2)

@@ -98,7 +98,7 @@ class FigureDialog(QDialog):
         layout.addWidget(form, 0, 0)
         layout.addWidget(self.preview, 0, 1, 1, 2)
         layout.addWidget(self.controls, 1, 0, 1, 2)
-        layout.addWidget(button("Close", "", self.reject), 1, 2, Qt.AlignmentFlag.AlignTop)
+        layout.addWidget(button("Close", "", self.reject), 1, 2, Qt.AlignmentFlag.AlignBottom)
         layout.setColumnStretch(1, 1)
 
     @property
@@ -139,9 +139,9 @@ class FigureDialog(QDialog):
 
             figure = PanelFigure(rows, heading, self._simulated, page)
             stream = BytesIO()
-            figure.figure.savefig(stream, format="png", dpi=dots / figure.figure.get_figwidth())
+            figure.preview(stream, dots)
             pixels = f"{page.pixels(page.width_mm)} x {page.pixels(figure.height_mm)} pixels"
-            return stream.getvalue(), f"{page.width_mm:g} x {figure.height_mm:.0f} mm; {pixels}"
+            return stream.getvalue(), f"{page.width_mm:g} x {figure.height_mm:.0f} mm\n{pixels}"
 
         self.previewing.ask(drawn)
 
