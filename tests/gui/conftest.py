@@ -1,7 +1,5 @@
-import gc
-
 import pytest
-from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtCore import QEvent, QSettings, Qt
 from PyQt6.QtWidgets import QDialog
 
 from labapp.gui.main import open_window
@@ -50,7 +48,6 @@ def settings(tmp_path):
 
 @pytest.fixture
 def user(qapp, qtbot, settings, monkeypatch):
-    gc.collect()  # or an earlier test's window could be destroyed in the midst of one of this one's events
     if not qapp.styleSheet():  # it restyles every window that earlier tests have left
         apply_theme(qapp)
     window = open_window(settings)
@@ -64,6 +61,8 @@ def user(qapp, qtbot, settings, monkeypatch):
     for dialog in window.findChildren(QDialog):  # one that kept the focus would signal as it is collected
         dialog.hide()
     window.close()
+    window.deleteLater()  # the collector would strip pyqtgraph's items while Qt still lays them out
+    qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 @pytest.fixture
