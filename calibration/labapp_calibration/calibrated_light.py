@@ -13,6 +13,7 @@ from labapp_calibration.record import Calibration, needed
 from labapp_calibration.references import KEPT_FRAMES, ReferenceReader, Stack, blank, take_references
 from labapp_calibration.values import Measurand
 from labapp_drivers.bench import Bench
+from labapp_drivers.interlock import RAMP_STEP
 from labapp_drivers.known_light import KnownLight
 from labapp_recon.beam_change import BeamChange
 from labapp_recon.defocus.beam_watch import beam_change
@@ -29,7 +30,9 @@ _LIGHT_STEP, _OFFSET_STEP = 0.006, 0.02
 _LEAST_DRIFT = 0.0015
 _REFERENCE_PRECISION = 0.002
 _MOST_REFERENCES = 32
-_DARK_FRAMES = 4
+_DARK_FRAMES = 2
+_PROBE_SHARE = 1 / RAMP_STEP**2  # of the exposure: the gain climbs on frames as short as this
+_SHORTEST_PROBED_S = 0.04  # below, the further read-outs cost more than short frames save
 _ATTEMPTS = 5
 _LARGEST_CHANGE = 3.0
 _CHECK_FILL = 0.04
@@ -143,11 +146,24 @@ class CalibratedLight:
             log.warning("%s", advice)
         return replace(level, beam_frames=level.beam_frames[:KEPT_FRAMES].copy(), beam_change=change)
 
+    def climb_to(self, level: Conditions) -> None:
+        """From gain 1 to the level's gain and exposure, on short frames where that saves light and time."""
+        bench = self._bench
+        probe_s = max(level.exposure_s * _PROBE_SHARE, self._camera.shortest_exposure_s)
+        probing = level.em_gain_setting > 1 and level.exposure_s > max(_SHORTEST_PROBED_S, 2 * probe_s)
+        bench.set_exposure(probe_s if probing else level.exposure_s)
+        bench.set_em_gain(level.em_gain_setting)
+        if probing:
+            bench.lengthen_exposure(level.exposure_s, level)
+
     def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
         """The same light, at the highest calibrated gain up to `max_gain`. The beam must be blocked."""
         bench = self._bench
         usable = (gain.setting for gain in self._camera.gains if gain.setting >= bench.lowest_em_gain)
-        bench.set_em_gain(max((gain for gain in usable if gain <= max_gain), default=1))
+        gain = max((gain for gain in usable if gain <= max_gain), default=1)
+        self.climb_to(
+            replace(level, em_gain_setting=gain, noise=self._calibration.noise(gain, level.exposure_s))
+        )
         dark = np.stack([bench.snap() for _ in range(_DARK_FRAMES)])
         noise = self._reader.with_stray_light(dark, self._noise(), level.photons)
         offset_counts = self._reader.offset_counts(

@@ -50,6 +50,13 @@ class LightControl:
         self._taken_s = self._bench.clock.now()
         return level
 
+    def climb_to(self, level: Conditions) -> None:
+        """From gain 1 to the gain and exposure of a level that was held."""
+        if self._calibrated is not None:
+            self._calibrated.climb_to(level)
+        else:
+            self._bench.set_em_gain(level.em_gain_setting)
+
     def with_new_darks(self, level: Conditions, max_gain: float) -> Conditions:
         """The offset afresh, at up to this gain, and with no bare beam. Block the beam first."""
         self._bench.set_em_gain(1)

@@ -104,7 +104,7 @@ class Interlock:
 
         None if a frame taken now vouches for no worthwhile step.
         """
-        if camera.noise is None or self.gain > self._seen_safe[True] or not self.conditions.beam_open:
+        if camera.noise is None or self.gain > self._seen_safe[self.conditions.beam_open is not False]:
             return None
         now_s = self.conditions.exposure_s
         with self.gain_off_on_error():
@@ -133,7 +133,8 @@ class Interlock:
         elif wanted.greys is not before.greys:
             self.forget()
         elif wanted.exposure_s != before.exposure_s:  # `next_exposure_s` vouches for this state alone
-            self._seen_safe = {False: 1.0, True: gain}
+            self.forget()
+            self._seen_safe[wanted.beam_open is not False] = gain
         with self.gain_off_on_error():
             if gain > self._seen_safe[wanted.beam_open is not False]:
                 self._write_gain(1.0)

@@ -21,7 +21,6 @@ from labapp_calibration.light import LightControl
 from labapp_calibration.record import Calibration
 from labapp_drivers.bench import Bench
 from labapp_drivers.errors import InterlockError
-from labapp_drivers.interlock import RAMP_STEP
 from labapp_drivers.operator import Action
 from labapp_recon.errors import LabError
 from labapp_recon.measurement import Measurement
@@ -30,8 +29,6 @@ from labapp_recon.specimen.gathering import Gathering
 from labapp_recon.specimen.patterns import coded_patterns
 
 _FOR_REFERENCES = "The references need the bare beam."
-_PROBE_SHARE = 1 / RAMP_STEP**2  # of the exposure: the gain climbs on frames as short as this
-_SHORTEST_PROBED_S = 0.04  # below, the further read-outs cost more light than short frames save
 _UNRECORDED_S = 0.3  # about how long each frame's read-outs and the shutter's travel leave the light on
 
 
@@ -45,8 +42,6 @@ class SpecimenExposer:
         self.bench = bench
         self._modality = modality
         self._control = LightControl(bench, calibration, modality.unhurried_s)
-        camera = calibration and calibration.camera
-        self._shortest_s = camera.shortest_exposure_s if camera else math.inf
         bench.zero_pick_off()
         self._patterns = coded_patterns(modality.code.patterns, modality.geometry, modality.modulation)
         self._by_hand = "shutter" in bench.manual_devices
@@ -94,10 +89,12 @@ class SpecimenExposer:
         if not self._by_hand:
             self._darken()
         measurement = gathering.add(self._modality.frame_measurement(counts, conditions))
+        dose = self._dose(conditions)
         return replace(
             self._exposure(counts, conditions, lambda: measurement),
             photons=conditions.photons * gathering.frames,
-            caption=f", {counted(gathering.frames, 'frame')}",
+            caption=f", {counted(gathering.frames, 'frame')}"
+            + ("" if math.isnan(dose) else f", dose {dose:.3g}"),
         )
 
     def _prepare(self, photons: float | None) -> None:
@@ -112,6 +109,7 @@ class SpecimenExposer:
         self._held = photons, replace(level, facts={**level.facts, "devices": self.bench.describe()})
         self._darken()
         self._gathering = Gathering(self._patterns)
+        self._lit_s = 0.0
         self._control.predict_peaks(False)
         self.bench.specimen_in_beam = True
         text = "Put the specimen into the SLM's plane, in the beam's middle."
@@ -142,7 +140,6 @@ class SpecimenExposer:
             frames.append(counts)
             taken.append(conditions)
             true_levels.append(self._true_photons)
-            dose = conditions.photons * self._lit_s / conditions.exposure_s
             capture = Capture(
                 tuple(frames),
                 tuple(taken),
@@ -151,7 +148,7 @@ class SpecimenExposer:
                 None if None in true_levels else sum(filter(None, true_levels)),
                 {
                     "patterns": self._patterns[:number],
-                    "dose": np.array(dose),
+                    "dose": np.array(self._dose(conditions)),
                     "pick_off_w": np.array(pick_off_w),
                     "beam_change": np.array(conditions.beam_change),
                 },
@@ -182,30 +179,23 @@ class SpecimenExposer:
         while True:
             bench.set_em_gain(1)
             bench.show(greys)
+            bench.unblock_beam()
+            if self._opened_s is None:  # a shutter passes light for half of each of its two moves
+                self._opened_s = bench.clock.now()
             try:
-                self._light_up(level)
+                self._control.climb_to(level)
                 counts = bench.snap()
             except InterlockError:
                 self._darken()
-                bench.set_exposure(level.exposure_s)
                 level = self._control.with_new_darks(level, level.em_gain_setting / 2)
                 self._held = photons, level
             else:
                 self._true_photons = true_photons(bench)
                 return counts, level
 
-    def _light_up(self, level: Conditions) -> None:
-        """Opens the shutter at gain 1, and goes up to the level's gain and exposure."""
-        bench = self.bench
-        probe_s = max(level.exposure_s * _PROBE_SHARE, self._shortest_s)
-        probing = level.em_gain_setting > 1 and level.exposure_s > max(_SHORTEST_PROBED_S, 2 * probe_s)
-        bench.set_exposure(probe_s if probing else level.exposure_s)
-        bench.unblock_beam()
-        if self._opened_s is None:  # a shutter passes light for half of each of its two moves
-            self._opened_s = bench.clock.now()
-        bench.set_em_gain(level.em_gain_setting)
-        if probing:
-            bench.lengthen_exposure(level.exposure_s, level)
+    def _dose(self, level: Conditions) -> float:
+        still_lit_s = 0 if self._opened_s is None else self.bench.clock.now() - self._opened_s
+        return level.photons * (self._lit_s + still_lit_s) / level.exposure_s
 
     def _darken(self) -> None:
         self.bench.set_em_gain(1)

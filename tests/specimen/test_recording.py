@@ -1,7 +1,14 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import labapp
+from labapp.bench.calibrations import calibration_for
+from labapp.benches import open_bench
+from labapp.modalities.specimen import Specimen
+from labapp.storage.recorder import Slot
+from labapp_calibration.light import LightControl
 from labapp_drivers.operator import Action
 from labapp_drivers.simulated.operator import SimulatedOperator
 from labapp_drivers.simulated.scene import Scene
@@ -77,6 +84,19 @@ def test_the_dose_is_near_the_level_where_the_filter_allows(tmp_path, options, m
         tmp_path / "a.h5", bench=with_dark_filter("thick"), objects="specimen", seed=1, **options
     )
     assert 1.1 < labapp.info(run)["dose_photons_per_pixel"] < 1.1 * most
+
+
+def test_fresh_darks_fit_between_the_beats_of_a_time_lapse():
+    config = with_dark_filter("still")
+    calibration = calibration_for(config)
+    modality = Specimen.on_bench(config, calibration).within(10)
+    with open_bench(config, seed=1) as bench, modality.recording(bench, config, calibration) as exposer:
+        slot = Slot(0, 1.1, True, 0, "", None)
+        exposer.measure(slot, lambda *_: None)
+        started_s = bench.clock.now()
+        with mock.patch.object(LightControl, "is_due", return_value=True):
+            *_, last = exposer.measure(slot, lambda *_: None)
+        assert last.conditions.exposure_s > 0.5 and bench.clock.now() - started_s < 10
 
 
 def test_the_operator_is_told_beforehand_of_a_filter_that_is_too_clear(tmp_path, monkeypatch):
