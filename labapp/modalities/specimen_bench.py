@@ -102,6 +102,7 @@ class SpecimenExposer:
         if self._held and self._held[0] == photons:
             level = self._held[1]
             if self._control.is_due():
+                self._darken()  # a card stays out between a live view's frames
                 self._held = photons, self._control.with_new_darks(level, level.em_gain_setting)
             return
         self.take_out(_FOR_REFERENCES)

@@ -13,6 +13,7 @@ from labapp_drivers.simulated.faults import Fault
 from labapp_recon.errors import CancelledError
 from labapp_recon.geometry import STANDARD_GEOMETRY
 from labapp_recon.modulation import Modulation
+from labapp_recon.noise.conditions import Conditions
 from tests.drivers.small_bench import small_bench, small_bench_text
 from tests.drivers.support import WHEEL, bench_with, calibrate_from_truth, set_level, zone_plate
 
@@ -300,6 +301,20 @@ def test_a_shutter_that_blocks_nothing_is_found_out(bench, scene, calibrated):
     with pytest.raises(InterlockError):
         bench.show(zone_plate(small_bench().geometry))
     assert scene.worst_overexposure < 1
+
+
+@pytest.mark.parametrize("blocks", [True, False])
+def test_an_exposure_lengthened_in_the_dark_vouches_for_no_light(bench, scene, blocks):
+    bench.set_exposure(1e-3)
+    light_up(bench, 2, 300)
+    if not blocks:
+        bench._shutter._device.set_open = lambda is_open: None
+    bench.block_beam()
+    with pytest.raises(InterlockError):
+        bench.lengthen_exposure(1, Conditions(noise=scene.truth.camera.noise(300, 1)))
+        assert blocks and bench.em_gain == 300
+        bench.unblock_beam()
+    assert bench.em_gain == 1 and scene.worst_overexposure < 1
 
 
 def test_a_shutter_mounted_the_wrong_way_round_is_found_out(bench, scene):

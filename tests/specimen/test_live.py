@@ -1,17 +1,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from labapp.bench.calibrations import calibration_for
 from labapp.benches import open_bench, simulator_of
 from labapp.modalities.specimen import Specimen
+from labapp_calibration.light import BY_HAND_INTERVAL_S
 from labapp_recon.defocus.measurement import DefocusMeasurement
 from labapp_recon.modulation import Modulation
 from labapp_recon.noise.camera import standard_noise
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.specimen.gathering import Gathering
 from labapp_recon.specimen.poisson_tv import poisson_tv
-from tests.specimen.support import bench_with, rms
+from tests.drivers.support import bench_text
+from tests.specimen.support import bench_with, rms, with_specimen
 
 
 def test_a_still_specimen_sharpens_and_one_that_changes_leaves_no_ghost():
@@ -36,6 +39,19 @@ def test_a_still_specimen_sharpens_and_one_that_changes_leaves_no_ghost():
         layers = np.stack([old_rad, scene.truth.specimen.images()[0], np.ones_like(old_rad)], -1)
         old_share, new_share, _ = np.linalg.lstsq(layers.reshape(-1, 3), picture_after(4)[0].ravel())[0]
         assert abs(old_share) < 0.1 and new_share > 0.8
+
+
+def test_a_card_that_stays_out_between_frames_is_put_in_for_fresh_darks():
+    config = with_specimen(bench_text(shutter=None), "still")
+    calibration = calibration_for(config)
+    modality = Specimen.on_bench(config, calibration)
+    with open_bench(config, seed=1) as bench, modality.recording(bench, config, calibration) as exposer:
+        before = exposer.watch(None, 4.4).conditions
+        exposer._control._calibrated.interval_s = 0  # the standard bench would never need any
+        bench.clock.sleep(BY_HAND_INTERVAL_S)
+        after = exposer.watch(None, 4.4).conditions
+    assert after is not before
+    assert np.mean(after.offset_counts) == pytest.approx(np.mean(before.offset_counts), abs=2)
 
 
 def test_a_pixel_that_saturated_in_one_frame_is_no_data_in_their_sum():
