@@ -123,6 +123,9 @@ def test_the_likelihood_in_measured_light():
     shown = torch.nn.functional.conv2d(3 * phase, taps[None, None], padding=2)
     cost = plain_cost(problem, observation, transmittance_of(shown, DIMMING)[0])
     assert_is_gradient(3 * problem.gradient(3 * phase.detach(), observation).real, cost, phase)
+    edged = torch.nn.functional.pad(phase, [1] * 4, mode="replicate")
+    variation = plain_variation(torch.nn.functional.conv2d(edged, taps[None, None]))
+    assert_is_gradient(poisson_tv._shown_variation(problem, phase.detach())[1], variation, phase)
 
 
 def test_the_differentiable_forward_model():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from labapp_recon.defocus.measurement import DefocusMeasurement, estimate_of
-from labapp_recon.defocus.optics import spread, squared_modulus, transmittance_of
+from labapp_recon.defocus.optics import spread, squared_modulus, three_tap_blur, transmittance_of
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.measurement import Estimate
 
@@ -65,7 +65,7 @@ class _PoissonTv:
         def evaluate() -> float:
             unknowns = start + filtered(variable)
             misfit, misfit_gradient = _misfit(problem, observation, unknowns)
-            variation, variation_gradient = total_variation(unknowns - expected)
+            variation, variation_gradient = _shown_variation(problem, unknowns - expected)
             if self.absorbing:
                 size = unknowns.square().sum(0).add_(_CORNER_RAD**2).sqrt_()
                 variation += _SPARSITY * float(size.sum(-1).double().sum())
@@ -112,6 +112,15 @@ def _misfit(problem: Problem, observation: Observation, unknowns: Tensor) -> tup
     gradient = (problem.misfit_gradient(field, intensity, observation).conj() * derivative).real
     on_object = problem.optics.gathered if len(unknowns) == 1 else problem.optics.without_rim
     return float(cost.sum(-1).double().sum()), on_object(gradient)
+
+
+def _shown_variation(problem: Problem, unknowns: Tensor) -> tuple[float, Tensor]:
+    """Of a phase as crosstalk spreads it. Otherwise the detail that it weakens would be smoothed twice."""
+    light = problem.geometry.light
+    if light is None or len(unknowns) > 1:
+        return total_variation(unknowns)
+    variation, gradient = total_variation(three_tap_blur(unknowns, light.crosstalk))
+    return variation, three_tap_blur(gradient, light.crosstalk)
 
 
 def total_variation(images: Tensor) -> tuple[float, Tensor]:
