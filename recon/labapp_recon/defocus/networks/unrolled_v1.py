@@ -5,13 +5,12 @@ import math
 import torch
 from torch import nn
 
+from labapp_recon.defocus.networks.broad import BOOST_FLOORS, CELL_PX, boosted
 from labapp_recon.defocus.networks.output import Output
 from labapp_recon.defocus.networks.unet import ResidualUnet, folded, unfolded
-from labapp_recon.defocus.networks.unrolled import BOOST_FLOORS, boosted
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.precision import mixed_precision
 
-_CELL_PX = 4
 _CONDITION_WIDTH = 64
 _NUMBERED_STAGES = 4  # later stages are alike, so any number of them can run
 
@@ -30,10 +29,10 @@ class UnrolledV1(nn.Module):
             nn.Linear(_CONDITION_WIDTH, _CONDITION_WIDTH),
             nn.SiLU(),
         )
-        self.stem = nn.Conv2d(2 * _CELL_PX**2 + len(BOOST_FLOORS) + 1, widths[0], 3, padding=1)
+        self.stem = nn.Conv2d(2 * CELL_PX**2 + len(BOOST_FLOORS) + 1, widths[0], 3, padding=1)
         self.recall = nn.Conv2d(widths[0], widths[0], 1)
         self.unet = ResidualUnet(widths, _CONDITION_WIDTH)
-        self.head = nn.Conv2d(widths[0], _CELL_PX**2, 3, padding=1)
+        self.head = nn.Conv2d(widths[0], CELL_PX**2, 3, padding=1)
         self.gains = nn.Linear(_CONDITION_WIDTH, 3)
         for parameter in (*self.head.parameters(), *self.gains.parameters()):
             nn.init.zeros_(parameter)
@@ -57,9 +56,9 @@ class UnrolledV1(nn.Module):
                 facts = step.new_zeros(len(step), 2 + _NUMBERED_STAGES)
                 facts[:, 0], facts[:, 1] = math.log(information) / 3 - 1, size.flatten().log() / 1.5 + 1.3
                 facts[:, 2 + min(stage, _NUMBERED_STAGES - 1)] = 1
-                direction = folded((step / size)[:, None], _CELL_PX, self.unet.side_multiple)
+                direction = folded((step / size)[:, None], CELL_PX, self.unet.side_multiple)
                 broad = boosted(direction.mean(1, keepdim=True), problem)
-            present = folded((phase / middle_rad - 1)[:, None], _CELL_PX, self.unet.side_multiple) * 2
+            present = folded((phase / middle_rad - 1)[:, None], CELL_PX, self.unet.side_multiple) * 2
             condition = self.embed(facts)
             inputs = torch.cat([present, direction, broad, torch.ones_like(broad[:, :1])], dim=1)
             with mixed_precision(phase.device):
@@ -69,7 +68,7 @@ class UnrolledV1(nn.Module):
                 memory = self.unet(features, condition)
                 cells = self.head(memory)
             learned, newton, momentum = self.gains(condition).T[..., None, None]
-            proposal = unfolded(cells, _CELL_PX, shape) * (0.3 * (size * trust).sqrt() * learned.exp())
+            proposal = unfolded(cells, CELL_PX, shape) * (0.3 * (size * trust).sqrt() * learned.exp())
             change = proposal + (0.4 + newton) * trust * step + momentum * change * (stage > 1)
             phase = phase + change + (middle_rad if stage == 0 else 0)
             estimates.append(phase)
