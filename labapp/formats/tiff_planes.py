@@ -14,7 +14,9 @@ from tifffile import PHOTOMETRIC, TiffPageSeries
 from labapp.formats.stack import upright
 
 _MAX_PLANES = 10**8
-_LOSSES = ("series failed to read", "read_ndtiff_index")  # which tifffile only warns of
+# Losses that tifffile only warns of, and an error that is none: `recorded` knows of planes never taken.
+_LOSSES = ("series failed to read", "read_ndtiff_index", "or corrupted file", "truncated strip", "truncated tile")
+_STOPPED_EARLY = "MMStack is missing"
 _COLOURED = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -23,8 +25,10 @@ def refusing_damage() -> Iterator[None]:
     """tifffile only logs that a file is cut short, and goes on with the frames that it has."""
 
     def refuse(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR or any(loss in record.getMessage() for loss in _LOSSES):
-            problems.append(record.getMessage().removesuffix(" Missing data are zeroed"))
+        message = record.getMessage().partition("> ")[2] or record.getMessage()
+        is_error = record.levelno >= logging.ERROR and _STOPPED_EARLY not in message
+        if is_error or any(loss in record.getMessage() for loss in _LOSSES):
+            problems.append(message.removesuffix(" Missing data are filled"))
         return False
 
     problems: list[str] = []
@@ -34,7 +38,7 @@ def refusing_damage() -> Iterator[None]:
     finally:
         tifffile.logger().removeFilter(refuse)
     if problems:
-        raise ValueError(problems[0].partition("> ")[2] or problems[0])
+        raise ValueError(problems[0])
 
 
 def full_series(tiff: tifffile.TiffFile) -> list[TiffPageSeries]:
@@ -79,7 +83,7 @@ def stored_plane(series: TiffPageSeries, plane: int) -> NDArray[Any]:
         page = series[plane // planes_in_page]
         if page is None or not any(page.databytecounts):
             raise ValueError(f"frame {plane} is missing")
-        with _opened(page.parent):
+        with _opened(page.parent), refusing_damage():
             flat = page.asarray().reshape(-1, values)[plane % planes_in_page]
     if key.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
         return np.moveaxis(flat.reshape(-1, key.imagelength, key.imagewidth), 0, -1)
