@@ -10,7 +10,14 @@ from labapp_calibration.geometry_check import check_geometry
 from labapp_calibration.planning import Planner, Settings
 from labapp_calibration.readiness import identify, no_light_error
 from labapp_calibration.record import Calibration, needed
-from labapp_calibration.references import KEPT_FRAMES, ReferenceReader, Stack, blank, take_references
+from labapp_calibration.references import (
+    KEPT_FRAMES,
+    ReferenceReader,
+    Stack,
+    blank,
+    hot_pixels_of,
+    take_references,
+)
 from labapp_calibration.values import Measurand
 from labapp_drivers.bench import Bench
 from labapp_drivers.interlock import RAMP_STEP
@@ -63,6 +70,7 @@ class CalibratedLight:
         slm = needed(calibration.slm, "slm")
         bench.lookup_table = np.array(slm.look_up_table, np.uint8)
         bench.settle_s = slm.settling_s
+        bench.expect_blemishes(hot_pixels_of(calibration))
         self.inform_interlock()
 
     def inform_interlock(self) -> None:

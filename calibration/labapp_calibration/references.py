@@ -40,9 +40,14 @@ def take_references(bench: Bench, count: int) -> tuple[Stack, Stack]:
     return np.stack(dark), np.stack(beam)
 
 
+def hot_pixels_of(calibration: Calibration) -> Mask:
+    hot = np.zeros(calibration.bench.camera_shape, bool)
+    hot.flat[list(calibration.dark.hot_pixels if calibration.dark else ())] = True
+    return hot
+
+
 def bad_pixels_of(calibration: Calibration) -> Mask:
-    bad = np.zeros(calibration.bench.camera_shape, bool)
-    bad.flat[list(calibration.dark.hot_pixels if calibration.dark else ())] = True
+    bad = hot_pixels_of(calibration)
     bad.flat[list(calibration.camera.dead_pixels if calibration.camera else ())] = True
     return bad
 

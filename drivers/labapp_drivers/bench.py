@@ -8,7 +8,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from labapp_drivers.clock import Clock
 from labapp_drivers.errors import DeviceError, MeterRangeError
@@ -42,7 +42,6 @@ class Bench:
         self.simulated_roles = layout.simulated_roles
         self.settle_s = layout.slm.settle_ms / 1e3
         self.manual_devices = tuple(name for name, guard in guards.items() if guard.manual)
-        self.specimen_in_beam = False  # as far as is known
         self._guards, self._operator = guards, operator
         self._camera: Guard[Camera] = guards["camera"]
         self._slm: Guard[Slm] = guards["slm"]
@@ -307,6 +306,19 @@ class Bench:
     def expect_light(self, light: KnownLight | None) -> None:
         """With a calibration the interlock predicts each pattern's peak, instead of ramping up for each."""
         self._interlock.expect(light)
+
+    def expect_blemishes(self, hot: NDArray[np.bool_]) -> None:
+        """The interlock then takes these pixels for at most three times the light around them."""
+        self._interlock.blemishes = hot
+
+    @property
+    def specimen_in_beam(self) -> bool:
+        """As far as is known. It can focus the light whatever the SLM shows."""
+        return self._interlock.specimen_in_beam
+
+    @specimen_in_beam.setter
+    def specimen_in_beam(self, is_in: bool) -> None:
+        self._interlock.specimen_in_beam = is_in
 
     def highest_safe_gain(self, greys: ArrayLike) -> float | None:
         """For this pattern at the present exposure and filter position; None while the light is unknown."""

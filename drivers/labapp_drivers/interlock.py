@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp_drivers.errors import DeviceError, InterlockError, SaturationError
 from labapp_drivers.filters import Position
@@ -61,6 +62,8 @@ class Interlock:
         self.lowest_gain, highest_gain = camera.call(lambda device: device.em_gain_range())
         self.max_gain = min(options.max_em_gain, highest_gain)
         self.conditions = LightState(camera.call(lambda device: device.exposure_s()))
+        self.blemishes: NDArray[np.bool_] | None = None  # the pixels that are known to be hot
+        self.specimen_in_beam = False
         self._light: KnownLight | None = None
         self._predictor = PeakPredictor()
         self._seen_safe = {False: 1.0, True: 1.0}  # the highest gain, with the beam blocked and not
@@ -239,10 +242,13 @@ class Interlock:
 
     def _peak_counts(self, frame: Frame, predicted: bool) -> float:
         greys = self.conditions.greys
-        may_focus = greys is None or greys.min() != greys.max()
+        lit_specimen = self.specimen_in_beam and self.conditions.beam_open is not False
+        may_focus = lit_specimen or greys is None or greys.min() != greys.max()
         if self._focus_may_pass_for_a_hot_pixel and may_focus and not predicted:
             brightest = np.delete(frame, list(self.conditions.hot_pixels)).max(initial=0)
             return max(peak_counts(frame), float(brightest))
+        if self.blemishes is not None:  # two that touch, with the charge that they spread, look like a focus
+            frame = np.minimum(frame, without_blemishes(frame, self.blemishes))
         return peak_counts(frame)
 
     def _write_gain(self, gain: float) -> None:

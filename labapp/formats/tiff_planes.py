@@ -15,7 +15,13 @@ from labapp.formats.stack import upright
 
 _MAX_PLANES = 10**8
 # Losses that tifffile only warns of, and an error that is none: `recorded` knows of planes never taken.
-_LOSSES = ("series failed to read", "read_ndtiff_index", "or corrupted file", "truncated strip", "truncated tile")
+_LOSSES = (
+    "series failed to read",
+    "read_ndtiff_index",
+    "or corrupted file",
+    "truncated strip",
+    "truncated tile",
+)
 _STOPPED_EARLY = "MMStack is missing"
 _COLOURED = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.LINEAR_RAW)
 

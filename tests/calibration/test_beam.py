@@ -13,6 +13,7 @@ from labapp import benches
 from labapp.bench_file import parse_bench
 from labapp.benches import true_bench
 from labapp.modalities.defocus_bench import DefocusExposer
+from labapp_calibration.light import LightControl
 from labapp_calibration.plots import plots_of
 from labapp_calibration.record import Calibration
 from labapp_calibration.report import report_html
@@ -88,6 +89,17 @@ def test_photon_levels_survive_charge_spreading(flawed):
     )
     with opened(parse_bench(BENCH)) as (session, _):
         assert_levels_hold(session.bench, record, (1.1, 100))
+
+
+def test_two_hot_pixels_that_touch_stop_neither_the_dark_step_nor_a_long_exposure(flawed):
+    record, truth = flawed
+    with opened(parse_bench(BENCH)) as (session, simulator):
+        pair = np.ravel_multi_index(([40, 41], [50, 51]), truth.geometry.camera_shape)
+        simulator.scene._blemishes = pair, np.float32([30_000, 30_000]), simulator.scene._blemishes[2]
+        record = run_step(session, record, step_named("dark"))
+        assert set(pair.tolist()) < set(record.dark.hot_pixels)
+        level = LightControl(session.bench, record, unhurried_s=1.0).hold(0.3)
+        assert level.exposure_s > 0.5 and level.em_gain_setting >= 100
 
 
 def test_runs_and_their_files_use_the_measured_light(records, tmp_path):

@@ -6,9 +6,10 @@ import pytest
 from labapp.bench_file import load_bench, parse_bench
 from labapp.benches import open_bench, simulator_of
 from labapp_drivers.errors import DeviceError, InterlockError, SaturationError
+from labapp_drivers.interlock import MEASURED_FILL
 from labapp_drivers.known_light import PeakPredictor
 from labapp_drivers.operator import Action
-from labapp_drivers.saturation import is_saturated, peak_counts
+from labapp_drivers.saturation import is_saturated, peak_counts, without_blemishes
 from labapp_drivers.simulated.faults import Fault
 from labapp_recon.errors import CancelledError
 from labapp_recon.geometry import STANDARD_GEOMETRY
@@ -161,6 +162,14 @@ def test_a_focus_three_pixels_wide_keeps_its_median():
     rows, columns = np.indices((200, 200)) - 100
     frame = (16000 * 0.5 ** ((rows**2 + columns**2) / 1.5**2)).astype(np.uint16)
     assert peak_counts(frame) == frame[100, 101]
+
+
+def test_a_focus_on_a_cluster_of_hot_pixels_is_still_light():
+    rows, columns = np.indices((31, 31)) - 15
+    focus = np.uint16(500 + 10_000 * 0.5 ** ((rows**2 + columns**2) / 1.5**2))
+    for cluster in (abs(rows) + abs(columns) <= 1, np.maximum(abs(rows), abs(columns)) <= 1, rows > -9):
+        seen_counts = peak_counts(np.minimum(focus, without_blemishes(focus, cluster)))
+        assert MEASURED_FILL * focus.max() / seen_counts < 0.8, "of the range, where the ramp would stop"
 
 
 def test_a_small_focus_is_light():

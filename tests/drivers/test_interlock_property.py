@@ -60,6 +60,7 @@ def operations(bench, config, rng):
         (2, lambda: scene.faults.inject(rng.choice(devices), rng.choice(list(Fault)), rng.choice([1, 2, 4]))),
         (1, lambda: config.is_ideal and calibrate_from_truth(bench, config)),
         (0.3, lambda: bench.expect_light(None)),
+        (0.5, lambda: bench.expect_blemishes(rng.random(config.geometry.camera_shape) < rng.random())),
         (0.3, lambda: (bench.make_safe(), bench.resume())),
         (0.3, bench.resume),
         (0.5, lambda: simulator.operator.overlooks.symmetric_difference_update({Action.BLOCK_BEAM})),

@@ -119,12 +119,13 @@ def test_short_frames_find_a_focus_that_only_the_long_one_would_not_bear(
     assert asked.scene.worst_overexposure < 1
 
 
-def test_a_specimen_that_is_a_lens_lowers_the_gain_and_harms_nothing(tmp_path, monkeypatch, asked):
+@pytest.mark.parametrize("patterns", [1, 4])
+def test_a_specimen_that_is_a_lens_lowers_the_gain_and_harms_nothing(tmp_path, monkeypatch, asked, patterns):
     geometry = bench_with("wide").geometry
     radius2_m2 = np.add.outer(*[((np.arange(64) - 31.5) * geometry.object_pitch_m) ** 2] * 2)
     lens = np.exp(-1j * np.pi * radius2_m2 / geometry.fresnel_area_m2).astype(np.complex64)
     monkeypatch.setattr(Cells, "behind", lambda *_: lens)
-    with labapp.Dataset(record(tmp_path, photons=4)) as dataset:
+    with labapp.Dataset(record(tmp_path, photons=patterns, patterns=patterns)) as dataset:
         found = dataset.conditions(0)[0]
         assert found.em_gain_setting < 100 and dataset.frame(0).max() < found.noise.saturation_counts
         assert np.median(dataset.frame(0)) == pytest.approx(np.mean(found.offset_counts), abs=10)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from labapp_calibration.readiness import identify, wait_until_cold
 from labapp_calibration.record import Calibration, StepName, Verdict
+from labapp_calibration.references import hot_pixels_of
 from labapp_calibration.steps.aperture_scan import measure_extinction, measure_relay
 from labapp_calibration.steps.beam import measure_beam
 from labapp_calibration.steps.camera import measure_camera
@@ -160,6 +161,7 @@ def starting_record(session: Session, earlier: Calibration | None = None) -> Cal
 def run_step(session: Session, record: Calibration, step: Step) -> Calibration:
     """The record with this step measured, and without the steps whose results it has made stale."""
     bench = session.bench
+    bench.expect_blemishes(hot_pixels_of(record))
     if step.uses_camera:
         wait_until_cold(bench, session.progress)
     try:

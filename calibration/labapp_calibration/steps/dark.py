@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from labapp_calibration.fits import dark as fits
 from labapp_calibration.fits.frames import Image, Mask
@@ -40,6 +41,7 @@ def measure_dark(session: Session, record: Calibration) -> Finding:
     pattern = fits.fixed_pattern(offset, noise_variance)
     # The hottest pixels saturate with gain, and only they show without it.
     hottest = _dark_map(session, gains[0], _BRIEF_S, scale, pattern)
+    bench.expect_blemishes(ndimage.binary_dilation(hottest > 0))  # their charge spreads
     rates = np.where(hottest > 0, hottest, _dark_map(session, quiet, _LONG_S, scale, pattern))
     hot = rates > HOT_E_PER_S
     session.progress("Dark: long exposures", 1, 2)
