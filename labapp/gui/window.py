@@ -21,18 +21,18 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from labapp.gui.acquire_tab import AcquireTab
-from labapp.gui.bench_tab import BenchTab
+from labapp.gui.acquire.tab import AcquireTab
+from labapp.gui.bench.tab import BenchTab
 from labapp.gui.fields import plain_label
 from labapp.gui.help import help_menu
 from labapp.gui.jobs import Job, log
-from labapp.gui.live_tab import LiveTab
+from labapp.gui.live.tab import LiveTab
 from labapp.gui.offers import OfferBar
-from labapp.gui.queue_tab import QueueTab
-from labapp.gui.review_tab import ReviewTab
+from labapp.gui.queue.tab import QueueTab
+from labapp.gui.review.tab import ReviewTab
 from labapp.gui.safety import SafetyEverywhere, SafetyStrip
 from labapp.gui.theme import AMBER
-from labapp.gui.train_tab import TrainTab
+from labapp.gui.train.tab import TrainTab
 from labapp.gui.workspace import Workspace
 from labapp_recon.precision import device_name
 

@@ -10,7 +10,7 @@ from PyQt6.QtCore import Qt, QTimer
 
 import labapp
 from labapp import Recipe
-from labapp.gui.import_form import BENCH
+from labapp.gui.importing.form import BENCH
 from tests.benchmarks.timing import NO_BFLOAT16, command_seconds, one_busy_process, seconds
 from tests.gui.conftest import settings, user  # noqa: F401
 

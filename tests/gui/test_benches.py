@@ -95,7 +95,7 @@ def test_an_unsaved_calibration_is_offered_back(user, tmp_path):
 
 def test_a_scan_is_set_up_and_a_port_is_found_by_plugging_it_in(user, tmp_path, monkeypatch):
     ports = {"COM1": "A mouse"}
-    monkeypatch.setattr("labapp.gui.bench_editor.available_ports", ports.copy)
+    monkeypatch.setattr("labapp.gui.bench.editor.available_ports", ports.copy)
     monkeypatch.setattr("serial.serial_for_url", lambda *_, **__: pytest.fail("A port was opened."))
     pick(user, "hardware")
     editor = user.window.bench.editor
@@ -141,7 +141,7 @@ def test_a_generator_is_trained(user, small):
 
 
 def test_fine_tuning_shows_the_scores_before_and_after(small_user, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("labapp.gui.train_tab.train_apart", lambda request, *_: request.run())  # to save time
+    monkeypatch.setattr("labapp.gui.train.tab.train_apart", lambda request, *_: request.run())  # to save time
     user = small_user
     tab = user.go(user.window.train)
     tab.method.setCurrentText("plt-phenn")

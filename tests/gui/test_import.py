@@ -8,7 +8,7 @@ from PyQt6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PyQt6.QtGui import QDropEvent
 
 import labapp
-from labapp.gui.import_form import BENCH, HOLOGRAMS, LED_STACK
+from labapp.gui.importing.form import BENCH, HOLOGRAMS, LED_STACK
 from labapp.units import parse_lengths_m
 from tests.gui.pointer import drag, save_figure
 from tests.views.test_figures import pdf_width_mm

@@ -5,7 +5,7 @@ import pytest
 from PyQt6.QtCore import QPointF, Qt
 from PyQt6.QtWidgets import QApplication
 
-from labapp.gui.image_view import PanelGrid
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.views.panels import Panel
 from tests.gui.pointer import drag, move, on_screen, press, scroll
 

@@ -1,1 +1,1 @@
-"""The parts of the picture view, whose face is `labapp.gui.image_view`."""
+"""The parts of the picture view, whose face is `labapp.gui.pictures.grid`."""

@@ -12,7 +12,7 @@ from labapp.bench.calibrations import load_calibration
 from labapp.bench.control import BenchState
 from labapp.bench.status import BenchStatus
 from labapp.bench_file import PRESETS, BenchConfig, parse_bench, preset_text
-from labapp.gui.bench_editor import BenchEditor
+from labapp.gui.bench.editor import BenchEditor
 from labapp.gui.fields import Form, PathField, button, choose_output, plain_label, plain_tip, row, say
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest

@@ -22,9 +22,9 @@ from PyQt6.QtWidgets import (
 from labapp.bench.tables import strict_toml
 from labapp.bench_file import MAX_FILTERS, BenchConfig, OpticsTable, ScanTable, SimulationTable, parse_bench
 from labapp.files import atomic_output
+from labapp.gui.bench.options_form import OptionsForm
 from labapp.gui.fields import button, choose_output, plain_label, resize_within_screen, row, say
 from labapp.gui.jobs import Latest
-from labapp.gui.options_form import OptionsForm
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.wording import label_of
 from labapp.jobs.check import BenchReport, check_bench

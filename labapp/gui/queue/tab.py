@@ -9,14 +9,14 @@ from PyQt6.QtCore import QDateTime, QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QDateTimeEdit, QGridLayout, QSplitter, QWidget
 
 from labapp.files import unused_path
+from labapp.gui.acquire.plan_form import PLAN_FILES, cost_text
 from labapp.gui.fields import Form, button, choose_file, plain_label, row, say
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox
 from labapp.gui.offers import Offer
-from labapp.gui.plan_form import PLAN_FILES, cost_text
-from labapp.gui.queue_table import QueueTable
+from labapp.gui.pictures.grid import PanelGrid
+from labapp.gui.queue.table import QueueTable
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import recorded_kind

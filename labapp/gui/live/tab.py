@@ -9,15 +9,15 @@ from PyQt6.QtGui import QHideEvent, QShowEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSizePolicy, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
-from labapp.gui.camera_view import CameraAids
 from labapp.gui.fields import Form, button, number, plain_label, say
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar
 from labapp.gui.jobs import Latest, Mailbox
-from labapp.gui.live_pictures import LivePictures
-from labapp.gui.manual_controls import ManualControls
+from labapp.gui.live.aids import CameraAids
+from labapp.gui.live.manual_controls import ManualControls
+from labapp.gui.live.pictures import LivePictures
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.pictures.figure_dialog import Source
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.modalities import bench_modality

@@ -9,6 +9,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
+from labapp.gui.acquire.plan_form import PlanForm, cost_text
 from labapp.gui.fields import (
     SIDEBAR_WIDTH_PX,
     button,
@@ -18,13 +19,12 @@ from labapp.gui.fields import (
     plain_label,
     say,
 )
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.offers import Offer
 from labapp.gui.pictures.figure_dialog import Source
-from labapp.gui.plan_form import PlanForm, cost_text
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import recorded_kind

@@ -15,15 +15,15 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QHBoxLayout, QWid
 from labapp.files import unused_path
 from labapp.formats.ptylab import is_ptylab
 from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say
-from labapp.gui.image_view import PanelGrid
-from labapp.gui.import_dialog import ImportDialog
+from labapp.gui.importing.dialog import ImportDialog
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job
 from labapp.gui.method_box import MethodBox
 from labapp.gui.pictures.figure_dialog import Source
-from labapp.gui.player import Player
-from labapp.gui.review_loader import ReviewLoader
-from labapp.gui.series_dialog import SeriesDialog
+from labapp.gui.pictures.grid import PanelGrid
+from labapp.gui.review.loader import ReviewLoader
+from labapp.gui.review.player import Player
+from labapp.gui.review.series_dialog import SeriesDialog
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.requests.base import from_options

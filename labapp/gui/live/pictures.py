@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from PyQt6.QtCore import QObject, QTimer
 
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.jobs import Mailbox
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.modalities.base import Exposure
 from labapp.views.alignment import CameraPicture
 from labapp.views.panels import Panel

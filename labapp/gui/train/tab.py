@@ -15,13 +15,13 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidge
 import labapp
 from labapp.files import unused_path
 from labapp.formats.objects import BUILTIN
+from labapp.gui.acquire.plan_form import OBJECT_FILES
 from labapp.gui.fields import Form, PathField, plain_label, row, say, whole_number
-from labapp.gui.image_view import PanelGrid
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job, Mailbox
-from labapp.gui.plan_form import OBJECT_FILES
-from labapp.gui.score_table import Scores, ScoreTable, scores_of
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.theme import AMBER, BLUE, GREEN
+from labapp.gui.train.score_table import Scores, ScoreTable, scores_of
 from labapp.gui.workspace import Workspace
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.learning import SHIPPED, Train, TrainGenerator

@@ -9,10 +9,10 @@ from PyQt6.QtWidgets import QDialog, QGridLayout, QHBoxLayout, QProgressBar, QSl
 
 from labapp.formats.stack import Selection
 from labapp.gui.fields import button, plain_label, row, say, whole_number
-from labapp.gui.focus_pane import FocusPane, distance_text
-from labapp.gui.image_view import PanelGrid
-from labapp.gui.import_form import BENCH, HOLOGRAMS, LED_STACK, ImportForm
+from labapp.gui.importing.focus_pane import FocusPane, distance_text
+from labapp.gui.importing.form import BENCH, HOLOGRAMS, LED_STACK, ImportForm
 from labapp.gui.jobs import Latest
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.theme import AMBER, RED
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.data import ImportFrames

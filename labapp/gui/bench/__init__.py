@@ -1,0 +1,1 @@
+"""The Bench tab, and the editor of bench files."""

@@ -1,0 +1,1 @@
+"""The dialog for frames from elsewhere."""
