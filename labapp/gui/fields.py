@@ -22,6 +22,7 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
+from labapp.files import unused_path
 from labapp.gui.wording import in_window_words
 from labapp.views.terms import explained
 
@@ -158,7 +159,12 @@ def choose_file(parent: QWidget, title: str, start: Path | str, kinds: str = "")
 
 
 def choose_output(parent: QWidget, title: str, start: Path, kinds: str) -> Path | None:
-    """Adds the chosen kind's extension to a name without one. Asks before it names a file that exists."""
+    """Adds the chosen kind's extension to a name without one. It suggests no file that exists."""
+    return _ask_for_output(parent, title, unused_path(start), kinds)
+
+
+def _ask_for_output(parent: QWidget, title: str, start: Path, kinds: str) -> Path | None:
+    """The dialog asks before it names a file that exists, but knows nothing of an added extension."""
     name, chosen = QFileDialog.getSaveFileName(parent, title, str(start), kinds)
     if not name:
         return None
@@ -166,7 +172,7 @@ def choose_output(parent: QWidget, title: str, start: Path, kinds: str) -> Path 
     if not suffixes or Path(name).suffix.lower() in suffixes:
         return Path(name)
     path = Path(name + suffixes[0])
-    return choose_output(parent, title, path, kinds) if path.exists() else path
+    return _ask_for_output(parent, title, path, kinds) if path.exists() else path
 
 
 class PathField(QWidget):

@@ -4,7 +4,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from pathlib import PurePosixPath
 
-from PyQt6.QtCore import Qt, QUrl
+from PyQt6.QtCore import QSize, Qt, QUrl
 from PyQt6.QtGui import QDesktopServices, QImage, QKeySequence, QTextCursor, QTextDocument
 from PyQt6.QtWidgets import (
     QGridLayout,
@@ -18,10 +18,13 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
+from labapp.gui.fields import resize_within_screen
 from labapp.gui.theme import BLUE
 from labapp.views import manual
 
 _PICTURE_WIDTH_PX = 800
+_CONTENTS_PX = 230
+_MARGINS_PX = 85
 _STYLE = f"""
 a {{ color: {BLUE}; }}
 table {{ border-collapse: collapse; margin: 8px 0; }}
@@ -31,13 +34,17 @@ pre {{ background-color: #25272b; white-space: pre-wrap; }}
 
 
 class _Browser(QTextBrowser):
+    def __init__(self, room_px: int) -> None:
+        super().__init__()
+        self._picture_width_px = min(room_px, _PICTURE_WIDTH_PX)
+
     def loadResource(self, type: int, name: QUrl) -> object:
         path = PurePosixPath(name.path())
         if type != QTextDocument.ResourceType.ImageResource.value:
             return manual.html_of(path.stem)
         picture = QImage(str(manual.FOLDER / path.name))
         ratio = self.devicePixelRatioF()
-        width_px = round(min(picture.width(), _PICTURE_WIDTH_PX) * ratio)
+        width_px = round(min(picture.width(), self._picture_width_px) * ratio)
         picture = picture.scaledToWidth(width_px, Qt.TransformationMode.SmoothTransformation)
         picture.setDevicePixelRatio(ratio)
         return picture
@@ -47,7 +54,7 @@ class ManualWindow(QWidget):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Window)
         self.setWindowTitle("labapp manual")
-        self.resize(1120, 680)
+        resize_within_screen(self, QSize(1120, 680))
         self.page = "operator-guide"
         self.search = QLineEdit()
         self.search.setPlaceholderText("Search; Enter finds the next")
@@ -55,7 +62,7 @@ class ManualWindow(QWidget):
         self.contents = QListWidget()
         for name in manual.pages():
             QListWidgetItem(manual.title_of(name), self.contents).setData(Qt.ItemDataRole.UserRole, name)
-        self.browser = _Browser()
+        self.browser = _Browser(self.width() - _CONTENTS_PX - _MARGINS_PX)
         self.browser.setOpenLinks(False)
         document = self.browser.document()
         assert document is not None
@@ -70,7 +77,7 @@ class ManualWindow(QWidget):
         layout.addWidget(self.back, 2, 0)
         layout.addWidget(self.browser, 0, 1, 3, 1)
         for narrow in (self.search, self.contents):
-            narrow.setFixedWidth(230)
+            narrow.setFixedWidth(_CONTENTS_PX)
         self.search.textChanged.connect(self._list_matches)
         self.search.returnPressed.connect(self._find_next)
         self.contents.currentItemChanged.connect(self._picked)

@@ -65,7 +65,8 @@ class Job(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.running = False
-        self._cancelled, self._going = threading.Event(), threading.Event()
+        self._cancelled = threading.Event()
+        self._going = threading.Event()
         self._reports = Mailbox(self._pass_on, self)
         self._newest: tuple[Report, ...] = ()
         self._passed_on: tuple[Report, ...] = ()
@@ -78,9 +79,10 @@ class Job(QObject):
         self._cancelled.clear()
         self._going.set()
         self.started.emit()
-        threading.Thread(
+        self._thread = threading.Thread(
             target=lambda: self._returned.emit(_outcome(lambda: work(self._progress))), daemon=True
-        ).start()
+        )
+        self._thread.start()
 
     def pause(self, paused: bool) -> None:
         (self._going.clear if paused else self._going.set)()
@@ -113,6 +115,7 @@ class Job(QObject):
         self._passed_on = reports
 
     def _end(self, outcome: object) -> None:
+        self._thread.join()  # it may still be inside the signal, which must not lose its sender
         self.running = False
         self.ended.emit(outcome)
 
@@ -142,6 +145,10 @@ class Latest(QObject):
                 self._answered.emit(number, _outcome(work), True)
 
         self._thread.submit(answer)
+
+    def wait(self) -> None:
+        """Before it is deleted: a thread that signalled from it then would crash the process."""
+        self._thread.submit(lambda: None).result()
 
     def show_early(self, value: object) -> None:
         """For the work itself. It ends here if a newer request is waiting."""

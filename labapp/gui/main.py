@@ -105,4 +105,5 @@ def run_to_the_end(app: QApplication, window: MainWindow) -> int:
         logging.shutdown()
         os._exit(status or 1)
     loading.join()
+    window.wait_for_short_work()
     return status

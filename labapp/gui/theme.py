@@ -17,6 +17,14 @@ QRadioButton::indicator:checked {{
 }}
 QCheckBox::indicator:unchecked:disabled {{ border-color: #55585d; }}
 """
+# So it does a pressed tool and a slider's handle, and its file dialog has black icons.
+_DIM_CONTROLS = f"""
+QToolBar QToolButton:checked {{ background: #2f6db5; color: white; border: none; border-radius: 3px; }}
+QSlider::groove:horizontal {{ height: 4px; background: {_BASE}; }}
+QSlider::handle:horizontal {{ width: 12px; margin: -6px 0; border-radius: 3px; background: #a8acb3; }}
+QSlider::handle:horizontal:disabled {{ background: #4a4d52; }}
+QFileDialog QToolButton {{ background: #a8acb3; border: none; border-radius: 3px; padding: 3px; }}
+"""
 
 
 def apply_theme(app: QApplication) -> None:
@@ -34,5 +42,5 @@ def apply_theme(app: QApplication) -> None:
     for name, colour in colours.items():
         palette.setColor(name, QColor(colour))
     app.setPalette(palette)
-    app.setStyleSheet(_EMPTY_BOXES)
+    app.setStyleSheet(_EMPTY_BOXES + _DIM_CONTROLS)
     pg.setConfigOptions(background=_BASE, foreground=_TEXT)

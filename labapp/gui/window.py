@@ -25,7 +25,7 @@ from labapp.gui.acquire.tab import AcquireTab
 from labapp.gui.bench.tab import BenchTab
 from labapp.gui.fields import plain_label
 from labapp.gui.help import help_menu
-from labapp.gui.jobs import Job, log
+from labapp.gui.jobs import Job, Latest, log
 from labapp.gui.live.tab import LiveTab
 from labapp.gui.offers import OfferBar
 from labapp.gui.queue.tab import QueueTab
@@ -178,6 +178,10 @@ class MainWindow(QMainWindow):
     @property
     def running_jobs(self) -> list[Job]:
         return [job for job in self.findChildren(Job) if job.running]
+
+    def wait_for_short_work(self) -> None:
+        for worker in self.findChildren(Latest):
+            worker.wait()
 
     def shut_down(self) -> None:
         """End without asking: make the bench safe, and let each job leave its file whole."""

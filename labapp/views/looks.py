@@ -5,9 +5,7 @@ from typing import Any
 
 from labapp.views.panels import Panel, as_optical_path
 
-_STEADY = (
-    0.08  # automatic levels hold while they change by less than this share, so that noise does not flicker
-)
+_STEADY = 0.08  # automatic levels hold within this share, so that noise does not flicker
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ FOLDER = (
 FUNCTIONS = "functions"  # the one page that is written from the code
 
 # In the order of reading. Any other page follows them.
-_ORDER = """tutorial operator-guide command-line safety bench-file instruments calibration simulator methods
-specimens time-lapse training importing holograms ptychography ptychography-bench ptychography-microscope
-python functions adding-a-method writing-a-driver""".split()  # noqa: SIM905
+_ORDER = """tutorial operator-guide measuring time-lapse command-line safety bench-file instruments
+calibration simulator methods specimens training importing holograms ptychography ptychography-bench
+ptychography-microscope python functions adding-a-method writing-a-driver""".split()  # noqa: SIM905
 
 
 @cache

@@ -14,7 +14,7 @@ from labapp_recon.noise.conditions import Conditions
 if TYPE_CHECKING:
     from labapp.modalities.base import Modality
 
-_NO_SIZE_M = 1e-3  # the pitch of a picture that has none, so that its millimetres are pixels
+NO_SIZE_M = 1e-3  # the pitch of a picture that has none, so that its millimetres are pixels
 _RESULT_CLIPPED_PERCENT = 0.05  # a lone bead is a small part of its picture
 _SAMPLED_SIDE_PX = 128
 
@@ -150,7 +150,7 @@ def image_panel(
         shown,
         units,
         (0.0, white) if white else robust_levels(image, _RESULT_CLIPPED_PERCENT),
-        pitch_m or _NO_SIZE_M,
+        pitch_m or NO_SIZE_M,
         spatial=bool(pitch_m),
         wavelength_m=modality.wavelength_m if quantity == "phase" else None,
     )
@@ -189,7 +189,7 @@ def error_bars_panel(phase: Panel, title: str) -> Panel:
 
 def frame_panel(counts: NDArray[Any], conditions: Conditions, pitch_m: float | None) -> Panel:
     """In photons if the camera is calibrated."""
-    panel = Panel("Frame", counts, "counts", (0, 1), pitch_m or _NO_SIZE_M, "inferno", spatial=bool(pitch_m))
+    panel = Panel("Frame", counts, "counts", (0, 1), pitch_m or NO_SIZE_M, "inferno", spatial=bool(pitch_m))
     if conditions.noise is None:
         return replace(panel, levels=robust_levels(counts))
     photons = np.subtract(counts, conditions.offset_counts, dtype=np.float32)
@@ -205,9 +205,7 @@ def mosaic_panel(amplitudes: NDArray[Any]) -> Panel:
     tiles = np.zeros((grid * grid, rows + 2, columns + 2), np.float32)
     tiles[:count, 1:-1, 1:-1] = amplitudes / (amplitudes.max((1, 2), keepdims=True).clip(1e-12))
     mosaic = tiles.reshape(grid, grid, rows + 2, columns + 2).swapaxes(1, 2).reshape(grid * (rows + 2), -1)
-    return Panel(
-        "Frames", mosaic, "amplitude over the frame's peak", (0.0, 1.0), _NO_SIZE_M, "inferno", False
-    )
+    return Panel("Frames", mosaic, "amplitude over the frame's peak", (0.0, 1.0), NO_SIZE_M, "inferno", False)
 
 
 def pupil_panel(pupil: NDArray[Any]) -> Panel:
@@ -215,10 +213,10 @@ def pupil_panel(pupil: NDArray[Any]) -> Panel:
     passing = pupil[np.ix_(pupil.any(1), pupil.any(0))]
     phase_rad = np.where(passing, np.angle(passing * passing.sum().conj()), np.nan)
     limit_rad = max(float(np.nanpercentile(np.abs(phase_rad), 99)), 0.5)
-    return Panel("Pupil", phase_rad, "phase (rad)", (-limit_rad, limit_rad), _NO_SIZE_M, "berlin", False)
+    return Panel("Pupil", phase_rad, "phase (rad)", (-limit_rad, limit_rad), NO_SIZE_M, "berlin", False)
 
 
 def curve_panel(title: str, values: NDArray[Any], units: str, abscissa: str) -> Panel:
     return Panel(
-        title, values[None], units, robust_levels(values[None]), _NO_SIZE_M, spatial=False, abscissa=abscissa
+        title, values[None], units, robust_levels(values[None]), NO_SIZE_M, spatial=False, abscissa=abscissa
     )

@@ -14,7 +14,7 @@ from labapp.storage.dataset import Dataset
 from labapp.storage.nexus import Origin
 from labapp.storage.result import Result, open_stored
 from labapp.views.facts import facts_of, time_of
-from labapp.views.panels import Panel, error_bars_panel, estimate_panels, grey, truth_panel
+from labapp.views.panels import NO_SIZE_M, Panel, error_bars_panel, estimate_panels, grey, truth_panel
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.measurement import Estimate
 from labapp_recon.metrics import scores
@@ -272,5 +272,5 @@ def _spectrum_panel(picture: Panel) -> Panel:
     peak_db = float(spectrum_db.max())
     title = f"Spectrum of {picture.title}, to Nyquist"
     return Panel(
-        title, spectrum_db, "power (dB)", (peak_db - _SPECTRUM_RANGE_DB, peak_db), 1e-3, "viridis", False
+        title, spectrum_db, "power (dB)", (peak_db - _SPECTRUM_RANGE_DB, peak_db), NO_SIZE_M, "viridis", False
     )

@@ -4,6 +4,7 @@ from PyQt6.QtWidgets import QDialog
 
 from labapp.gui.main import open_window
 from labapp.gui.theme import apply_theme
+from tests.calibration.test_wizard import Hands
 
 
 class Operator:
@@ -38,6 +39,20 @@ class Operator:
         self.wait(lambda: not tab.job.running)
         return tab.controls.message.text()
 
+    def calibrate(self):
+        """Every step, and Save. Returns the wizard."""
+        tab = self.go(self.window.bench)
+        self.click(tab.calibrate)
+        self.wait(lambda: tab.wizard and tab.wizard.isVisible())
+        hands = Hands(self.qtbot, tab.wizard)
+        for _step in tab.wizard.pages[1:-1]:
+            hands.click("Next")
+            hands.click("Measure")
+        hands.click("Next")
+        hands.click("Save")
+        self.wait(lambda: self.window.workspace.calibration_path == tab.wizard.saved_path)
+        return tab.wizard
+
 
 @pytest.fixture
 def settings(tmp_path):
@@ -53,14 +68,15 @@ def user(qapp, qtbot, settings, monkeypatch):
     window = open_window(settings)
     operator = Operator(qtbot, window, monkeypatch)
     yield operator
-    for tab in (window.live, window.acquire, window.queue, window.train, window.review):
-        tab.job.cancel()
-        operator.wait(lambda tab=tab: not tab.job.running)
+    for job in window.running_jobs:
+        job.cancel()
+    operator.wait(lambda: not window.running_jobs)
     window.review.loading.cancel()
     operator.wait(lambda: not window.review.loading.busy)
     for dialog in window.findChildren(QDialog):  # one that kept the focus would signal as it is collected
         dialog.hide()
     window.close()
+    window.wait_for_short_work()
     window.deleteLater()  # the collector would strip pyqtgraph's items while Qt still lays them out
     qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 

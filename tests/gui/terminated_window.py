@@ -56,8 +56,8 @@ def calibrate():
 
 def train():
     yield from live()
-    window.train.loss.setCurrentText("npcc")
-    window.train.fine_tune.setChecked(False)
+    window.train.form.loss.setCurrentText("npcc")
+    window.train.form.fine_tune.setChecked(False)
     window.train.controls.start.click()
     yield lambda: window.train.job.running and is_lit()
 
@@ -66,7 +66,7 @@ def review():
     yield from live()
     window.open(Path(sys.argv[4]))
     yield lambda: window.review.shown
-    window.review.first.setCurrentText("poisson-tv")
+    window.review.methods.first.setCurrentText("poisson-tv")
     window.review.controls.start.click()
     yield lambda: window.review.job.running and is_lit()
 

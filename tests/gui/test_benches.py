@@ -1,6 +1,7 @@
 """Choosing, setting up and calibrating benches, and training for them, all in the window."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from PyQt6.QtCore import Qt
@@ -9,6 +10,7 @@ import labapp
 from labapp.bench.calibrations import load_calibration
 from labapp.bench_file import PRESETS, load_bench
 from labapp.jobs.training_time import Stopwatch, TrainingTime
+from labapp_recon.errors import LabError
 from tests.calibration.support import bench_text
 from tests.calibration.test_wizard import Hands
 
@@ -71,6 +73,19 @@ def test_each_bench_keeps_its_calibration_and_its_plan(user):
     hands.click("Cancel")
 
 
+def test_the_wizard_keeps_the_calibration_in_use_through_a_failed_connection(user, monkeypatch):
+    bench = user.go(user.window.bench)
+    assert bench.use(SAMPLES / "bench-1.toml", SAMPLES / "calibration-1.json")
+    with monkeypatch.context() as patch:
+        patch.setattr("labapp.gui.wizard.worker.open_bench", Mock(side_effect=LabError("It is off.")))
+        user.click(bench.calibrate)
+        hands = Hands(user.qtbot, bench.wizard)
+    assert "It is off" in bench.wizard.page.banner.text()
+    hands.click("Connect")
+    assert bench.wizard.record.camera == load_calibration(SAMPLES / "calibration-1.json").camera
+    hands.click("Cancel")
+
+
 def test_an_unsaved_calibration_is_offered_back(user, tmp_path):
     window = user.window
     bench = user.go(window.bench)
@@ -123,31 +138,34 @@ def test_a_scan_is_set_up_and_a_port_is_found_by_plugging_it_in(user, tmp_path, 
     user.click(editor.save)
     config = load_bench(tmp_path / "scan.toml")
     assert (config.scan.apertures.count, config.devices["meter"].port) == (25, "COM7")
-    assert (user.window.train.method.currentText(), user.window.train.side.value()) == ("vae", 32)
+    assert (user.window.train.form.method.currentText(), user.window.train.form.side.value()) == ("vae", 32)
 
 
 def test_a_generator_is_trained(user, small):
     tab = user.go(user.window.train)
-    tab.method.setCurrentText("vae")
-    user.type(tab.objects.entry, small.objects)
-    user.type(tab.side, 16)
-    user.type(tab.steps, 12)
-    assert tab.duration.text().startswith("It will take about") and "last time" not in tab.duration.text()
+    tab.form.method.setCurrentText("vae")
+    user.type(tab.form.objects.entry, small.objects)
+    user.type(tab.form.side, 16)
+    user.type(tab.form.steps, 12)
+    assert (
+        tab.form.duration.text().startswith("It will take about")
+        and "last time" not in tab.form.duration.text()
+    )
     assert "Saved" in user.run(tab)
     facts = labapp.info(user.window.workspace.remembered("models")[0])
     assert (facts["kind"], facts["blueprint"]["side_px"], facts["recipe"]["steps"]) == ("generator", 16, 12)
-    assert tab.scores.item(0, 2).text() == f"{facts['validation_psnr_db']:.2f} dB"
-    assert "as last time" in tab.duration.text()
+    assert tab.form.scores.item(0, 2).text() == f"{facts['validation_psnr_db']:.2f} dB"
+    assert "as last time" in tab.form.duration.text()
 
 
 def test_fine_tuning_shows_the_scores_before_and_after(small_user, small, tmp_path, monkeypatch):
     monkeypatch.setattr("labapp.gui.train.tab.train_apart", lambda request, *_: request.run())  # to save time
     user = small_user
     tab = user.go(user.window.train)
-    tab.method.setCurrentText("plt-phenn")
-    tab.loss.setCurrentText("mse")
-    user.type(tab.objects.entry, small.objects)
-    user.type(tab.steps, 3)
+    tab.form.method.setCurrentText("plt-phenn")
+    tab.form.loss.setCurrentText("mse")
+    user.type(tab.form.objects.entry, small.objects)
+    user.type(tab.form.steps, 3)
     assert "Saved" in user.run(tab)
     source = labapp.Simulation(small.objects, bench=small.bench)
     start = labapp.train(source, tmp_path / "start", labapp.Recipe(loss="mse", steps=0), start_from="shipped")
@@ -155,7 +173,7 @@ def test_fine_tuning_shows_the_scores_before_and_after(small_user, small, tmp_pa
         labapp.info(model)["levels"]["1.1"]["validation_psnr_db"]
         for model in (start, user.window.workspace.remembered("models")[0])
     )
-    shown = [float(tab.scores.item(0, column).text().removesuffix(" dB")) for column in range(4)]
+    shown = [float(tab.form.scores.item(0, column).text().removesuffix(" dB")) for column in range(4)]
     assert shown == pytest.approx([1.1, before_db, after_db, after_db - before_db], abs=0.02)
     assert before_db != after_db
 

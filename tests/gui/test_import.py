@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import tifffile
 from PyQt6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PyQt6.QtGui import QDropEvent
 
@@ -45,7 +46,7 @@ def autofocused_m(user, dialog, field):
 def imported_and_printed(user, dialog, tmp_path):
     """Returns the finished reconstruction."""
     review = user.window.review
-    review.second.setCurrentText("nothing")
+    review.methods.second.setCurrentText("nothing")
     stages = []
     review.loading.loaded.connect(stages.append)
     assert "Saved" in user.run(review, dialog.go)
@@ -132,3 +133,14 @@ def test_a_dropped_file_that_is_refused_comes_back_with_the_cause(user, test_dat
     assert review.shown.frame.image.mean() == pytest.approx(8882.5, abs=0.05)
     assert "SIMULATED" not in review.grid.views["frame"].picture.title.text
     assert review.shown.facts["Time"] == "not recorded" and labapp.info(review.path)["frames"] == 1
+
+
+def test_a_background_stays_for_its_own_folder_only(user, tmp_path):
+    for name in ("monday/a", "monday/b", "tuesday/a"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        tifffile.imwrite(tmp_path / f"{name}.tif", np.full((16, 16), 100, np.uint16))
+    dialog = described(user, tmp_path / "monday/a.tif", HOLOGRAMS, wavelength=532, background="empty.tif")
+    for name, background in (("monday/b", "empty.tif"), ("tuesday/a", "")):
+        dialog.reject()
+        options = described(user, tmp_path / f"{name}.tif", HOLOGRAMS).form.options()
+        assert (options["wavelength"], options["background"]) == ("532nm", background)

@@ -11,11 +11,9 @@ import labapp
 from labapp.bench_file import load_bench
 from labapp.gui.main import open_window
 from labapp.jobs.plan import RunPlan
-from labapp_calibration.steps.catalogue import STEPS
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.simulated.scene import Scene
 from tests.calibration.support import bench_text
-from tests.calibration.test_wizard import Hands
 
 
 def test_first_start_to_live_picture(user):
@@ -75,13 +73,7 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
     (tmp_path / "bench.toml").write_text(bench_text(seed=1), "utf-8")
     user.type(bench.bench.entry, tmp_path / "bench.toml")
     assert "Not calibrated" in bench.age.text() and not window.acquire.form.photons.isEnabled()
-    user.click(bench.calibrate)
-    hands = Hands(user.qtbot, bench.wizard)
-    for _step in STEPS:
-        hands.click("Next")
-        hands.click("Measure")
-    hands.click("Next")
-    hands.click("Save")
+    user.calibrate()
     user.wait(lambda: "within the last day" in bench.age.text())
 
     tab = user.go(window.acquire)
@@ -108,25 +100,25 @@ def test_calibrate_acquire_train_and_review(user, small, tmp_path, cli):
         )
 
     train = user.go(window.train)
-    train.source.setCurrentText("a recorded dataset")
-    train.method.setCurrentText("plt-phenn")
-    train.loss.setCurrentText("npcc")
-    train.fine_tune.setChecked(False)
-    user.type(train.steps, 40)
+    train.form.source.setCurrentText("a recorded dataset")
+    train.form.method.setCurrentText("plt-phenn")
+    train.form.loss.setCurrentText("npcc")
+    train.form.fine_tune.setChecked(False)
+    user.type(train.form.steps, 40)
     user.click(train.controls.start)
-    user.wait(lambda: train.grid.views or not train.job.running)
+    user.wait(lambda: train.curves.grid.views or not train.job.running)
     assert "go on from here" in user.run(train, train.controls.stop)
     assert (
         "Saved" in user.run(train)
-        and len(train.fit.xData)
-        and list(train.curves["validation_loss"].xData) == [20, 40]
+        and len(train.curves.fit.xData)
+        and list(train.curves.losses["validation_loss"].xData) == [20, 40]
     )
     assert window.live.method.findText("model.safetensors") > 0
 
     review = user.go(window.review)
     user.wait(lambda: review.shown)
-    review.first.setCurrentText("model.safetensors")
-    review.second.setCurrentText("poisson-tv")
+    review.methods.first.setCurrentText("model.safetensors")
+    review.methods.second.setCurrentText("poisson-tv")
     user.type(review.index, 23)
     user.wait(lambda: not review.loading.busy)
     assert [compared.method for compared in review.shown.compared] == ["plt-phenn (model)", "poisson-tv"]

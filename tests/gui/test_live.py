@@ -6,11 +6,9 @@ import pytest
 import tifffile
 
 from labapp.benches import true_bench
-from labapp_calibration.steps.catalogue import STEPS
 from labapp_drivers.simulated import scene as scenes
 from labapp_recon.solver import Solver
 from tests.calibration.support import bench_text, geometry_errors
-from tests.calibration.test_wizard import Hands
 
 
 def scene_of(user):
@@ -33,9 +31,9 @@ def test_photons_and_the_reconstruction_stay_on_by_hand(small_user):
     tab.method.setCurrentText("approximant")
     tab.pattern.setCurrentText("blank")
     user.click(tab.controls.start)
-    user.wait(lambda: "approximant" in tab.status.text() and "EM gain 54" in window.interlock.text())
+    user.wait(lambda: "approximant" in tab.readings.status.text() and "EM gain 54" in window.interlock.text())
     assert frame_mean(tab) == pytest.approx(1.1, rel=0.1)
-    user.wait(lambda: tab.temperature.text() == "Sensor: -50.0 °C")
+    user.wait(lambda: tab.readings.temperature.text() == "Sensor: -50.0 °C")
     user.type(tab.photons, 100)
     user.wait(lambda: 95 < frame_mean(tab) < 105)
 
@@ -57,11 +55,11 @@ def test_photons_and_the_reconstruction_stay_on_by_hand(small_user):
     tab.aids.units.setCurrentText("counts")
     user.wait(lambda: tab.grid.shown["frame"].units == "counts")
     tab.manual.beam.setChecked(False)
-    user.wait(lambda: "too little light" in tab.status.text() and list(tab.grid.views) == ["frame"])
+    user.wait(lambda: "too little light" in tab.readings.status.text() and list(tab.grid.views) == ["frame"])
     tab.manual.beam.setChecked(True)
     user.type(tab.manual.gain, 1)
     user.type(tab.manual.exposure, 900)
-    user.wait(lambda: "saturated" in tab.saturation.text())
+    user.wait(lambda: "saturated" in tab.readings.saturation.text())
     assert tab.grid.shown["frame"].sights.saturated_mm
     user.run(tab, window.make_safe)
     assert (
@@ -106,7 +104,7 @@ def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
     aids = tab.aids
     tab.pattern.setCurrentText("blank")
     user.click(tab.controls.start)
-    user.wait(lambda: "need a calibration" in tab.status.text())
+    user.wait(lambda: "need a calibration" in tab.readings.status.text())
     assert (
         aids.units.currentText() == tab.grid.shown["frame"].units == "counts" and not aids.units.isEnabled()
     )
@@ -150,16 +148,10 @@ def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
     (snapshot,) = (tmp_path / "runs").glob("simulated-snapshot-*.tif")
     assert tifffile.imread(snapshot).mean() == pytest.approx(frame_mean(tab), rel=0.02)
 
-    bench = user.go(window.bench)
-    user.click(bench.calibrate)
-    user.wait(lambda: bench.wizard and bench.wizard.isVisible())
-    hands = Hands(user.qtbot, bench.wizard)
-    for _step in STEPS:
-        hands.click("Next")
-        hands.click("Measure")
-    hands.click("Next")
-    hands.click("Save")
-    user.wait(lambda: window.workspace.calibration)
+    beam_page = next(page for page in user.calibrate().pages if page.title == "Beam")
+    response = beam_page.plots.pictures.views["Pixels' response"].picture
+    assert response.panel.image == pytest.approx(window.workspace.calibration.geometry.light.response.array())
+    assert "SIMULATED" in response.title.text
     assert scene.truth.geometry != true_bench(window.workspace.config).geometry
     assert geometry_errors(window.workspace.calibration, scene.truth)["shift_px"] < 0.5
 
@@ -169,6 +161,6 @@ def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
     wait_for_frames(user, 1)
     user.type(tab.manual.density, 2.5)
     wait_for_frames(user, 6)
-    user.wait(lambda: "approximant" in tab.status.text())
-    assert aids.units.currentText() == "photons" and not tab.saturation.text()
+    user.wait(lambda: "approximant" in tab.readings.status.text())
+    assert aids.units.currentText() == "photons" and not tab.readings.saturation.text()
     assert tab.pictures.reconstruction.frame.photons == pytest.approx(scene.true_photons, rel=0.06)

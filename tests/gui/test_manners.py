@@ -201,7 +201,7 @@ def test_pause_and_stop_show_their_state_and_esc_in_a_dialog_spares_the_run(smal
 
 
 def test_an_unticked_box_stands_out(user):
-    box = user.go(user.window.train).fine_tune
+    box = user.go(user.window.train).form.fine_tune
     box.setChecked(False)
     image = box.grab().toImage()
     greys = [image.pixelColor(x, image.height() // 2).lightness() for x in range(16)]

@@ -91,6 +91,16 @@ def test_a_queue_is_edited_and_waits_for_its_start(small_user, tmp_path):
     assert not list(tab.path.parent.glob("*.h5"))
 
 
+def test_a_queue_that_the_command_has_finished_is_not_recorded_again(small_user):
+    tab = small_user.go(small_user.window.queue)
+    tab.add(RunPlan(count=1, photons="100"))
+    labapp.queue(tab.path, reconstruct=False)
+    finished = tab.path.read_bytes()
+    assert "changed outside this window" in small_user.run(tab)
+    assert tab.table.cell(0, "State") == "done" and small_user.run(tab) == "Every run is done."
+    assert tab.path.read_bytes() == finished and len(list(tab.path.parent.glob("*.h5"))) == 1
+
+
 def test_a_time_lapse_is_stopped_offered_back_and_its_gap_reported(small_user):
     user = small_user
     window = user.window

@@ -57,12 +57,12 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
     ]
 
     review = reviewed(user)
-    review.second.setCurrentText("nothing")
+    review.methods.second.setCurrentText("nothing")
     assert "Saved" in user.run(review)
     user.wait(lambda: review.shown and review.shown.kind == "result")
     facts = review.shown.facts
     assert (facts["Sample"], facts["EM gain"]) == ("<b>HeLa</b>", f"{gain:g}") and "ms" in facts["Exposure"]
-    assert "&lt;b&gt;HeLa" in review.about.text() and facts["Time"].startswith(time.strftime("%Y-"))
+    assert "&lt;b&gt;HeLa" in review.summary.about.text() and facts["Time"].startswith(time.strftime("%Y-"))
 
     boxes = {"Region 1": (15, 31, 2, 17), "Region 2": (17, 24, 3, 9)}  # a whole cell, and a corner of it
     drag(review.grid, "0 phase", (20, 20), (28, 28), "background")
@@ -98,7 +98,7 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
 
 
 def test_scores_against_the_light_level_are_those_of_evaluate(user, small, tmp_path):
-    user.window.review.first.setCurrentText("approximant")
+    user.window.review.methods.first.setCurrentText("approximant")
     review = reviewed(user, shutil.copy(small.run, tmp_path / "run.h5"))
     assert review.shown.facts["Levels"] == "10, 1000 photons per pixel"
     user.run(review, review.plot_scores)
@@ -117,15 +117,15 @@ def test_two_models_are_told_apart_and_absorption_leaves_them_be(user, tmp_path)
         user.window.workspace.add_model(
             shutil.copy(shipped_path("unrolled"), tmp_path / folder / "model.safetensors")
         )
-    review.first.setCurrentText("model.safetensors")
-    review.second.setCurrentText("tuesday/model.safetensors")
+    review.methods.first.setCurrentText("model.safetensors")
+    review.methods.second.setCurrentText("tuesday/model.safetensors")
     reviewed(user, labapp.acquire(tmp_path / "run.h5", count=1, seed=0))
     assert [each.method for each in review.shown.compared] == [
         "unrolled (monday/model)",
         "unrolled (tuesday/model)",
     ]
-    review.first.setCurrentText("approximant")
-    user.click(review.absorbing)
+    review.methods.first.setCurrentText("approximant")
+    user.click(review.methods.absorbing)
     reviewed(user)
     assert {"0 phase", "0 amplitude", "1 phase", "1 phase difference"} <= review.grid.views.keys()
     assert all(view.isVisible() and view.width() > 150 for view in review.grid.views.values())
@@ -139,20 +139,20 @@ def test_a_new_file_shows_its_frame_at_once_and_the_work_can_be_stopped(user, sm
             progress("Solving", 1, 4)
 
     review = user.window.review
-    review.first.setCurrentText("approximant")
+    review.methods.first.setCurrentText("approximant")
     reviewed(user, labapp.reconstruct(small.run, tmp_path / "result.h5", method="approximant"))
     monkeypatch.setattr(poisson_tv, "poisson_tv", slow)
-    review.first.setCurrentText("poisson-tv")
+    review.methods.first.setCurrentText("poisson-tv")
     try:
         review.open(small.run)
-        assert not review.grid.views and "result.h5" not in review.about.text()
+        assert not review.grid.views and "result.h5" not in review.summary.about.text()
         user.wait(lambda: "frame" in review.grid.views and review.loading.bar.text() == "Solving: 25 %")
-        assert review.first.isEnabled() and not review.shown.finished
+        assert review.methods.first.isEnabled() and not review.shown.finished
         user.click(review.loading.stop)
         user.wait(lambda: not review.loading.busy)
     finally:
         free.set()
-    assert "Stopped" in review.figures.text() and "frame" in review.grid.views
+    assert "Stopped" in review.summary.figures.text() and "frame" in review.grid.views
 
 
 def test_error_bars_are_shown_and_exported_under_the_suggested_name(user, small, tmp_path, monkeypatch):
@@ -160,10 +160,11 @@ def test_error_bars_are_shown_and_exported_under_the_suggested_name(user, small,
         return Estimate(np.eye(32), phase_errors=np.full((32, 32), 0.125), rough=True)
 
     review = reviewed(user, labapp.reconstruct(small.run, tmp_path / "result.h5", method=with_error_bars))
-    assert "error bars ± 0.12 rad" in review.figures.text()
+    assert "error bars ± 0.12 rad" in review.summary.figures.text()
     review.lower_row.setCurrentText("error bars")
     press(review.grid, review.grid.tools.optical_path)
     assert review.grid.shown["0 phase error bars"].image[0, 0] == pytest.approx(0.125 * 632.8 / (2 * np.pi))
     monkeypatch.setattr("PyQt6.QtWidgets.QFileDialog.getSaveFileName", lambda *given: (given[2], ""))
+    (tmp_path / "result.tif").write_text("the raw frames")
     assert "Saved" in user.run(review, review.export)
-    assert (tifffile.imread(tmp_path / "result.tif")[:, 1] == 0.125).all()
+    assert (tifffile.imread(tmp_path / "result-1.tif")[:, 1] == 0.125).all()

@@ -34,7 +34,9 @@ def watch(user):
     tab = user.go(window.live)
     tab.method.setCurrentText("approximant")
     user.click(tab.controls.start)
-    user.wait(lambda: window.interlock.text() == "EM gain 54; beam on." and "EM gain 54" in tab.rate.text())
+    user.wait(
+        lambda: window.interlock.text() == "EM gain 54; beam on." and "EM gain 54" in tab.readings.rate.text()
+    )
     user.wait(tab.manual.beam.isChecked)
 
 
@@ -45,7 +47,7 @@ def assert_safe_and_shown_so(user):
     assert (scene.em_gain_setting, scene.beam_open) == (1, False)
     live = window.live
     assert (live.manual.gain.value(), live.manual.beam.isChecked()) == (1, False)
-    assert "EM gain" not in live.rate.text() + live.limit.text()
+    assert "EM gain" not in live.readings.rate.text() + live.readings.limit.text()
     camera = window.bench.devices.topLevelItem(0)
     assert (camera.text(1), camera.childCount()) == ("SIMULATED, connected", 0)
 
@@ -165,7 +167,7 @@ def test_a_day_with_an_andor_connects_once_and_never_warms_it(user, tmp_path, mo
     live = user.go(window.live)
     live.method.setCurrentText("approximant")
     user.click(live.controls.start)
-    user.wait(lambda: "approximant" in live.status.text())
+    user.wait(lambda: "approximant" in live.readings.status.text())
     tab = user.go(window.acquire)
     tab.rest.setValue(0)
     tab.method.setCurrentText("approximant")

@@ -51,7 +51,7 @@ def test_a_ptylab_file_is_opened_and_reconstructed(user, tmp_path):
     review = user.go(user.window.review)
     review.open(tmp_path / "theirs.hdf5")
     user.wait(lambda: review.shown and review.shown.finished)
-    assert "epry: explains its frame" in review.figures.text()
+    assert "epry: explains its frame" in review.summary.figures.text()
     assert "Saved" in user.run(review)
     user.wait(lambda: review.shown and review.shown.kind == "result")
     assert [panel.units for panel in review.shown.compared[0].panels] == [

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyqtgraph as pg
+import numpy as np
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
@@ -25,6 +25,7 @@ from labapp.gui.method_box import MethodBox, report_picture
 from labapp.gui.offers import Offer
 from labapp.gui.pictures.figure_dialog import Source
 from labapp.gui.pictures.grid import PanelGrid
+from labapp.gui.pictures.plots import trend_plot
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import recorded_kind
@@ -64,14 +65,13 @@ class AcquireTab(QWidget):
         self.form.add("Live method", self.method)
         self.add_to_queue = button("Add to queue", "Run this plan later, from the Queue tab", self._queue)
         self.grid = PanelGrid(2, "Press Start to record, and to watch the image emerge.")
-        self.levels = pg.PlotWidget(enableMenu=False, labels={"left": "photons"})
-        self.levels.hideAxis("bottom")
+        self.levels = trend_plot()
+        self.levels.setLabel("left", "photons")
         self.levels.getAxis("left").setStyle(maxTickLevel=0)
         keep_its_place(self.levels)
         self.levels.hide()
         self.levels.setToolTip("The light level of each frame of this run, in photons per pixel")
         self.levels.setFixedHeight(80)
-        self.levels.getAxis("left").enableAutoSIPrefix(False)
         self.level_curve = self.levels.plot(pen=BLUE, autoDownsample=True)
         self.controls = JobBar(self.job, "Start", "Record this plan", self._start, pausable=True)
         self.resume.setMinimumWidth(self.resume.sizeHint().width() + 12)  # for its other text
@@ -125,7 +125,8 @@ class AcquireTab(QWidget):
         self.rest.setEnabled(not plan.interval)
         rest_s = self._rest_s
         folder = self._workspace.folder
-        config, calibration = workspace.config, workspace.calibration
+        config = workspace.config
+        calibration = workspace.calibration
         self.method.suit(recorded_kind(config, plan.objects))
 
         def cost() -> tuple[str, str | None]:
@@ -156,7 +157,8 @@ class AcquireTab(QWidget):
             self._live.choice = self.method.choice
 
     def _start(self) -> None:
-        workspace, options = self._workspace, self.form.plan.options()
+        workspace = self._workspace
+        options = self.form.plan.options()
         try:
             path = new_run_path(workspace.folder, bool(workspace.config.simulated_roles))
             request = from_options(
@@ -201,7 +203,7 @@ class AcquireTab(QWidget):
         def begin() -> None:
             self.dataset = Path(request.output)
             self.photons_seen.clear()
-            self.level_curve.setData([])
+            self.levels.hide()
             self.resume.setEnabled(False)
             self.controls.show_command(command)
             self.job.start(work)
@@ -219,14 +221,15 @@ class AcquireTab(QWidget):
             f"{picture.frame.origin}: {self.dataset.name}", self.dataset.with_suffix("")
         )
         report_picture(self.status, picture)
-        self.level_curve.setData(self.photons_seen, connect="finite")
-        if known := [
-            level for level in self.photons_seen if level > 0
-        ]:  # a steady level has no range of its own
+        self._show_levels()
+
+    def _show_levels(self) -> None:
+        seen = np.array(self.photons_seen)
+        self.level_curve.setData(seen, connect="finite")
+        if (known := seen[seen > 0]).size > 1:
             self.levels.show()
-            self.levels.setRange(
-                xRange=(0, len(self.photons_seen)), yRange=(0.9 * min(known), 1.1 * max(known))
-            )
+            # A steady level has no range of its own.
+            self.levels.setRange(xRange=(0, len(seen) - 1), yRange=(0.9 * known.min(), 1.1 * known.max()))
 
     def _ended(self, outcome: object) -> None:
         assert self.dataset is not None

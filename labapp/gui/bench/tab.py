@@ -1,29 +1,28 @@
 """Which bench is in use, its calibration, and what its devices say."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from PyQt6.QtCore import Qt, QTimer
-from PyQt6.QtWidgets import QComboBox, QGridLayout, QTreeWidget, QTreeWidgetItem, QWidget
+from PyQt6.QtWidgets import QGridLayout, QWidget
 
 from labapp.bench.calibrations import load_calibration
 from labapp.bench.control import BenchState
-from labapp.bench.status import BenchStatus
-from labapp.bench_file import PRESETS, BenchConfig, parse_bench, preset_text
+from labapp.bench_file import BenchConfig, parse_bench, preset_text
+from labapp.gui.bench.devices import DeviceTree
 from labapp.gui.bench.editor import BenchEditor
-from labapp.gui.fields import Form, PathField, button, choose_output, plain_label, plain_tip, row, say
+from labapp.gui.bench.presets import BenchBox
+from labapp.gui.fields import Form, PathField, button, choose_output, plain_label, row, say
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest
 from labapp.gui.offers import Offer
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.wizard import CalibrationWizard
-from labapp.gui.wording import in_window_words, label_of
 from labapp.gui.workspace import Workspace
 from labapp.jobs.check import BenchReport, check_bench
-from labapp.jobs.requests.bench import Init
 from labapp.units import counted
+from labapp_calibration.record import Calibration
 from labapp_calibration.summary import reach_facts
 from labapp_recon.errors import LabError
 from labapp_recon.progress import Progress
@@ -31,13 +30,6 @@ from labapp_recon.progress import Progress
 _STALE_DAYS = 30
 _TEMPERATURE_PERIOD_MS = 2000
 _UNFINISHED = "unfinished_calibration"
-_PRESET_NAMES = {
-    "standard": "Simulated: ideal",
-    "misaligned": "Simulated: misaligned",
-    "realistic": "Simulated: realistic, with flaws",
-    "aperture-scan": "Simulated: aperture scan",
-    "hardware": "A new real bench…",
-}
 
 
 class BenchTab(QWidget):
@@ -48,8 +40,7 @@ class BenchTab(QWidget):
         self.editor: BenchEditor | None = None
         self.wizard: CalibrationWizard | None = None
         self.offer = Offer(_UNFINISHED, _left_of, self._calibrate)
-        self.presets = QComboBox()
-        self.presets.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.presets = BenchBox(workspace)
         self.bench = PathField("", "Benches (*.toml);;All (*)", words={"": "The simulated standard bench"})
         self.calibration = PathField("", "Calibrations (*.json);;All (*)", words={"": "None"})
         self.bench.entry.setPlaceholderText("the simulated standard bench")
@@ -64,9 +55,7 @@ class BenchTab(QWidget):
         self.release = button(
             "Disconnect", "Free the devices for another program. The camera may warm up", self._disconnect
         )
-        self.devices = QTreeWidget()
-        self.devices.setHeaderLabels(["Device", "State and read-back values"])
-        self.devices.setColumnWidth(0, 280)
+        self.devices = DeviceTree(workspace)
         form = Form()
         form.add_heading("1. Bench")
         form.add(
@@ -107,9 +96,8 @@ class BenchTab(QWidget):
         self.presets.activated.connect(self._picked)
         self.bench.changed.connect(self._typed)
         self.calibration.changed.connect(self._typed)
-        workspace.watching.ended.connect(lambda: self._list({}, {}))
-        workspace.status_changed.connect(self._status_changed)
-        self._listed = workspace.status
+        self.release.setEnabled(False)
+        workspace.status_changed.connect(lambda status: self.release.setEnabled(bool(status.devices)))
         self._thermometer = Latest(self._show_temperature, self)
         timer = QTimer(self)
         timer.timeout.connect(self._read_temperature)
@@ -143,34 +131,14 @@ class BenchTab(QWidget):
         self.controls.tell(" ".join([f"{calibration.name} is no longer used.", *cause]), AMBER)
         return True
 
-    def _preset_path(self, preset: str) -> Path | None:
-        return None if preset == "standard" else self._workspace.folder.resolve() / f"simulated-{preset}.toml"
-
-    def _list_benches(self) -> None:
-        self.presets.clear()
-        paths = [self._preset_path(preset) for preset in PRESETS]
-        for preset in PRESETS:
-            self.presets.addItem(_PRESET_NAMES.get(preset, preset), preset)
-        for path in self._workspace.remembered("benches"):
-            if path not in paths:
-                paths.append(path)
-                self.presets.addItem(path.name, path)
-                self.presets.setItemData(len(paths) - 1, plain_tip(str(path)), Qt.ItemDataRole.ToolTipRole)
-        source = self._workspace.config.source
-        self.presets.setCurrentIndex(paths.index(source) if source in paths else -1)
-
     def _picked(self) -> None:
-        """A simulated preset becomes a file, so that it can be edited, and named in a command."""
         choice = self.presets.currentData()
-        self._list_benches()
+        self.presets.list_benches()
         if choice == "hardware":
             self._edit(parse_bench(preset_text(choice)), None)
             return
-        path = choice if isinstance(choice, Path) else self._preset_path(choice)
         try:
-            if isinstance(choice, str) and path and not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                Init(path, preset=choice).run()
+            path = self.presets.file_of(choice)
         except (LabError, OSError) as error:
             self.controls.fail(error)
         else:
@@ -178,12 +146,7 @@ class BenchTab(QWidget):
 
     def show_state(self, state: BenchState) -> None:
         if self._workspace.watching.going_on:
-            self._list(state.devices, {})
-
-    def _status_changed(self, status: BenchStatus) -> None:
-        """Values that were read back before another job or Make safe may no longer be true."""
-        if not self._workspace.watching.going_on and not status.stopping and status != self._listed:
-            self._list({}, {})
+            self.devices.show_devices(state.devices, {})
 
     def _read_temperature(self) -> None:
         if self.isVisible() and not self._thermometer.busy:
@@ -209,49 +172,10 @@ class BenchTab(QWidget):
         workspace = self._workspace
         self.bench.entry.setText(str(workspace.config.source or ""))
         self.calibration.entry.setText(str(workspace.calibration_path or ""))
-        self._list_benches()
+        self.presets.list_benches()
         options = workspace.bench_options() | {"calibration": None}
         self.controls.show_command(command_line("check", **options))
-        self._list({}, {})
-        record = workspace.calibration
-        if record is None:
-            say(
-                self.age,
-                "Not calibrated: light levels cannot be set, and no photon counts are stored.",
-                AMBER,
-            )
-        elif record.date is None:
-            say(self.age, "An ideal simulated bench needs no calibration.")
-        else:
-            days = (datetime.now(UTC) - record.date).days
-            reach = " ".join(reach_facts(record).values())
-            age = f"{counted(days, 'day')} ago" if days > 0 else "within the last day"
-            oldest_days = (datetime.now(UTC) - min(each.measured for each in record.verdicts.values())).days
-            if oldest_days > days:
-                age += f"; its oldest step {counted(oldest_days, 'day')} ago"
-            colour = AMBER if oldest_days > _STALE_DAYS else GREEN
-            say(self.age, f"Calibrated {age}. It reaches {reach}.", colour)
-
-    def _list(self, working: Mapping[str, Mapping[str, Any]], failed: Mapping[str, str]) -> None:
-        bar = self.devices.verticalScrollBar()
-        assert bar is not None
-        scrolled = bar.value()
-        self.devices.clear()
-        self._listed = self._workspace.status
-        self.release.setEnabled(bool(self._listed.devices))
-        for name, options in self._workspace.config.devices.items():
-            facts = working.get(name)
-            link = "connected" if name in self._listed.devices else "not connected"
-            state = failed.get(name) or (f"answers: {facts['model']} {facts['serial']}" if facts else link)
-            mark = "SIMULATED, " * (name in self._workspace.config.simulated_roles)
-            item = QTreeWidgetItem(
-                self.devices, [f"{label_of(name)} ({options.driver})", in_window_words(mark + state)]
-            )
-            for key, value in facts["settings"].items() if facts else ():
-                if value is not None:
-                    QTreeWidgetItem(item, [label_of(key), _value_text(value)])
-        self.devices.expandAll()
-        bar.setValue(scrolled)
+        say(self.age, *_age_text(workspace.calibration))
 
     def _when_free(self, action: Callable[[], None]) -> None:
         try:
@@ -279,7 +203,7 @@ class BenchTab(QWidget):
 
     def _checked(self, report: BenchReport | Exception) -> None:
         if isinstance(report, BenchReport):
-            self._list(
+            self.devices.show_devices(
                 report.devices, {failure.device: f"FAILED: {failure.cause}" for failure in report.failures}
             )
             problems = "\n".join([*map(str, report.failures), *report.warnings])
@@ -340,12 +264,19 @@ class BenchTab(QWidget):
         self._when_free(calibrate)
 
 
-def _value_text(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_value_text, value))
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def _age_text(record: Calibration | None) -> tuple[str, str | None]:
+    """With its colour."""
+    if record is None:
+        return "Not calibrated: light levels cannot be set, and no photon counts are stored.", AMBER
+    if record.date is None:
+        return "An ideal simulated bench needs no calibration.", None
+    days = (datetime.now(UTC) - record.date).days
+    age = f"{counted(days, 'day')} ago" if days > 0 else "within the last day"
+    oldest_days = (datetime.now(UTC) - min(each.measured for each in record.verdicts.values())).days
+    if oldest_days > days:
+        age += f"; its oldest step {counted(oldest_days, 'day')} ago"
+    reach = " ".join(reach_facts(record).values())
+    return f"Calibrated {age}. It reaches {reach}.", AMBER if oldest_days > _STALE_DAYS else GREEN
 
 
 def _left_of(path: Path) -> str:

@@ -103,6 +103,8 @@ class ImportDialog(QDialog):
 
     def ask(self, file: Path, problem: str = "") -> None:
         """The optics stay as they were for the last file."""
+        if file.parent != self.file.parent:
+            self.form.forget_the_files()
         if file != self.file:
             self.file = file
             self._opened = None

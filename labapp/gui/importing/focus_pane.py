@@ -33,6 +33,7 @@ class FocusPane(QWidget):
         self.plot.setFixedHeight(_PLOT_PX)
         self.plot.setMouseEnabled(False, False)
         self.plot.hideAxis("left")
+        self.plot.getAxis("bottom").setTicks([[]])
         self.plot.getPlotItem().setContentsMargins(_HANDLE_PX, 2, _HANDLE_PX, 0)
         self.plot.setToolTip("The autofocus curve: how hard the frames are to explain at each distance")
         self.curve = self.plot.plot(

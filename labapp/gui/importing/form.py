@@ -20,6 +20,7 @@ _UNITS = {
     LED_STACK: ("", "intensities", "amplitudes"),
 }
 _GRID = ("led_grid", "led_pitch", "led_order", "led_centre")
+_OF_THE_FILES = ("background", "dark", "dataset", "frame_axis", "channel", "gamma")
 
 
 def _text(example: str) -> QLineEdit:
@@ -154,6 +155,17 @@ class ImportForm(Form):
         for name, widget in self.fields.items():
             self.rows.setRowVisible(widget, self._applies(name))
         self.rows.setRowVisible(self.from_defocus, self._applies("defocus"))
+
+    def forget_the_files(self) -> None:
+        """Another folder's background would pass unnoticed, and its array's name would be refused."""
+        for name in _OF_THE_FILES:
+            match field := self.fields[name]:
+                case QSpinBox() | QDoubleSpinBox():
+                    field.setValue(field.minimum())  # type: ignore[arg-type]
+                case PathField():
+                    field.set("")
+                case QLineEdit():
+                    field.clear()
 
     def options(self) -> dict[str, Any]:
         """As the command line takes them."""

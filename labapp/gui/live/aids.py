@@ -11,7 +11,7 @@ from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QGroupBox, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
 from labapp.gui.fields import Form, plain_label, row, whole_number
-from labapp.gui.pictures.plots import CURVE_COLOURS, hold_range, small_plot
+from labapp.gui.pictures.plots import CURVE_COLOURS, hold_range, trend_plot
 from labapp.views.alignment import MOST_AVERAGED, Aids, CameraPicture
 
 _TREND_S = 30.0
@@ -26,9 +26,7 @@ class Trend(QWidget):
         super().__init__()
         self.reading = plain_label()
         self.reading.setWordWrap(False)
-        self.plot = small_plot()
-        self.plot.setMouseEnabled(False, False)
-        self.plot.hideAxis("bottom")
+        self.plot = trend_plot()
         self.plot.getAxis("left").setWidth(44)
         self.plot.setXRange(-_TREND_S, 0, padding=0)
         self.curves = [pg.PlotCurveItem(pen=colour, connect="finite") for colour in CURVE_COLOURS[:curves]]

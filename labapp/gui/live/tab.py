@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QTimer, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QSizePolicy, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
-from labapp.gui.fields import Form, button, number, plain_label, say
+from labapp.gui.fields import Form, button, number
 from labapp.gui.job_bar import JobBar
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.live.aids import CameraAids
 from labapp.gui.live.manual_controls import ManualControls
 from labapp.gui.live.pictures import LivePictures
-from labapp.gui.method_box import MethodBox, report_picture
+from labapp.gui.live.readings import LiveReadings
+from labapp.gui.method_box import MethodBox
 from labapp.gui.pictures.figure_dialog import Source
 from labapp.gui.pictures.grid import PanelGrid
-from labapp.gui.theme import AMBER, GREEN, RED
+from labapp.gui.theme import GREEN
 from labapp.gui.workspace import Workspace
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposure
-from labapp.units import counted
 from labapp.views.alignment import CameraPicture, RunningAverage, camera_picture
 from labapp.views.snapshot import save_snapshot
 from labapp_recon.alignment_patterns import ALIGNMENT_PATTERNS
@@ -54,11 +54,7 @@ class LiveTab(QWidget):
         self.snapshot = button(
             "Snapshot", "Save the frame and its reconstruction in the runs' folder", self._snap, "F8"
         )
-        self.status = plain_label()
-        self.rate = plain_label()
-        self.limit = plain_label()
-        self.saturation = plain_label()
-        self.temperature = plain_label()
+        self.readings = LiveReadings()
         self.grid = PanelGrid(2, "Press Start to see the camera. Nothing is recorded.")
         self.pictures = LivePictures(self.grid)
         self.controls = JobBar(
@@ -70,7 +66,6 @@ class LiveTab(QWidget):
         self._control: BenchControl | None = None
         self._saturation_counts = math.inf
         self._in_sight = False  # another tab's work should have the cores
-        self._problem = ""
         self._read: CameraPicture | None = None
         self._problems = Mailbox(self._note_problem, self)
         self._saving = Latest(self._saved, self)
@@ -105,19 +100,23 @@ class LiveTab(QWidget):
         form.add(
             "", self.by_hand, "Exposure, gain, filter and shutter. The interlock still guards the camera"
         )
-        for widget in (self.manual, self.aids, self.snapshot, self.rate, self.temperature, self.limit):
+        readings = self.readings
+        for widget in (
+            self.manual,
+            self.aids,
+            self.snapshot,
+            readings.rate,
+            readings.temperature,
+            readings.limit,
+        ):
             form.add("", widget)
-        self.status.setWordWrap(True)
-        self.status.setFixedHeight(2 * self.status.fontMetrics().lineSpacing())
-        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.saturation.setWordWrap(False)
         layout = QGridLayout(self)
         layout.setVerticalSpacing(3)
         layout.addWidget(form.as_sidebar(), 0, 0, 3, 1)
         layout.addWidget(self.grid, 0, 1, 1, 2)
         layout.addWidget(self.aids.trends, 1, 1, 1, 2)
-        layout.addWidget(self.status, 2, 1)
-        layout.addWidget(self.saturation, 2, 2)
+        layout.addWidget(readings.status, 2, 1)
+        layout.addWidget(readings.saturation, 2, 2)
         layout.addWidget(self.controls, 3, 0, 1, 3)
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
@@ -191,7 +190,7 @@ class LiveTab(QWidget):
                 control.run(config, calibration, workspace.operator, progress)
 
         control = self._control = BenchControl(on_shot, self.state_read.emit, self._refused.emit)
-        self._problem = ""
+        self.readings.problem = ""
         self.pictures.drop_reconstruction()
         self.job.start(work)
         self._reading.start(_READING_PERIOD_MS)
@@ -199,7 +198,7 @@ class LiveTab(QWidget):
         self._aids_changed()
 
     def _note_problem(self, text: str) -> None:
-        self._problem = text
+        self.readings.problem = text
         self.pictures.drop_reconstruction()
 
     def _show_readings(self) -> None:
@@ -207,7 +206,7 @@ class LiveTab(QWidget):
         if (camera := self.pictures.camera) is None:
             return
         shot = camera.source.shot
-        self._show_status(shot)
+        self.readings.show_status(shot, self.pictures.reconstruction, self._workspace.calibration is not None)
         if camera is self._read:
             return
         self._read = camera
@@ -215,36 +214,9 @@ class LiveTab(QWidget):
         self.grid.source = Source(f"{shot.origin}: live view", self._workspace.folder / "live")
         self.aids.offer_photons(shot.conditions.noise is not None)
         self.aids.show_readings(camera)
-        say(
-            self.saturation,
-            f"{counted(camera.saturated, 'pixel')} saturated (red)" * bool(camera.saturated),
-            RED,
-        )
+        self.readings.show_saturated(camera.saturated)
         if self.job.going_on:
-            lines = [
-                f"Camera: {self.pictures.frames.per_s():.1f} frames/s, "
-                f"{shot.conditions.exposure_s * 1e3:.4g} ms, "
-                f"EM gain {shot.conditions.em_gain_setting:g}"
-            ]
-            if self.pictures.reconstruction:
-                lines.append(f"Reconstructions: {self.pictures.reconstructions.per_s():.1f} a second")
-            self.rate.setText("\n".join(lines))
-
-    def _show_status(self, shot: Exposure) -> None:
-        if picture := self.pictures.reconstruction:
-            self._problem = ""
-            report_picture(self.status, picture)
-        elif shot.measurement:
-            say(self.status, self._problem or "Reconstructing…", AMBER if self._problem else None)
-        elif self._workspace.calibration is None:
-            say(self.status, "Photon units and a reconstruction need a calibration. See the Bench tab.")
-        elif shot.conditions.noise is None:
-            say(self.status, "No EM gain was calibrated, so the frame is in counts.")
-        elif math.isnan(shot.photons):
-            say(self.status, "There is too little light to reconstruct.")
-        else:
-            light = f"{shot.photons:.3g} photons per pixel"
-            say(self.status, f"{light}. A specimen or a scan is reconstructed only at a set light level.")
+            self.readings.show_rates(shot, self.pictures)
 
     def _snap(self) -> None:
         assert self.pictures.camera is not None
@@ -264,16 +236,12 @@ class LiveTab(QWidget):
         self._saturation_counts = state.saturation_counts
         if self.job.going_on:
             self.manual.read_back(state)
-            self.limit.setText(state.gain_limit)
-            known = state.temperature_c is not None
-            self.temperature.setText(f"Sensor: {state.temperature_c:.1f} °C" if known else "")
+            self.readings.show_state(state)
 
     def _show_rest(self) -> None:
         if not self.job.going_on:
             self.manual.show_status(self._workspace.status)
-            self.rate.setText("The view has stopped: this is its last frame." if self.pictures.camera else "")
-            self.limit.clear()
-            self.temperature.clear()
+            self.readings.show_rest(self.pictures.camera is not None)
 
     def _show_refusal(self, reason: str) -> None:
         waiting = self._control is not None and self._control.view is None

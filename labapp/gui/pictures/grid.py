@@ -273,11 +273,8 @@ class PanelGrid(QWidget):
         columns = (
             math.ceil(math.sqrt(len(panels))) if self._large and len(panels) > 3 else self._board.columns
         )
-        if (
-            self.figure_dialog
-            and not self.figure_dialog.job.running
-            and not self.figure_dialog.previewing.busy
-        ):
+        if self.figure_dialog and not self.figure_dialog.job.running:
+            self.figure_dialog.previewing.wait()
             self.figure_dialog.deleteLater()
         self.figure_dialog = FigureDialog(self, panels, columns, self._simulated, self.source)
         self.figure_dialog.open()

@@ -11,7 +11,7 @@ from labapp.gui.theme import AMBER, GREEN
 from labapp.views.measuring import length_text, mark_label, scale_bar_mm
 from labapp.views.panels import Mark, Panel, Sights
 
-_PLATE = QColor(0, 0, 0, 170)
+_PLATE = QColor(0, 0, 0, 210)
 _MARGIN_PX = 5.0
 _BAR_PX = 3.0
 _SMALLEST_PX = 80.0  # of a picture that has room for labels and a scale bar

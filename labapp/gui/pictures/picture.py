@@ -19,7 +19,10 @@ from labapp.views.panels import Panel, Point
 from labapp.views.terms import explained
 
 _SIMULATED = f'<span style="background: {AMBER}; color: black">&nbsp;SIMULATED&nbsp;</span> '
-_TITLE_PX, _BAR_BESIDE_PX, _BAR_UNDER_PX = 22, 82, 56
+_TITLE_PX = 22
+_BAR_BESIDE_PX = 82
+_BAR_UNDER_PX = 56
+_BAR_ENDS_PX = 20
 _CRISP_FROM = 3  # screen pixels across one of the image's
 
 
@@ -187,12 +190,16 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._label = self._bar_label(panel, under)
         self._bar.setColorMap(colour_map(panel.colour_map))
         self._bar.setLevels(panel.levels)
-        self._bar.setLabel("bottom" if under else "left", self._label)
+        side = "bottom" if under else "left"
+        self._bar.setLabel(side, self._label)
+        self._bar.getAxis(side).resizeEvent()  # which centres the label
         self._bar.setVisible(not panel.abscissa and panel.image.ndim == 2)
 
     def _bar_label(self, panel: Panel, under: bool) -> str:
-        room_px = self.width() if under else self.height() - _TITLE_PX
-        return panel.units if self.fontMetrics().horizontalAdvance(panel.units) < room_px else panel.unit
+        """The longest form that fits."""
+        room_px = (self.width() if under else self.height() - _TITLE_PX) - _BAR_ENDS_PX
+        forms = panel.units, panel.unit, panel.unit.partition(" ")[0]
+        return next((form for form in forms if self.fontMetrics().horizontalAdvance(form) < room_px), "")
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)

@@ -22,6 +22,15 @@ def small_plot() -> Any:
     return plot
 
 
+def trend_plot() -> Any:
+    """One with no abscissa."""
+    plot = small_plot()
+    plot.setMouseEnabled(False, False)
+    plot.hideAxis("bottom")
+    plot.getPlotItem().setContentsMargins(0, 7, 2, 7)  # or the outermost numbers are cut in half
+    return plot
+
+
 def hold_range(plot: Any, low: float, high: float, axis: int = 0) -> None:
     """Moves an axis only when the data leave it or shrink well inside it, so that it does not jitter."""
     shown_low, shown_high = plot.viewRange()[axis]

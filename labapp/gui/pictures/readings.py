@@ -94,6 +94,7 @@ class ProfilePane(_Pane):
         set_label(self.plot, "bottom", distance)
         titles = [first.title + " ± σ" * (errors is not None), *(panel.title for panel in panels[1:])]
         self.heading.setText(legend_text(dict(zip(titles[: len(profiles)], CURVE_COLOURS, strict=False))))
+        self.heading.setToolTip(self.heading.text())  # a narrow pane cuts it short
         self._columns = {distance: along, f"{first.units} of {first.title}": values}
         if errors is not None:
             self._columns[f"standard deviation ({first.unit})"] = errors
@@ -147,6 +148,6 @@ def number_table() -> QTableWidget:
     down = table.verticalHeader()
     assert across is not None and down is not None
     across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-    across.setMinimumSectionSize(54)
+    across.setMinimumSectionSize(50)
     down.setDefaultSectionSize(20)
     return table

@@ -48,7 +48,9 @@ class PictureTools(QToolBar):
             "Figure…", "Save pictures as they are shown: PDF, SVG, PNG, or a film of a series"
         )
         # On a narrow screen the last tools lie behind this button, whose own icon is black.
-        self.findChild(QToolButton, "qt_toolbar_ext_button").setArrowType(Qt.ArrowType.RightArrow)
+        more = self.findChild(QToolButton, "qt_toolbar_ext_button")
+        assert more is not None
+        more.setArrowType(Qt.ArrowType.RightArrow)
 
     def button(self, action: QAction) -> QToolButton:
         widget = self.widgetForAction(action)

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta
 from pathlib import Path
 
 from PyQt6.QtCore import QDateTime, QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QDateTimeEdit, QGridLayout, QSplitter, QWidget
 
-from labapp.files import unused_path
-from labapp.gui.acquire.plan_form import PLAN_FILES, cost_text
+from labapp.gui.acquire.plan_form import PLAN_FILES
 from labapp.gui.fields import Form, button, choose_file, plain_label, row, say
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Latest, Mailbox
 from labapp.gui.method_box import MethodBox
 from labapp.gui.offers import Offer
 from labapp.gui.pictures.grid import PanelGrid
-from labapp.gui.queue.table import QueueTable
+from labapp.gui.queue.document import QueueDocument
+from labapp.gui.queue.table import QueueTable, total_text
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.acquire import recorded_kind
@@ -29,7 +28,6 @@ from labapp.views.panels import frame_panel
 from labapp_recon.errors import LabError, message_of
 from labapp_recon.progress import Progress
 
-_SHOWN = "queue"
 _UNFINISHED = "unfinished_queue"
 _EVENING = "20:00"
 _EMPTY = "The queue is empty. Describe a run on the Acquire tab, and press “Add to queue”."
@@ -44,8 +42,7 @@ class QueueTab(QWidget):
         super().__init__()
         self._workspace = workspace
         self.job = workspace.queueing
-        self.queue = Queue()
-        self.path: Path | None = None
+        self.document = QueueDocument(workspace)
         self.offer = Offer(_UNFINISHED, _left_of, self._take_up)
         self._costs: list[Cost | str] = []
         self.table = QueueTable()
@@ -63,6 +60,7 @@ class QueueTab(QWidget):
         self._costing = Latest(self._show_costs, self)
         self._changes = Mailbox(self._show_change, self)
         self._frames = Mailbox(self._show_frame, self)
+        self.document.changed.connect(self._cost)
         self.table.itemSelectionChanged.connect(self._show_selected)
         self.table.doubleClicked.connect(self.review.click)
         self.later.clicked.connect(self._start_time_changed)
@@ -77,7 +75,9 @@ class QueueTab(QWidget):
 
     def _form(self) -> Form:
         self.add_file = button("Add a plan's file…", "One that Save plan wrote", self._add_file)
-        self.new = button("New queue", "Begin an empty one. This one stays in its file", self._begin_anew)
+        self.new = button(
+            "New queue", "Begin an empty one. This one stays in its file", lambda: self._open(None)
+        )
         self.open = button("Open a queue…", "An earlier one, or one from the command line", self._choose)
         self.up = button("Earlier", "Move the selected run up", lambda: self._move(-1))
         self.down = button("Later", "Move the selected run down", lambda: self._move(1))
@@ -104,6 +104,14 @@ class QueueTab(QWidget):
         form.add("", self.total)
         return form
 
+    @property
+    def queue(self) -> Queue:
+        return self.document.queue
+
+    @property
+    def path(self) -> Path | None:
+        return self.document.path
+
     # Editing
 
     def add(self, plan: RunPlan) -> None:
@@ -113,9 +121,8 @@ class QueueTab(QWidget):
                 "The queue is running. Stop it, add the plan, and start it again: nothing is lost."
             )
         if self.queue.runs and not self.queue.unfinished:
-            self._begin_anew()
-        self.queue.add(plan)
-        self._save()
+            self._open(None)
+        self.document.edit(lambda queue: queue.add(plan))
         self.table.selectRow(len(self.queue.runs) - 1)
 
     def _trying(self, action: Callable[[], object]) -> bool:
@@ -123,46 +130,25 @@ class QueueTab(QWidget):
             action()
         except (LabError, OSError) as error:
             self.controls.fail(error)
+            self._show()
             return False
         return True
 
-    def _save(self) -> None:
-        workspace = self._workspace
-        if self.path is None:
-            workspace.folder.mkdir(parents=True, exist_ok=True)
-            self.path = unused_path(workspace.folder.resolve() / f"queue-{datetime.now():%Y%m%d-%H%M}.json")
-        self.queue.use_bench(workspace.config)
-        calibration = workspace.calibration_path
-        self.queue.calibration = str(calibration.resolve()) if calibration else None
-        self.queue.save(self.path)
-        workspace.keep(_SHOWN, self.path)
-        self._cost()
+    def _edit(self, change: Callable[[Queue], object] | None = None) -> bool:
+        return self._trying(lambda: self.document.edit(change))
 
-    def _use(self, path: Path | None) -> None:
-        queue = Queue.load(path) if path else Queue()
-        if path and queue.config(path.parent).source != self._workspace.config.source:
-            raise LabError(
-                f"{path} is for {queue.bench or 'the standard bench'}. Choose that on the Bench tab."
-            )
-        self.queue = queue
-        self.path = path
-        self._workspace.keep(_SHOWN, path)
+    def _open(self, path: Path | None) -> bool:
         self.controls.tell("")
-        self._cost()
+        return self._trying(lambda: self.document.open(path))
 
     def _bench_changed(self) -> None:
-        try:
-            self._use(self._workspace.recall_path(_SHOWN))
-        except (LabError, OSError) as error:
-            self._use(None)
-            self.controls.fail(error)
-
-    def _begin_anew(self) -> None:
-        self._use(None)
+        self.controls.tell("")
+        if not self._trying(self.document.recall):
+            self.document.open(None)
 
     def _choose(self) -> None:
         if path := choose_file(self, "Open a queue", self._workspace.folder, "Queues (*.json)"):
-            self._trying(lambda: self._use(path.resolve()))
+            self._open(path.resolve())
 
     def _add_file(self) -> None:
         if path := choose_file(self, "Add a plan", self._workspace.folder, PLAN_FILES):
@@ -175,25 +161,28 @@ class QueueTab(QWidget):
 
     def _move(self, places: int) -> None:
         index = self.table.currentRow()
-        self.queue.runs.insert(index + places, self.queue.runs.pop(index))
-        self._trying(self._save)
-        self.table.selectRow(index + places)
+        if self._edit(lambda queue: queue.runs.insert(index + places, queue.runs.pop(index))):
+            self.table.selectRow(index + places)
 
     def _remove(self) -> None:
-        self.queue.runs.pop(self.table.currentRow())
-        self._trying(self._save)
+        self._edit(lambda queue: queue.runs.pop(self.table.currentRow()))
 
     def _method_changed(self) -> None:
-        if run := self._selected:
+        def change(queue: Queue) -> None:
+            run = queue.runs[self.table.currentRow()]
             choice = self.method.choice
             run.reconstruct = self.reconstruct.isChecked()
             run.method = choice.method if isinstance(choice.method, str) else None
             run.model = str(choice.model) if choice.model else None
-            self._trying(self._save)
+
+        if self._selected:
+            self._edit(change)
 
     def _start_time_changed(self) -> None:
-        self.queue.start = self.start_time.dateTime().toPyDateTime() if self.later.isChecked() else None
-        self._trying(self._save)
+        def change(queue: Queue) -> None:
+            queue.start = self.start_time.dateTime().toPyDateTime() if self.later.isChecked() else None
+
+        self._edit(change)
 
     def _review(self) -> None:
         if files := self._files_of(self._selected):
@@ -209,7 +198,7 @@ class QueueTab(QWidget):
     # Running
 
     def _take_up(self, path: Path) -> None:
-        if self._trying(lambda: self._use(path)):
+        if self._open(path):
             self._workspace.show_tab(self)
             self._start()
 
@@ -234,11 +223,11 @@ class QueueTab(QWidget):
 
         if not self.queue.unfinished:
             self.controls.tell("Every run is done." if self.queue.runs else _EMPTY, AMBER)
-        elif self._trying(self._save):
+        elif self._edit():
             self._trying(lambda: workspace.when_bench_is_free(begin))
 
     def _show_change(self, queue: Queue) -> None:
-        self.queue = queue
+        self.document.queue = queue
         self._show()
 
     def _show_frame(self, shot: Exposure) -> None:
@@ -248,7 +237,7 @@ class QueueTab(QWidget):
 
     def _ended(self, outcome: Queue | Exception) -> None:
         if isinstance(outcome, Queue):
-            self.queue = outcome
+            self.document.queue = outcome
             self._workspace.keep(_UNFINISHED, None)
             has_warnings = any(run.warnings for run in outcome.runs)
             colour = RED if outcome.unfinished else AMBER if has_warnings else GREEN
@@ -295,29 +284,15 @@ class QueueTab(QWidget):
             with QSignalBlocker(self.start_time):
                 self.start_time.setDateTime(QDateTime(queue.start.replace(tzinfo=None)))
         self.controls.show_command(command_line("queue", self.path or "QUEUE.json"))
-        self._show_total()
+        say(
+            self.total,
+            *(
+                total_text(queue, self._costs, self.path.parent)
+                if self.path and queue.runs
+                else (_EMPTY, None)
+            ),
+        )
         self._show_selected()
-
-    def _show_total(self) -> None:
-        queue = self.queue
-        left = [cost for run, cost in zip(queue.runs, self._costs, strict=False) if run.state != "done"]
-        if self.path is None or not queue.unfinished:
-            say(self.total, queue.headline() if queue.runs else _EMPTY)
-        elif any(isinstance(cost, str) for cost in left):
-            say(self.total, "A plan cannot be run. Its row says why.", RED)
-        elif left:
-            total = sum((cost for cost in left if isinstance(cost, Cost)), Cost())
-            now = datetime.now().astimezone()
-            start = now if queue.begun or queue.start is None else max(queue.start, now)
-            end = start + timedelta(seconds=total.duration_s)
-            try:
-                text = cost_text(total, self.path.parent)
-            except LabError as error:
-                say(self.total, message_of(error), RED)
-            else:
-                say(
-                    self.total, f"{text} Recording ends about {end:%a %H:%M}, plus the reconstructions' time."
-                )
 
     def _show_selected(self) -> None:
         run = self._selected

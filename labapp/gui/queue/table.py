@@ -1,18 +1,21 @@
-"""A queue's runs, a row each."""
+"""A queue's runs, a row each, and their total."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 from rich.filesize import decimal
 
+from labapp.gui.acquire.plan_form import cost_text
 from labapp.gui.fields import plain_tip
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
 from labapp.gui.wording import in_window_words
 from labapp.jobs.plan import Cost
-from labapp.jobs.queue_file import QueuedRun
+from labapp.jobs.queue_file import Queue, QueuedRun
 from labapp.units import duration_text
+from labapp_recon.errors import LabError, message_of
 
 COLUMNS = ("Plan", "Frames", "Time", "Disk", "Method", "State", "Outcome")
 _WORDY = ("Plan", "Outcome")
@@ -34,6 +37,7 @@ class QueueTable(QTableWidget):
             columns.setSectionResizeMode(index, modes.Stretch if name in _WORDY else modes.ResizeToContents)
         columns.setMinimumSectionSize(50)
         rows.setSectionResizeMode(modes.ResizeToContents)
+        columns.sectionResized.connect(self.resizeRowsToContents)  # the text wraps anew
 
     def show_runs(self, runs: Sequence[QueuedRun], costs: Sequence[Cost | str], running: bool) -> None:
         """A text in place of a cost says why the plan cannot be run."""
@@ -75,3 +79,21 @@ def _cells(run: QueuedRun, cost: Cost | str, running: bool) -> dict[str, tuple[s
     else:
         cells["Outcome"] = (cost.warning, AMBER) if isinstance(cost, Cost) else (in_window_words(cost), RED)
     return cells
+
+
+def total_text(queue: Queue, costs: Sequence[Cost | str], folder: Path) -> tuple[str, str | None]:
+    """Of what is left, with its colour."""
+    left = [cost for run, cost in zip(queue.runs, costs, strict=False) if run.state != "done"]
+    if not left:
+        return queue.headline(), None
+    if any(isinstance(cost, str) for cost in left):
+        return "A plan cannot be run. Its row says why.", RED
+    total = sum((cost for cost in left if isinstance(cost, Cost)), Cost())
+    now = datetime.now().astimezone()
+    start = now if queue.begun or queue.start is None else max(queue.start, now)
+    end = start + timedelta(seconds=total.duration_s)
+    try:
+        text = cost_text(total, folder)
+    except LabError as error:
+        return message_of(error), RED
+    return f"{text} Recording ends about {end:%a %H:%M}, plus the reconstructions' time.", None

@@ -11,9 +11,7 @@ from labapp.gui.jobs import Latest
 from labapp.views.review import Choices, Review, review
 from labapp_recon.errors import CancelledError
 
-_PATIENCE_MS = (
-    400  # quick pictures take the place of the last frame's directly, so that a series does not flicker
-)
+_PATIENCE_MS = 400  # a quicker picture replaces the last frame's directly, so a series does not flicker
 
 
 class ReviewLoader(QWidget):

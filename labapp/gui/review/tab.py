@@ -1,37 +1,35 @@
 """Opens stored files, compares methods on them, measures, reconstructs and exports."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from html import escape
 from pathlib import Path
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, Qt
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QHBoxLayout, QWidget
+from PyQt6.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QWidget
 
 from labapp.files import unused_path
 from labapp.formats.ptylab import is_ptylab
-from labapp.gui.fields import Form, button, choose_file, choose_output, plain_label, row, say
+from labapp.gui.fields import Form, button, choose_file, choose_output, say
 from labapp.gui.importing.dialog import ImportDialog
 from labapp.gui.job_bar import JobBar, command_line
 from labapp.gui.jobs import Job
-from labapp.gui.method_box import MethodBox
 from labapp.gui.pictures.figure_dialog import Source
 from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.review.loader import ReviewLoader
+from labapp.gui.review.methods import ComparedMethods
 from labapp.gui.review.player import Player
 from labapp.gui.review.series_dialog import SeriesDialog
+from labapp.gui.review.summary import Summary
 from labapp.gui.theme import AMBER, GREEN, RED
 from labapp.gui.workspace import Workspace
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.data import Export, ImportFrames
 from labapp.jobs.requests.shared import MethodChoice
 from labapp.storage.result import open_stored
-from labapp.views.measuring import error_bars_text
-from labapp.views.review import Compared, Review, is_labapp_file
+from labapp.views.review import Review, is_labapp_file
 from labapp.views.series import Series, reconstruction, regions_over_time, scores_by_level, stills
 from labapp_recon.errors import CancelledError, LabError, message_of
 from labapp_recon.progress import Progress
@@ -46,13 +44,8 @@ class ReviewTab(QWidget):
         self.shown: Review | None = None
         self.series_dialog: SeriesDialog | None = None
         self.importer = ImportDialog(self)
-        self.about = plain_label()
-        self.about.setTextFormat(Qt.TextFormat.RichText)
-        self.figures = plain_label()
-        self.first = MethodBox(workspace)
-        self.second = MethodBox(workspace, baseline=True)
-        self.absorbing = QCheckBox("The specimen absorbs")
-        self.best = QCheckBox("Best")
+        self.summary = Summary()
+        self.methods = ComparedMethods(workspace)
         self.lower_row = QComboBox()
         self.loading = ReviewLoader()
         self.player = Player(lambda: self.loading.busy)
@@ -75,18 +68,10 @@ class ReviewTab(QWidget):
         self._lay_out()
         self._is_dataset = False
         self._wanted_row = ""
-        self._found_by_import: dict[
-            Path, dict[str, Any]
-        ] = {}  # options of methods, for the datasets made here
+        self._method_options: dict[Path, dict[str, Any]] = {}  # for the datasets that were imported here
         self._then: Callable[[Any], None] = self._opened
-        for signal in (
-            self.index.valueChanged,
-            self.first.currentIndexChanged,
-            self.second.currentIndexChanged,
-            self.absorbing.toggled,
-            self.best.toggled,
-        ):
-            signal.connect(self._refresh)
+        self.index.valueChanged.connect(self._refresh)
+        self.methods.changed.connect(self._refresh)
         self.lower_row.currentTextChanged.connect(self._lower_row_chosen)
         self.loading.loaded.connect(self._show)
         self.loading.stop.clicked.connect(lambda: self.player.play.setChecked(False))
@@ -96,20 +81,16 @@ class ReviewTab(QWidget):
         self._enable()
 
     def _lay_out(self) -> None:
-        self.absorbing.setToolTip("Solve for the amplitude too, with each method that can")
-        self.best.setToolTip("The closest picture that the first method can give, in up to ten times as long")
         form = Form()
         form.add(
             "",
             button("Open…", "A dataset, a result, or frames from elsewhere. Or drop one here", self.choose),
         )
-        form.add("Method", self.first)
-        form.add("Compare with", self.second)
-        form.add("", row(self.best, self.absorbing))
-        form.add(
+        form.add("", self.methods)
+        self.methods.add(
             "Also show", self.lower_row, "Differences need the true object, and error bars a method with them"
         )
-        for widget in (self.loading, self.about, self.figures):
+        for widget in (self.loading, self.summary):
             form.add("", widget)
         below = QHBoxLayout()
         below.addWidget(self.player, 1)
@@ -136,14 +117,14 @@ class ReviewTab(QWidget):
         self._is_dataset = False
         with suppress(LabError), open_stored(path) as stored:  # the review says what is wrong with the file
             self._is_dataset = stored.kind == "dataset"
-            for box in (self.first, self.second):
-                box.suit(type(stored.modality))
+            self.methods.suit(type(stored.modality), self._method_options.get(path, {}))
         self.path = self.shown = None
         self.player.set_count(1)
         self.path = path
         self._workspace.remember("recent", path)
-        self.about.setText(f"<b>{escape(path.name)}</b>")
-        self.figures.clear()
+        self.summary.show_name(path)
+        if not self.job.running:
+            self.controls.tell("")
         if keep_marks:
             self.grid.show_panels({}, False)
         else:
@@ -158,15 +139,8 @@ class ReviewTab(QWidget):
                 return
         self.importer.ask(file)
 
-    def _options(self, box: MethodBox) -> dict[str, Any]:
-        """As the command line takes them. Each method gets those that it can use."""
-        options = {"best": True} if self.best.isChecked() and box is self.first else {}
-        options |= {"absorbing": True} if self.absorbing.isChecked() and box.takes("absorbing") else {}
-        return {**box.currentData(), **options, **self._found_by_import.get(self.path or Path(), {})}
-
     def _choices(self) -> list[MethodChoice]:
-        boxes = [box for box in (self.first, self.second) if self._is_dataset and not box.is_empty]
-        return [from_options(MethodChoice, self._options(box)) for box in boxes]
+        return self.methods.choices() if self._is_dataset else []
 
     def showEvent(self, event: QShowEvent | None) -> None:
         if self.shown is None:
@@ -179,17 +153,12 @@ class ReviewTab(QWidget):
 
     def _result_path(self) -> Path:
         assert self.path is not None
-        choice = self.first.choice
+        choice = self.methods.first.choice
         name = Path(choice.model).stem if choice.model else choice.method or "result"
         return unused_path(self.path.with_suffix(f".{name}.h5"))
 
     def _enable(self) -> None:
-        for box in (self.first, self.second):
-            box.setEnabled(self._is_dataset)
-        self.best.setEnabled(self._is_dataset)
-        self.absorbing.setEnabled(
-            self._is_dataset and (self.first.takes("absorbing") or self.second.takes("absorbing"))
-        )
+        self.methods.offer(self._is_dataset)
         for widget in (self.lower_row, self.plot_regions, self.export):
             widget.setEnabled(self.shown is not None)
         self.plot_scores.setEnabled(bool(self.shown and self.shown.truth))
@@ -200,33 +169,29 @@ class ReviewTab(QWidget):
         self._enable()
         self.loading.load(self.path, self.index.value(), self._choices(), at_once=self.shown is None)
         if self._is_dataset and not self.job.running:
+            options = self.methods.options(self.methods.first)
             self.controls.show_command(
-                command_line(
-                    "reconstruct", self.path, **self._options(self.first), output=self._result_path()
-                )
+                command_line("reconstruct", self.path, **options, output=self._result_path())
             )
 
     def _show(self, found: Review | Exception) -> None:
         if isinstance(found, CancelledError):
-            say(self.figures, "Stopped. Any picture here is unfinished.", AMBER)
+            say(self.summary.figures, "Stopped. Any picture here is unfinished.", AMBER)
             return
         self.shown = None if isinstance(found, Exception) else found
         self._enable()
         if isinstance(found, Exception):
             self.grid.show_panels({}, False)
-            say(self.figures, message_of(found), RED)
+            say(self.summary.figures, message_of(found), RED)
             return
         self.player.set_count(found.frames)
-        self.about.setText(_facts_table(found))
+        self.summary.show_review(found)
         with QSignalBlocker(self.lower_row):
             if [self.lower_row.itemText(each) for each in range(self.lower_row.count())] != found.lower_rows:
                 self.lower_row.clear()
                 self.lower_row.addItems(found.lower_rows)
                 self.lower_row.setCurrentText(self._wanted_row)
         self._draw(found)
-        lines = [*map(_figures_text, found.compared), *found.notes] if found.finished else ["Working…"]
-        flagged = any(compared.misfit > 1 for compared in found.compared[:1])
-        say(self.figures, "\n\n".join(lines), RED if flagged else None)
 
     def _draw(self, found: Review) -> None:
         lower_row = self.lower_row.currentText()
@@ -283,7 +248,7 @@ class ReviewTab(QWidget):
         with suppress(OSError):  # the import says what is wrong with the folder
             self._workspace.folder.mkdir(parents=True, exist_ok=True)
         output = unused_path(self._workspace.folder / f"{file.stem}.h5")
-        self._found_by_import[output] = method_options
+        self._method_options[output] = method_options
 
         def work(progress: Progress) -> Path:
             return from_options(ImportFrames, options, file=file, output=output, progress=progress).run()
@@ -335,24 +300,3 @@ class ReviewTab(QWidget):
                     "export", path, frame=index if output.suffix == ".hdf5" else None, output=output
                 ),
             )
-
-
-def _facts_table(found: Review) -> str:
-    cells = {name: escape(text) for name, text in found.facts.items()}
-    if found.simulated:
-        cells["Data"] = f'<font color="{AMBER}">{cells["Data"]}</font>'
-    rows = "".join(
-        f'<tr><td nowrap><font color="#9a9da2">{name}</font>&ensp;</td><td>{text}</td></tr>'
-        for name, text in cells.items()
-    )
-    return f"<b>{escape(found.path.name)}</b><table>{rows}</table>"
-
-
-def _figures_text(compared: Compared) -> str:
-    fit = "does NOT explain its frame" if compared.misfit > 1 else "explains its frame"
-    lines = [f"{compared.method}: {'its fit could not be judged' if math.isnan(compared.misfit) else fit}"]
-    if compared.scores:
-        lines.append(
-            "correlation (PCC) {pcc:.3f}, PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}".format(**compared.scores)
-        )
-    return "\n".join([*lines, *filter(None, map(error_bars_text, compared.panels))])

@@ -9,8 +9,6 @@ from PyQt6.QtWidgets import (
     QDialog,
     QFileDialog,
     QHBoxLayout,
-    QListWidget,
-    QListWidgetItem,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -26,6 +24,7 @@ from labapp.files import unused_path
 from labapp.gui.bench_dialogs import DialogOperator, offer_stand_ins, warn
 from labapp.gui.fields import keep_its_place, plain_label, resize_within_screen
 from labapp.gui.wizard.pages import BenchPage, Page, StepPage, SummaryPage, step_page
+from labapp.gui.wizard.step_list import StepList
 from labapp.gui.wizard.widgets import Banner, FrameView
 from labapp.gui.wizard.worker import Worker
 from labapp.modalities import bench_modality
@@ -36,9 +35,7 @@ from labapp_drivers.errors import ConnectError, DeviceError
 from labapp_drivers.shutdown import not_safe_message
 from labapp_recon.errors import CancelledError, LabError, message_of
 
-_OPEN = Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
 _LEFT_WIDTH_PX = 190
-_MARKS = {"passed": "✓", "warning": "!", "skipped": "–"}
 
 
 class CalibrationWizard(QDialog):
@@ -57,7 +54,9 @@ class CalibrationWizard(QDialog):
         self.setWindowTitle("Calibrate the bench")
         resize_within_screen(self, QSize(1200, 690))
         self.setWindowFlag(Qt.WindowType.WindowMaximizeButtonHint)
-        self.config, self._output = config, output
+        self.config = config
+        self._output = output
+        self._earlier = earlier  # what a failed connection is tried again with
         self.saved_path: Path | None = None
         self.started_from: Path | None = None
         self.record: Calibration | None = None
@@ -77,28 +76,26 @@ class CalibrationWizard(QDialog):
         self.start_from(earlier)
 
     def _lay_out(self) -> None:
-        self.step_list = QListWidget()
+        self.step_list = StepList(self.pages)
         self._stack = QStackedWidget()
         self.frame = FrameView()
         self.frame.setFixedWidth(_LEFT_WIDTH_PX)
         self.frame.setMaximumHeight(_LEFT_WIDTH_PX + 30)
-        self.step_list.setMinimumHeight(len(self.pages) * (self.fontMetrics().height() + 7))
         self.step_list.setFixedWidth(_LEFT_WIDTH_PX)
-        self.step_list.setSpacing(3)
-        self._items = [QListWidgetItem(page.title, self.step_list) for page in self.pages]
         for page in self.pages:
             area = QScrollArea()
             area.setWidget(page)
             area.setWidgetResizable(True)
             area.setFrameShape(QScrollArea.Shape.NoFrame)
             self._stack.addWidget(area)
-        self.step_list.setCurrentRow(0)
         self._simulated = Banner()
         self._status = plain_label()
         self._bar = QProgressBar()
         self._bar.setFixedWidth(180)
-        self.back_button, self.run_button = QPushButton("Back"), QPushButton()
-        self.next_button, self.cancel_button = QPushButton(), QPushButton("Cancel")
+        self.back_button = QPushButton("Back")
+        self.run_button = QPushButton()
+        self.next_button = QPushButton()
+        self.cancel_button = QPushButton("Cancel")
         middle = QHBoxLayout()
         bottom = QHBoxLayout()
         column = QVBoxLayout(self)
@@ -143,6 +140,7 @@ class CalibrationWizard(QDialog):
 
     def start_from(self, path: Path | None) -> None:
         """Connect, and begin with the calibration in `path` or with none."""
+        self._earlier = path
         try:
             self._output.parent.mkdir(parents=True, exist_ok=True)
             output = unused_path(self._output)
@@ -176,11 +174,11 @@ class CalibrationWizard(QDialog):
         if self.busy:
             self._stop()
         elif self.record is None:
-            self.start_from(None)
+            self.start_from(self._earlier)
         elif isinstance(page, StepPage):
             page.banner.hide()
             page.facts.clear()
-            page.plots.set_plots([])
+            page.plots.set_plots([], False)
             self._begin("Starting", self._measured)
             self.worker.measure(self.record, page.step, page.choices())
 
@@ -294,7 +292,7 @@ class CalibrationWizard(QDialog):
 
     def _show_plots(self, plots: list[Plot]) -> None:
         if isinstance(self.page, StepPage):
-            self.page.plots.set_plots(plots)
+            self.page.plots.set_plots(plots, bool(self.config.simulated_roles))
 
     def _refresh(self) -> None:
         page = self.page
@@ -303,12 +301,7 @@ class CalibrationWizard(QDialog):
         self._stack.setCurrentIndex(self.step_list.currentRow())
         if roles := self.config.simulated_roles:
             self._simulated.say("warning", f"SIMULATED: {', '.join(roles)}. This calibrates no real bench.")
-        reachable = True
-        for item, each in zip(self._items, self.pages, strict=True):
-            verdict = record.verdicts.get(each.step.name) if record and isinstance(each, StepPage) else None
-            item.setText(f"{each.title}  {_MARKS[verdict.outcome]}" if verdict else each.title)
-            item.setFlags(_OPEN if reachable else Qt.ItemFlag.NoItemFlags)
-            reachable = reachable and record is not None and each.is_done(record)
+        self.step_list.present(record)
         done = record is not None and page.is_done(record)
         is_step = isinstance(page, StepPage)
         tried = done or page.banner.isVisibleTo(page)

@@ -86,7 +86,7 @@ class StepPage(Page):
         if verdict := record.verdicts.get(self.step.name):
             when = f"Measured {verdict.measured.astimezone():%Y-%m-%d %H:%M}."
             self.banner.say(verdict.outcome, f"{verdict.outcome.capitalize()}. {verdict.reason} {when}")
-        self.plots.set_plots(plots_of(self.step.name, record))
+        self.plots.set_plots(plots_of(self.step.name, record), bool(record.bench.simulated_roles))
         self.facts.set_facts(findings(self.step.name, record))
 
 

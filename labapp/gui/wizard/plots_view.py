@@ -1,12 +1,15 @@
 """A step's plots, side by side: the points with their fit, the residuals beneath, and the legend below."""
 
+from functools import cached_property
 from html import escape
 
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
+from labapp.gui.pictures.grid import PanelGrid
 from labapp.gui.theme import AMBER, BLUE, GREEN, RED
+from labapp.views.panels import NO_SIZE_M, Panel
 from labapp_calibration.plots import Plot, Series
 
 _COLOURS = (BLUE, AMBER, GREEN, RED, "#bc8cff", "#39c5cf", "#ff9bce", "#b0b0b0", "#e3e36a", "#c98f65")
@@ -21,15 +24,36 @@ class PlotsView(QWidget):
         self._row = QHBoxLayout(self)
         self._row.setContentsMargins(0, 0, 0, 0)
 
-    def set_plots(self, plots: list[Plot]) -> None:
+    @cached_property
+    def pictures(self) -> PanelGrid:
+        grid = PanelGrid(3, "")
+        self._row.addWidget(grid, 1)
+        return grid
+
+    def set_plots(self, plots: list[Plot], simulated: bool) -> None:
+        had_pictures = any(plot.picture is not None for plot in self.plots)
         self.plots = plots
-        while len(self._panes) < len(plots):
+        curves = [plot for plot in plots if plot.picture is None]
+        while len(self._panes) < len(curves):
             self._panes.append(_Pane())
-            self._row.addWidget(self._panes[-1], 1)
+            self._row.insertWidget(len(self._panes) - 1, self._panes[-1], 1)
         for index, pane in enumerate(self._panes):
-            pane.setVisible(index < len(plots))
-        for pane, plot in zip(self._panes, plots, strict=False):
+            pane.setVisible(index < len(curves))
+        for pane, plot in zip(self._panes, curves, strict=False):
             pane.draw(plot)
+        panels = {panel.title: panel for plot in plots if (panel := _panel_of(plot))}
+        if panels or had_pictures:
+            self.pictures.show_panels(panels, simulated)
+            self.pictures.setVisible(bool(panels))
+
+
+def _panel_of(plot: Plot) -> Panel | None:
+    if plot.picture is None:
+        return None
+    name = plot.title.partition(":")[0]  # the colour bar gives the range
+    return Panel(
+        name, plot.picture, "rad" if "(rad)" in name else "relative", plot.levels, NO_SIZE_M, spatial=False
+    )
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
@@ -73,12 +97,6 @@ class _Pane(QWidget):
             for series in group:
                 item.plot(series.x, series.y, **_style(series))
         main.setTitle(plot.title)
-        main.setAspectLocked(plot.picture is not None)
-        main.invertY(plot.picture is not None)
-        if plot.picture is not None:
-            main.addItem(
-                pg.ImageItem(plot.picture, axisOrder="row-major", levels=plot.levels, autoDownsample=True)
-            )
         main.showAxis("bottom", not has_residuals)
         residuals.addLine(y=0, pen="#666")
         if has_residuals and residuals.scene() is None:
@@ -106,7 +124,7 @@ def _colour(series: Series) -> str:
 
 def _style(series: Series) -> dict[str, object]:
     if series.as_line:
-        return {"pen": pg.mkPen(_colour(series))}
+        return {"pen": pg.mkPen(_colour(series), width=2)}
     size_px = 6 if len(series.x) < 50 else 3
     return {
         "pen": None,
