@@ -36,7 +36,8 @@ def checked_fields[Model: BaseModel](model: type[Model], fields: Mapping[str, ob
 def _cause(error: ValidationError) -> str:
     """Another kind of file, or a newer one, explains all the other problems."""
     problem = min(error.errors(), key=lambda each: each["loc"] not in (("format",), ("version",)))
-    return ": ".join(filter(None, [" ".join(map(str, problem["loc"])), problem["msg"]]))
+    place = " ".join(f"(number {part + 1})" if isinstance(part, int) else part for part in problem["loc"])
+    return ": ".join(filter(None, [place, problem["msg"]]))
 
 
 def write_json(path: Path, content: BaseModel) -> None:

@@ -1,6 +1,7 @@
 """An acquisition as the window describes it: kept in a file, costed, and written as a command."""
 
 import math
+import re
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
@@ -17,7 +18,7 @@ from labapp.jobs.acquire import exposure_of, plan_run, settling_of
 from labapp.jobs.requests.base import from_options
 from labapp.jobs.requests.bench import Acquire
 from labapp.modalities.base import BenchModality
-from labapp.units import counted, duration_text
+from labapp.units import counted, duration_text, split_list
 from labapp_calibration.planning import Planner
 from labapp_calibration.record import Calibration
 from labapp_recon.errors import LabError
@@ -33,9 +34,7 @@ class RunPlan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     format: Literal["labapp-plan"] = "labapp-plan"
-    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = (
-        2  # which added `patterns` and `interval`
-    )
+    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = 2  # 2 added `patterns` and `interval`
     objects: str = BUILTIN
     photons: Annotated[str, BeforeValidator(_as_typed)] = "1.1"  # empty: the light stays as it is
     patterns: int | None = None
@@ -50,8 +49,8 @@ class RunPlan(BaseModel):
     def options(self) -> dict[str, object]:
         """As the command line takes it, leaving out what is its default."""
         values = self.model_dump(exclude_defaults=True) | {"objects": self.objects}
-        values["photons"] = "".join(self.photons.split())
-        values["interval"] = "".join(self.interval.split())
+        values["photons"] = ",".join(split_list(self.photons))
+        values["interval"] = re.sub(r" +(?=[a-zA-Z])", "", self.interval.strip())
         return {name.removesuffix("_percent"): value for name, value in values.items()}
 
     @property

@@ -12,7 +12,10 @@ import labapp
 from labapp.bench.holder import holder_for
 from labapp.bench_file import load_bench
 from labapp.jobs import queue as job
+from labapp.jobs.plan import RunPlan
 from labapp.jobs.queue_file import Queue
+from labapp.jobs.requests.base import from_options
+from labapp.jobs.requests.bench import Acquire
 from labapp.units import parse_start
 from labapp_drivers.simulated.faults import Fault
 from tests.support import stop_at
@@ -154,6 +157,14 @@ def test_another_file_is_not_taken_for_a_queue_nor_replaced(night, tmp_path, tex
     with pytest.raises(labapp.LabError, match="not a queue"):
         night()
     assert (tmp_path / "night.json").read_text() == text
+
+
+def test_a_space_in_a_plan_never_joins_two_numbers():
+    request = from_options(Acquire, RunPlan(photons="1 10; 100", interval="2 min").options(), output="")
+    assert (request.photons, request.interval_s) == ((1, 10, 100), 120)
+    for plan in (RunPlan(photons="1 000"), RunPlan(interval="1 5 s")):
+        with pytest.raises(labapp.LabError, match=r"not clear|cannot read"):
+            from_options(Acquire, plan.options(), output="")
 
 
 def test_the_stored_sample_goes_on(tmp_path):
