@@ -16,8 +16,10 @@ from PyQt6.QtWidgets import QApplication
 
 from labapp.gui.main import open_window
 from labapp.gui.theme import apply_theme
+from labapp.views.panels import Mark
 
 DOCS = Path(__file__).resolve().parent
+_MARKS = (("line", "Profile", (150, 10), (150, 246)), ("oval", "Region 1", (40, 30), (110, 110)))
 
 
 def wait(app: QApplication, condition: Callable[[], object]) -> None:
@@ -37,8 +39,12 @@ def photograph_the_window() -> None:
     window.tabs.setCurrentWidget(tab)
     tab.controls.start.click()
     wait(app, lambda: "reconstruction" in tab.grid.views)
-    settled_s = time.monotonic() + 8  # for the trends to fill
-    wait(app, lambda: time.monotonic() > settled_s)
+    panel = tab.grid.shown["reconstruction"]
+    for kind, name, start, end in _MARKS:
+        tab.grid.put_mark(Mark(kind, name, panel.field, panel.point_at(*start), panel.point_at(*end)))
+    tab.grid.choose("reconstruction")
+    settled_s = time.monotonic() + 8  # for the rates to steady
+    wait(app, lambda: time.monotonic() > settled_s and not tab.grid.shown["reconstruction"].warning)
     window.grab().save("window.png")
     tab.job.cancel()
     wait(app, lambda: not tab.job.running)

@@ -25,7 +25,7 @@ def examples_of(page):
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = examples_of("python")
-    assert names["scores"].pcc > 0.9 and names["phase_rad"].shape == (256, 256) and not names["doubtful"]
+    assert names["scores"].pcc > 0.9 and names["phase_rad"].shape == (256, 256) and not names["flagged"]
     assert examples_of("adding-a-method")["mine"].overall.pcc > 0.4
 
 
