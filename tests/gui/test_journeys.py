@@ -28,7 +28,7 @@ def test_first_start_to_live_picture(user):
     assert list(pictures) == ["object", "frame", "approximant", "reconstruction"]
     assert all("SIMULATED" in picture.title.text for picture in pictures.values())
     assert (
-        np.corrcoef(*(pictures[name].image.image.ravel() for name in ("object", "reconstruction")))[0, 1]
+        np.corrcoef(*(pictures[name].panel.image.ravel() for name in ("object", "reconstruction")))[0, 1]
         > 0.9
     )
     assert "unrolled" in tab.status.text() and "explains its frame" in tab.status.text()

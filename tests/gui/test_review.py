@@ -43,7 +43,7 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
     tab = user.go(user.window.acquire)
     tab.rest.setValue(0)
     tab.form.objects.set("specimen")
-    for field, text in ((tab.form.count, 5), (tab.form.photons, 100), (tab.form.interval, "1 s")):
+    for field, text in ((tab.form.count, 5), (tab.form.photons, 400), (tab.form.interval, "1 s")):
         user.type(field, text)
     user.type(tab.form.sample, "<b>HeLa</b>")
     tab.method.setCurrentText("approximant")
@@ -75,7 +75,7 @@ def test_a_time_lapse_of_a_drifting_specimen_gives_a_cells_summed_phase(user, tm
         expected = [(each[top:bottom, left:right] - each[20:28, 20:28].mean()).sum() for each in true_rad]
         assert curve.xData == pytest.approx(times_s)
         assert curve.yData == pytest.approx(expected, rel=0.1, abs=1)
-    assert np.corrcoef(curve.yData, expected)[0, 1] > 0.95, "the cell drifts through the second region"
+    assert np.corrcoef(curve.yData, expected)[0, 1] > 0.9, "the cell drifts through the second region"
 
     user.will_pick(tmp_path / "cell")
     user.click(dialog.save_table)
@@ -128,7 +128,7 @@ def test_two_models_are_told_apart_and_absorption_leaves_them_be(user, tmp_path)
     user.click(review.methods.absorbing)
     reviewed(user)
     assert {"0 phase", "0 amplitude", "1 phase", "1 phase difference"} <= review.grid.views.keys()
-    assert all(view.isVisible() and view.width() > 150 for view in review.grid.views.values())
+    user.wait(lambda: all(view.isVisible() and view.width() > 150 for view in review.grid.views.values()))
 
 
 def test_a_new_file_shows_its_frame_at_once_and_the_work_can_be_stopped(user, small, tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ def test_an_aperture_scan_from_the_wizard_to_the_review(user, tmp_path):
     assert tab.method.findText("deep-ptych-plus") > 0 > tab.method.findText("unrolled")
     assert "Saved" in user.run(tab)
     user.wait(lambda: "25 of 25" in tab.grid.views["reconstruction"].picture.title.text)
-    truth, found = (tab.grid.views[name].picture.image.image.ravel() for name in ("object", "reconstruction"))
+    truth, found = (tab.grid.views[name].picture.panel.image.ravel() for name in ("object", "reconstruction"))
     assert np.corrcoef(truth, found)[0, 1] > 0.85
 
     review = user.go(window.review)
