@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from safetensors.torch import load_file, save_file
 
 import labapp
 from labapp import Recipe
+from labapp_recon.defocus import validity
+from labapp_recon.defocus.learning import reach
 from labapp_recon.defocus.networks.vgg import layer_positions, vgg_features
 from tests.support import stop_at
 
@@ -82,10 +85,20 @@ def test_an_interrupted_run_ends_with_the_same_weights(small, tmp_path, vgg_file
     assert not (tmp_path / "cut.checkpoint").exists()
 
 
-def test_only_unrolled_trains_for_any_bench(small, tmp_path):
-    source = labapp.Simulation(small.objects, bench=small.bench, any_bench=True)
+def test_a_model_for_any_bench_holds_where_it_was_measured_to(small, tmp_path, monkeypatch):
+    source = labapp.Simulation(small.objects, photons=10, bench=small.bench, any_bench=True)
     with pytest.raises(labapp.LabError, match="Only unrolled"):
         labapp.train(source, tmp_path / "model", Recipe(loss="mse", steps=1))
+    # A rival that is always wrong, and one short step for each range, keep this quick.
+    monkeypatch.setattr(reach, "solved_phase", lambda problem, _: torch.zeros(problem.geometry.object_shape))
+    monkeypatch.setattr(reach, "_OBJECTS", 1)
+    for name, parameter in validity.ANY_BENCH_PARAMETERS.items():
+        ladders = tuple(ladder[:1] for ladder in parameter.ladders)
+        monkeypatch.setitem(validity.ANY_BENCH_PARAMETERS, name, replace(parameter, ladders=ladders))
+    model = labapp.train(source, tmp_path / "model", Recipe("unrolled", steps=3, batch_size=1))
+    assert labapp.info(model)["valid_ranges"]["the object's shorter side in pixels"] == [90, 256]
+    with pytest.raises(labapp.LabError, match="shorter side in pixels is 32, outside its 90 to 256"):
+        labapp.reconstruct(small.run, tmp_path / "result.h5", model=model)
 
 
 def test_refitting_changes_the_polynomial_alone_and_never_sees_test_objects(small, tmp_path):

@@ -13,10 +13,10 @@ from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.modulation import Modulation
 from labapp_recon.pixel_map import PixelMap
 
-_SIDES_PX = (64, 90, 128, 180, 256, 360, 512, 720, 1024)  # few, since a GPU plans anew for each shape
-_SIDE_WEIGHTS = np.array([2, 2, 4, 3, 5, 2, 2, 1, 1])
+_SIDES_PX = (64, 90, 128, 180, 256, 360, 512, 720)  # few, since a GPU plans anew for each shape
+_SIDE_WEIGHTS = np.array([8, 8, 10, 3, 1.2, 0.3, 0.12, 0])  # a small object teaches the most for its cost
 _AREAS_PX2 = (25, 2400)
-_MOST_CAMERA_PX = 1400
+_MOST_CAMERA_PX = 640
 _PITCH_M, _WAVELENGTH_M = 10e-6, 500e-9  # any would do: only ratios matter
 
 
@@ -47,6 +47,21 @@ def drawn_bench(rng: np.random.Generator) -> tuple[Geometry, Modulation]:
     range_rad = float(rng.choice([math.pi, 2 * math.pi, rng.uniform(0.5, 2 * math.pi)], p=[0.4, 0.15, 0.45]))
     bench = geometry, Modulation(range_rad)
     return perturbed(*bench, rng) if rng.random() < 0.5 else bench
+
+
+def half_size(geometry: Geometry) -> Geometry:
+    """Records the same spatial frequencies, of an object with half as many pixels each way."""
+    object_rows, object_columns = (-(-side // 2) for side in geometry.object_shape)
+    rows, columns = (2 * round(side / 4) for side in geometry.camera_shape)
+    return replace(
+        geometry,
+        distance_m=geometry.distance_m / 2,
+        camera_shape=(rows, columns),
+        object_shape=(object_rows, object_columns),
+        beam=geometry.beam and Beam(geometry.beam.diameter_m / 2),
+        shift_px=(0.0, 0.0),
+        light=None,
+    )
 
 
 def perturbed(

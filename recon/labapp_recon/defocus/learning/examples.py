@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labapp_recon.defocus.learning.augment import augmented, fitted
-from labapp_recon.defocus.learning.benches import drawn_bench, perturbed
+from labapp_recon.defocus.learning.benches import drawn_bench, half_size, perturbed
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.defocus.validity import Setup
 from labapp_recon.geometry import Geometry
@@ -24,8 +24,9 @@ from labapp_recon.patterns import pattern
 VALIDATION_BATCH = 5
 _STEPS_PER_BENCH = 12  # building optics takes as long as a training step
 _BENCHES_IN_TURN = 6
-_OTHER_BENCH_SHARE = 0.55
-_BATCH_OBJECT_PX = 256**2  # a batch of larger objects has fewer
+_OTHER_BENCH_SHARE = 0.45
+_HALF_SIZE_SHARE = 0.88
+_BATCH_OBJECT_PX = 128**2  # a batch of larger objects has fewer
 _LEVEL_ERROR = 0.007  # of a calibration, as one sigma
 
 
@@ -104,7 +105,7 @@ class SimulatedExamples:
 
     Half of the batches use one of `listed_levels` (one listed twice, twice as often), and the rest a level
     near one. With `vary_bench`, every other one also sees another distance, beam and SLM. With `any_bench`,
-    over half see a bench from the whole range, at any level from the lowest to the highest.
+    nearly half see a bench from the whole range at any level, and most others this one at half its size.
     """
 
     geometry: Geometry
@@ -156,17 +157,19 @@ class SimulatedExamples:
         if rng.random() < 0.5:
             photons *= math.exp(rng.normal(0, 0.7))
         turn = step // (_STEPS_PER_BENCH * _BENCHES_IN_TURN * 2)
-        bench = self.geometry, self.modulation
+        halved = self.any_bench and rng.random() < _HALF_SIZE_SHARE
+        bench = half_size(self.geometry) if halved else self.geometry, self.modulation
         if self.any_bench and rng.random() < _OTHER_BENCH_SHARE:
             bench = _other_bench(seed, turn, int(rng.integers(_BENCHES_IN_TURN)))
             if rng.random() < 0.7:
                 photons = math.exp(rng.uniform(math.log(self.levels[0]), math.log(self.levels[-1])))
-            size = math.ceil(size * min(_BATCH_OBJECT_PX / math.prod(bench[0].object_shape), 1))
         elif (self.vary_bench or self.any_bench) and step % 2:
             bench = _nearby_bench(bench, seed, step // (4 * _STEPS_PER_BENCH))
         if photons not in self.levels:
             photons = min(max(float(f"{photons:.2g}"), self.levels[0]), self.levels[-1])
         shape = bench[0].object_shape
+        if self.any_bench:
+            size = math.ceil(size * min(_BATCH_OBJECT_PX / math.prod(shape), 1))
         greys = [
             pattern(int(rng.integers(10**6, 10**9)), shape)
             if rng.random() < self.generated_share
@@ -195,7 +198,7 @@ def _other_bench(seed: int, turn: int, place: int) -> Setup:
     return drawn_bench(np.random.default_rng([seed, turn, place, 3]))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _nearby_bench(bench: Setup, seed: int, turn: int) -> Setup:
     return perturbed(*bench, np.random.default_rng([seed, turn, 1]))
 
