@@ -34,13 +34,18 @@ def _before_each_command(context: typer.Context) -> None:
             print(f"Warning: {message}", file=sys.stderr)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which torch's optimisers load, and which would print a page of leaks
+        gc.freeze()
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows would give a pipe a code page that lacks π
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Searching torch's many objects for cycles, as they load and on the way out, would take half a second.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     with logging_to_file():
         log.info("labapp %s", shlex.join(sys.argv[1:]))
         try:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import labapp
 from labapp.units import parse_levels, parse_quantity
-from tests.support import with_distance_error
+from tests.support import run_labapp, with_distance_error
 
 MISTAKES = {
     "acquire --objects missing -o new.h5": "missing does not exist",
@@ -125,3 +125,8 @@ def test_the_fit_flag_tells_a_wrong_distance_from_the_right_one(small, cli, tmp_
     )
     assert "FLAGGED" not in cli("reconstruct", run, "-o", "right.h5").err
     assert "4 FLAGGED" in cli("reconstruct", with_distance_error(run, 1.3), "-o", "wrong.h5").err
+
+
+def test_a_command_that_optimises_ends_quietly(small, tmp_path):
+    done = run_labapp("reconstruct", small.run, "--iterations", 1, "-o", tmp_path / "result.h5")
+    assert done.returncode == 0 and "leak" not in done.stderr
