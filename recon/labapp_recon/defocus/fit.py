@@ -69,15 +69,22 @@ def gather_evidence(
     vouched = evidence | _beam_focus(problem, residual, root_weight)
     if _residual_misfit(vouched, frames=1) < _SECOND_OPINION_MISFIT:
         return vouched
-    refitted_rad = refit(phase_rad) if amplitude is None else phase_rad
-    tests, residual, root_weight = _tested(problem, observation, refitted_rad, amplitude)
-    second = evidence | tests | {"tolerance": 1.0} | _beam_focus(problem, residual, root_weight)
-    if change := second["distance_change"]:
-        return evidence | {"distance_change": change}
-    if not _residual_misfit(second, frames=1) < _SECOND_OPINION_MISFIT:
-        return evidence
-    detail = float((refitted_rad - phase_rad).std()) / problem.modulation.phase_range_rad
-    return (second if detail < _MOST_DETAIL else evidence) | {"detail_left_out": detail}
+    refitted_rad = phase_rad
+    for is_last in (False, True):  # a picture that is far off needs the second round, and stays flagged
+        refitted_rad = refit(refitted_rad) if amplitude is None else phase_rad
+        tests, residual, root_weight = _tested(problem, observation, refitted_rad, amplitude)
+        second = evidence | tests | {"tolerance": 1.0} | _beam_focus(problem, residual, root_weight)
+        if change := second["distance_change"]:
+            return evidence | {"distance_change": change}
+        detail = float((refitted_rad - phase_rad).std()) / problem.modulation.phase_range_rad
+        explained = _residual_misfit(second, frames=1) < _SECOND_OPINION_MISFIT
+        if explained and detail >= _MOST_DETAIL:
+            return evidence | {"detail_left_out": detail}
+        if explained and not is_last:
+            return second | {"detail_left_out": detail}
+        if detail < _MOST_DETAIL / 2:
+            break
+    return evidence
 
 
 def _beam_focus(problem: Problem, residual: Tensor, root_weight: Tensor) -> dict[str, float]:
