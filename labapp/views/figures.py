@@ -122,7 +122,7 @@ class PanelFigure:
             interpolation_stage="data",
         )
         axes.set_autoscale_on(False)
-        axes.set_axis_off()
+        axes.set(xticks=[], yticks=[])  # its frame stays, or a white picture would vanish on the page
         for mark in panel.marks:
             _draw_mark(axes, mark, panel)
         if panel.spatial:
