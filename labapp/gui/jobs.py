@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from PyQt6.QtCore import QObject, pyqtSignal
+from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
 from labapp_recon.errors import CancelledError, LabError
 from labapp_recon.progress import Progress
@@ -28,16 +28,22 @@ def _outcome(work: Callable[[], object]) -> object:
 
 
 class Mailbox(QObject):
-    """Carries values to the window's thread. One that is not collected in time gives way to the next."""
+    """Carries values to the window's thread. One that is not collected in time gives way to the next.
+
+    A `paced` one takes its turn among the timers, which a stream of signals would starve on a busy computer.
+    """
 
     _posted = pyqtSignal()
 
-    def __init__(self, receive: Callable[[Any], None], parent: QObject) -> None:
+    def __init__(self, receive: Callable[[Any], None], parent: QObject, paced: bool = False) -> None:
         super().__init__(parent)
         self._receive = receive
         self._lock = threading.Lock()
         self._waiting: list[object] = []
-        self._posted.connect(self._collect)
+        turn = QTimer(self)
+        turn.setSingleShot(True)
+        turn.timeout.connect(self._collect)
+        self._posted.connect(turn.start if paced else self._collect)
 
     def post(self, value: object) -> None:
         with self._lock:

@@ -61,8 +61,8 @@ class LivePictures(QObject):
         self._drawn: _Taken | None = None
         self._times_s: WeakKeyDictionary[Exposure, float] = WeakKeyDictionary()
         self._in_step = False
-        self._frames = Mailbox(self._frame_came, self)
-        self._pictures = Mailbox(self._picture_came, self)
+        self._frames = Mailbox(self._frame_came, self, paced=True)
+        self._pictures = Mailbox(self._picture_came, self, paced=True)
         self._patience = QTimer(self)
         self._patience.setSingleShot(True)
         self._patience.timeout.connect(self._give_up_waiting)
