@@ -1,10 +1,16 @@
 """The speed baseline: PLT-PhENN as published, written plainly. Only time counts: its weights are random."""
 
+import subprocess
+import sys
+from functools import partial
+
 import h5py
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
+
+from tests.benchmarks.timing import as_installed, seconds_per_step
 
 WIDTHS = (16, 32, 64, 96, 128, 128)
 
@@ -56,3 +62,15 @@ def published_pipeline(dataset, output, progress):
             approximant = functional.interpolate(field[250:751, 251:752].angle()[None, None], (256, 256))
             phases[index] = network(approximant)[0, 0].numpy()
         progress("Reconstructing", len(frames), len(frames))
+
+
+def published_seconds(dataset, output):
+    """For each frame, in a process of its own, where torch's threads are as torch sets them."""
+    command = [sys.executable, "-m", __name__, dataset, output]
+    return float(subprocess.run(command, env=as_installed(), capture_output=True, check=True).stdout)
+
+
+if __name__ == "__main__":
+    print(
+        min(seconds_per_step(partial(published_pipeline, *sys.argv[1:]), "Reconstructing") for _ in range(2))
+    )

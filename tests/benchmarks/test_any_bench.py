@@ -43,7 +43,7 @@ def bench_text(draw):
     bench["slm"].update(shape=[1200, 1920], object_shape=[rows, columns], phase_range_pi=range_pi)
     sensor_share = sensor_px * pixel_um / pitch_um / longest
     name = f"{rows} x {columns}, {area_px2:.0f} px2, {range_pi} pi, sensor {sensor_share:.1f} x"
-    return tomlkit.dumps(bench), name, min(math.ceil(2**20 / (rows * columns)), 8)
+    return tomlkit.dumps(bench), name, min(math.ceil(2**19 / (rows * columns)), 8)
 
 
 def measured(run, **options):

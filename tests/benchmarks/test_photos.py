@@ -7,12 +7,11 @@ import pytest
 
 import labapp
 from labapp.bench_file import preset_text
-from tests.support import with_distance_error
+from tests.support import error_bar_scores, with_distance_error
 
 pytestmark = pytest.mark.benchmark
 
 LEVELS = (0.25, 1.1, 10, 100, 1000)
-FAINT_LEVELS = (0.1, 0.11, 0.125, 0.15)
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +48,21 @@ def test_unrolled_beats_the_paper(run):
     assert unrolled.psnr_db >= max(25.5, phenn.psnr_db + 3)
 
 
-def test_unrolled_needs_a_seventh_of_the_light(run, test_data, folder):
-    faint = labapp.acquire(
-        folder / "faint.h5", objects=test_data / "photos/test.zip", photons=FAINT_LEVELS, seed=1
-    )
-    assert scored(faint, "unrolled")[0.15].psnr_db >= scored(run, "plt-phenn")[1.1].psnr_db
+def test_unrolled_needs_an_eleventh_of_the_light(run, test_data, folder):
+    faint = labapp.acquire(folder / "faint.h5", objects=test_data / "photos/test.zip", photons=0.1, seed=1)
+    assert scored(faint, "unrolled")[0.1].psnr_db >= scored(run, "plt-phenn")[1.1].psnr_db
+
+
+def test_best_and_the_error_bars(test_data, folder):
+    run = labapp.acquire(folder / "one.h5", objects=test_data / "photos/test.zip", photons=1.1, seed=0)
+    figures = []
+    for best in (False, True):
+        result = labapp.reconstruct(run, folder / f"best-{best}.h5", best=best)
+        figures.append((labapp.evaluate(result).overall.psnr_db, *error_bar_scores(result)))
+        print("\nbest={}: {:.2f} dB, {:.1%} held, errors {:.1f} x".format(best, *figures[-1]), end="")
+    (usual_db, held, spread), (best_db, *_) = figures
+    assert 0.87 <= held <= 0.93 and spread >= 2
+    assert usual_db >= 25.9 and best_db >= 26.3
 
 
 def test_unrolled_is_no_worse_than_poisson_tv(run):

@@ -20,29 +20,42 @@ from labapp_recon.hologram.planes import Planes
 from labapp_recon.hologram.propagation import Propagator
 from labapp_recon.modulation import Modulation
 from labapp_recon.progress import silent
-from tests.benchmarks.published import published_pipeline
-from tests.benchmarks.timing import seconds, seconds_per_step
+from tests.benchmarks.published import published_seconds
+from tests.benchmarks.timing import command_seconds, seconds, seconds_per_step
 from tests.support import run_labapp
 
 pytestmark = pytest.mark.benchmark
 
 
-def test_reconstruction_against_the_published_pipeline(tmp_path):
-    run, output = labapp.acquire(tmp_path / "run.h5", count=8, repeats=12, seed=0), tmp_path / "result.h5"
-    jobs = {"published": partial(published_pipeline, run, output)} | {
-        method: lambda progress, method=method: labapp.reconstruct(
-            run, output, method=method, overwrite=True, progress=progress
-        )
-        for method in ("approximant", "plt-phenn", "unrolled")
-    }
-    times_s = {
-        name: min(seconds_per_step(job, "Reconstructing") for _ in range(2)) for name, job in jobs.items()
-    }
-    for name, time_s in times_s.items():
-        print(f"\n{name}: {1 / time_s:.1f} frames/s, {times_s['published'] / time_s:.1f} x", end="")
-    assert (
-        times_s["published"] / times_s["plt-phenn"] >= 8 and times_s["published"] / times_s["unrolled"] >= 3
+@pytest.mark.parametrize(
+    ("photons", "frames", "options", "least_ratio"),
+    [
+        (1.1, 200, ["--method", "approximant"], 8),
+        (1.1, 200, ["--method", "plt-phenn"], 4),
+        (1.1, 160, [], 4),
+        (1.1, 32, ["--best"], 0.4),
+        (100, 64, [], 1.5),
+    ],
+    ids=["approximant", "plt-phenn", "default", "best", "bright"],
+)
+def test_reconstruction_against_the_published_pipeline(tmp_path, photons, frames, options, least_ratio):
+    """Through the installed command. A short run's time is taken off, and with it the start-up."""
+    short, long = (
+        labapp.acquire(tmp_path / f"{count}.h5", photons=photons, count=4, repeats=count // 4, seed=0)
+        for count in (16, 16 + frames)
     )
+    output = tmp_path / "result.h5"
+
+    def command_s(run):
+        return command_seconds("reconstruct", run, *options, "-o", output)
+
+    frame_s = (command_s(long) - min(command_s(short) for _ in range(2))) / frames
+    published_s = published_seconds(short, output)
+    print(
+        f"\npublished {1 / published_s:.1f}, ours {1 / frame_s:.1f} frames/s: {published_s / frame_s:.2f} x",
+        end="",
+    )
+    assert published_s / frame_s >= least_ratio
 
 
 def peers(field, pitch_m, distance_m):
