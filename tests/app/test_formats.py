@@ -33,6 +33,24 @@ def test_a_model_gives_the_result_that_it_gave(tmp_path):
     assert labapp.evaluate(SAMPLES / "result-1.h5").overall.psnr_db == pytest.approx(8.81, abs=0.01)
 
 
+def test_an_unrolled_model_of_version_1_gives_the_scores_that_it_gave(tmp_path):
+    model = SAMPLES / "unrolled-1.safetensors"
+    result = labapp.reconstruct(SAMPLES / "dataset-1.h5", tmp_path / "result.h5", model=model)
+    assert labapp.evaluate(result, split="all").overall.psnr_db == pytest.approx(30.46, abs=0.1)
+
+
+def test_an_unrolled_checkpoint_of_version_1_resumes_with_its_own_network(tmp_path):
+    shutil.copy(SAMPLES / "unrolled-1.checkpoint", tmp_path)
+    model = labapp.train(
+        SAMPLES / "dataset-1.h5", tmp_path / "unrolled-1", labapp.Recipe("unrolled", steps=8)
+    )
+    first, second = (labapp.info(each) for each in (SAMPLES / "unrolled-1.safetensors", model))
+    assert (second["widths"], second["preconditioned"]) == ([8], False)
+    assert second["levels"]["100"]["validation_psnr_db"] == pytest.approx(
+        first["levels"]["100"]["validation_psnr_db"], abs=0.3
+    )
+
+
 def test_a_bench_and_its_calibration_still_set_the_light(tmp_path):
     files = {"bench": SAMPLES / "bench-1.toml", "calibration": SAMPLES / "calibration-1.json"}
     with h5py.File(labapp.acquire(tmp_path / "run.h5", count=1, photons=10, seed=0, **files)) as file:

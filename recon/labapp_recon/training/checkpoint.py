@@ -95,6 +95,16 @@ class Checkpoint:
             optimiser.load_state_dict(optimiser.state_dict())
 
 
+def network_shapes(path: Path) -> dict[str, torch.Size]:
+    """Of the weights that a checkpoint holds. Empty if there is none."""
+    tensors = _read(path)[1] if path.exists() else {}
+    return {
+        key.removeprefix("network/"): each.shape
+        for key, each in tensors.items()
+        if key.startswith("network/")
+    }
+
+
 def _read(path: Path) -> tuple[_Header, dict[str, Tensor]]:
     """Version 1 gave generators a checkpoint of their own, with the weights alone."""
     if kind_of(path) != _GENERATOR_KIND_1:

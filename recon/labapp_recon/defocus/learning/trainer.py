@@ -20,7 +20,7 @@ from labapp_recon.errors import LabError
 from labapp_recon.precision import compute_device
 from labapp_recon.progress import Progress, silent
 from labapp_recon.tensor_file import tensors_crc32
-from labapp_recon.training.checkpoint import TrainingState
+from labapp_recon.training.checkpoint import TrainingState, network_shapes
 
 
 def planned_run(
@@ -59,11 +59,15 @@ def train_model(
     )
     if (architecture.method, architecture.end_to_end) != (recipe.method, recipe.end_to_end):
         raise LabError(f"The model to start from is {architecture}; ask for the same method and input.")
+    begun_as = Architecture.of_unrolled_v1(network_shapes(checkpoint)) if recipe.steps != 0 else None
+    architecture = begun_as or architecture
     if examples.any_bench and not architecture.preconditioned:
         raise LabError("Only unrolled can be trained for any bench, and not from a model of version 1.")
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
-        network = copy.deepcopy(start.network) if start else architecture.build(compute_device())
+        network = (
+            copy.deepcopy(start.network) if start and not begun_as else architecture.build(compute_device())
+        )
     state = planned_run(examples, recipe, start, vgg_weights)
     recipe = state.recipe
     if recipe.steps:

@@ -1,5 +1,6 @@
 """The few numbers from which a network is rebuilt."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -32,6 +33,14 @@ class Architecture:
     @classmethod
     def default(cls, method: str, end_to_end: bool = False) -> Architecture:
         return cls(method, _DEFAULT_WIDTHS[method], end_to_end, preconditioned=method == "unrolled")
+
+    @classmethod
+    def of_unrolled_v1(cls, shapes: Mapping[str, torch.Size]) -> Architecture | None:
+        """If these are the weights of one."""
+        if "recall.weight" not in shapes:
+            return None
+        kernels = (shapes.get(f"unet.encode.{level}.first.weight") for level in range(_MAX_LEVELS))
+        return cls("unrolled", tuple(kernel[0] for kernel in kernels if kernel))
 
     def build(self, device: torch.device) -> nn.Module:
         network: nn.Module
