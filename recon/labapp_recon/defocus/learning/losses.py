@@ -39,8 +39,8 @@ def staged_log_mse(estimates: list[Tensor], truth: Tensor) -> Tensor:
 
 def interval_loss(errors: Tensor, misses: Tensor) -> Tensor:
     """Least when 1.645 `errors` bound 90 % of the `misses`: the pinball loss, weighing all pictures alike."""
-    misses = misses.detach().abs()
-    excess = (misses - INTERVAL_SIGMAS * errors) / misses.mean((1, 2), keepdim=True).clamp_min(1e-4)
+    # Weighing by the misses instead would favour the lucky pictures, and make the bars too narrow.
+    excess = (misses.detach().abs() - INTERVAL_SIGMAS * errors) / errors.detach().mean((1, 2), keepdim=True)
     return (excess.relu() - (1 - INTERVAL_SHARE) * excess).mean()
 
 

@@ -94,7 +94,7 @@ def refined_memory(memory: Tensor, shape: tuple[int, int], side_multiple: int) -
 def _remembered(features: Tensor) -> Tensor:
     missing = _MEMORY_WIDTH - features.shape[1]
     kept = functional.pad(features, [0] * 5 + [missing]) if missing > 0 else features[:, :_MEMORY_WIDTH]
-    return functional.softsign(kept).float()  # type: ignore[no-any-return]
+    return functional.softsign(kept).float()
 
 
 def _quarter_means(cells: Tensor) -> Tensor:
