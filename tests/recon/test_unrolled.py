@@ -103,10 +103,11 @@ def test_simulated_statistics_have_the_likelihoods_mean_and_variance(photons):
     assert (float(sigmas.mean()), float(sigmas.std())) == pytest.approx((0, 1), abs=0.02)
 
 
-def test_the_interval_loss_is_least_at_the_true_deviation():
+def test_the_interval_loss_draws_error_bars_to_the_true_deviation():
     misses = 0.2 * torch.randn(1, 300, 300, generator=torch.Generator().manual_seed(0))
-    errors = torch.linspace(0.1, 0.3, 41)
-    assert float(min(errors, key=lambda error: interval_loss(error, misses))) == pytest.approx(0.2, abs=0.006)
+    narrow, wide = (torch.full((1, 1, 1), error, requires_grad=True) for error in (0.195, 0.205))
+    (interval_loss(narrow, misses) + interval_loss(wide, misses)).backward()
+    assert narrow.grad < 0 < wide.grad
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([2, 4]))

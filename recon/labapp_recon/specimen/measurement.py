@@ -34,7 +34,9 @@ _UNEXPLAINED = (
     "The picture does not explain its frames. The specimen may have moved between the patterns, "
     "lie outside the SLM's plane, or be too thick for so few patterns."
 )
-_TOO_DEEP = "The specimen is too thick for one frame, which a wrong phase explains too. It needs four patterns."
+_TOO_DEEP = (
+    "The specimen is too thick for one frame, which a wrong phase explains too. It needs four patterns."
+)
 _ONE_FRAME = "One frame shows edges, and loses much of the broad phase between them. Four patterns keep it."
 
 

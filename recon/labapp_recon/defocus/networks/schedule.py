@@ -1,14 +1,15 @@
 """How many stages the unrolled network runs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from labapp_recon.defocus.problem import Problem
 
 _MOST_MIDDLE = 14
-_FAINT = 15.0  # of `contrast_to_noise2`: below it, two coarse stages find all that the frame holds
+_FAINT = 15.0  # of `contrast_to_noise2`
+_LONG_DEFOCUS_PX2 = 500  # beyond it, broad features show clearly and take fewer stages
 
 
 def contrast_to_noise2(problem: Problem) -> float:
@@ -18,7 +19,10 @@ def contrast_to_noise2(problem: Problem) -> float:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The stages that follow the opening one. That and the coarse ones work at half the resolution."""
+    """The stages that follow the opening one. That and the coarse ones work at half the resolution.
+
+    The default is the shortest that serves.
+    """
 
     coarse: int = 2
     middle: int = 1
@@ -29,11 +33,12 @@ class Schedule:
         """Bright frames hold more than a few steps can draw out."""
         contrast2 = contrast_to_noise2(problem)
         middle = round(1.6 * contrast2**0.28 - 1.7)
-        return cls(2 if contrast2 < _FAINT else 4, min(max(middle, 1), _MOST_MIDDLE))
+        middle -= 2 if abs(problem.geometry.fresnel_area_px2) > _LONG_DEFOCUS_PX2 else 0
+        return cls(4, min(max(middle, 1), _MOST_MIDDLE), closing=1 if contrast2 < _FAINT else 2)
 
     @classmethod
     def best(cls, problem: Problem) -> Schedule:
-        return cls(4, cls.usual(problem).middle, closing=4)
+        return replace(cls.usual(problem), closing=4)
 
     @classmethod
     def drawn(cls, problem: Problem, rng: np.random.Generator) -> Schedule:
