@@ -69,6 +69,7 @@ def test_a_bench_that_it_never_saw(number, tmp_path, test_data):
             "seed": number,
         }
         run = labapp.acquire(tmp_path / "run.h5", bench=bench, overwrite=True, **request)
+        measured(run, method="unrolled")  # builds the optics, or says why it refuses
         untrained, untrained_s, _ = measured(run, method="poisson-tv")
         ours, ours_s, result = measured(run)
         held, spread = error_bar_scores(result)

@@ -19,6 +19,7 @@ from labapp_recon.progress import Progress
 
 POLYNOMIAL_OBJECTS = 150
 _POLYNOMIAL_SAMPLES = 500_000
+_SHARED_CORRECTION = 0.5  # of what one bench's error bars need, taken to hold for other benches too
 _TOLERANCE_OBJECTS = 20
 _TOLERATED_LOSS_DB = 0.75
 _LIGHT_LADDERS = ((0.9, 0.8), (1.1, 1.5, 2.0))
@@ -67,13 +68,14 @@ def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Pr
         identity = Polynomial((middle_rad, middle_rad), (0, 2 * middle_rad))
         polynomial = identity if examples.any_bench else fit_on_sample(raw, truth, degree)
         phases = polynomial.of_array(raw)
+        error_scale = _error_scale(phases - truth, *errors) if errors else 1.0
         fits.append(
             LevelFit(
                 photons=photons,
                 polynomial=polynomial,
                 validation_pcc=float(np.mean(list(map(pcc, phases, truth, strict=True)))),
                 validation_psnr_db=_mean_psnr_db(phases, truth, examples),
-                error_scale=_error_scale(phases - truth, *errors) if errors else 1.0,
+                error_scale=error_scale**_SHARED_CORRECTION if examples.any_bench else error_scale,
             )
         )
     progress("Fitting polynomials", len(fits), len(fits))
