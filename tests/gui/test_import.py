@@ -82,6 +82,7 @@ def test_the_phase_plate_is_cropped_and_autofocused(user, test_data, tmp_path):
     dialog = described(user, test_data / "measured/phase-plate/diff_1.tif", HOLOGRAMS)
     assert "Pixel" in dialog.message.text() and "--" not in dialog.message.text()
     enter(user, dialog.form.pixel, 8)
+    user.wait(lambda: not dialog.busy)  # the refocused panels move the frame as they appear
     drag(dialog.grid, "frame", (400, 300), (700, 600), "crop")
     user.wait(lambda: not dialog.busy)
     assert list(map(int, re.findall(r"\d+", dialog.form.crop.text()))) == pytest.approx(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, Qt, QTimer
-from PyQt6.QtWidgets import QDialog, QGridLayout, QHBoxLayout, QProgressBar, QSlider, QWidget
+from PyQt6.QtWidgets import QApplication, QDialog, QGridLayout, QHBoxLayout, QProgressBar, QSlider, QWidget
 
 from labapp.formats.stack import Selection
 from labapp.gui.fields import button, plain_label, row, say, whole_number
@@ -213,6 +213,8 @@ class ImportDialog(QDialog):
             self._refocus()
 
     def _place_crop(self, frame: Panel, region: tuple[int, int, int, int] | None) -> None:
+        if QApplication.mouseButtons() != Qt.MouseButton.NoButton:  # a crop may be in the drawing
+            return
         with QSignalBlocker(self.grid):
             if region is None:
                 self.grid.remove_marks(_CROP)
