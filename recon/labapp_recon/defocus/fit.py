@@ -25,7 +25,7 @@ _POOLED_PHOTONS = 2.0  # fainter frames are judged together with those before th
 # The limits lie between sound frames and those 5 % out of focus, on the validation photographs.
 _NETWORK_EXCESS = 0.45  # a network smooths away detail that the frame still shows faintly
 _MODEL_ERROR = 0.05  # of the beam's mean intensity
-_FOCUS_SIGMAS, _FOCUS_BIAS, _BRIGHT_FOCUS = 5.7, 2.5, 0.2
+_FOCUS_SIGMAS, _FOCUS_BIAS, _BRIGHT_FOCUS = 4.2, 2.5, 0.2
 _SECOND_OPINION_MISFIT = 0.75  # a fit for the purpose must pass with room to spare
 _MOST_DETAIL = 0.1  # of the range of phase, RMS: what the second fit may add to a picture that stands
 _MOVED_SHARE, _MOVED_SIGMAS, _HARMLESS_SHARE = 0.01, 4.0, 0.025  # of the distance
