@@ -42,8 +42,10 @@ class Estimate:
     @property
     def field(self) -> NDArray[np.complex64]:
         """amplitude x exp(i phase)"""
-        amplitude = 1 if self.amplitude is None else self.amplitude
-        return np.asarray(amplitude * np.exp(1j * (0 if self.phase is None else self.phase)), np.complex64)
+        if self.phase is None:
+            return np.asarray(self.amplitude, np.complex64)
+        unit = np.asarray(np.exp(1j * self.phase), np.complex64)
+        return unit if self.amplitude is None else np.asarray(self.amplitude * unit, np.complex64)
 
 
 class Measurement(ABC):

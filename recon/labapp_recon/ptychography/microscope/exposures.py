@@ -22,7 +22,7 @@ def with_exposures(trials: Trials, setup: Setup) -> tuple[Setup, list[str]]:
     """The setup with the fewest different exposures that the frames call for, and notes on them."""
     if np.ptp(setup.exposures):
         setup = replace(setup, exposures=np.ones_like(setup.exposures))
-    levels = np.where(
+    levels: NDArray[np.float64] = np.where(
         setup.bright, trials.mean_intensities / np.median(trials.mean_intensities[setup.bright]), 1
     )
     unlit = levels < _UNLIT
@@ -41,7 +41,9 @@ def with_exposures(trials: Trials, setup: Setup) -> tuple[Setup, list[str]]:
 
     radii = setup.radii
     lit = setup.exposures > 0
-    logs = np.log(trials.tile(setup, all_leds=True).fitted_exposures() * np.where(lit, setup.exposures, 1))
+    logs: NDArray[np.float64] = np.log(
+        trials.tile(setup, all_leds=True).fitted_exposures() * np.where(lit, setup.exposures, 1)
+    )
     logs -= np.median(logs[bright])
     ring = logs[dark & (radii <= max(_INNER_RING, radii[dark].min() * 1.1))]
     step = float(np.median(ring))

@@ -1,5 +1,7 @@
 """What an LED table may have wrong, and what the frames' brightness says of it."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,14 +15,14 @@ _CENTRE_STEPS = 25
 
 
 def thinned(leds: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    return leds.take(np.linspace(0, len(leds) - 1, min(most, len(leds))).round().astype(np.intp))
+    places: NDArray[np.float64] = np.linspace(0, len(leds) - 1, min(most, len(leds)))
+    return leds[places.round().astype(np.intp)]
 
 
 def moved_board(sines: Pairs, shift: Pairs, turn: float = 0.0, spread: float = 0.0) -> Pairs:
     """`shift` is in units of the board's height, `turn` in radians, and `spread` a relative scale."""
-    return direction_sines(
-        tangents_of(sines) @ np.array([[1 + spread, turn], [-turn, 1 + spread]]) + shift, 1.0
-    )
+    mixing: Pairs = np.array([[1 + spread, turn], [-turn, 1 + spread]])
+    return direction_sines(tangents_of(sines) @ mixing + shift, 1.0)
 
 
 def other_way_back(sines: Pairs) -> Pairs | None:
@@ -29,8 +31,10 @@ def other_way_back(sines: Pairs) -> Pairs | None:
     if len(steps) < 3:
         return None
     # A line ends where the step has a part across the first line.
-    across = np.abs(steps @ (steps[0, ::-1] * (1, -1)))
-    lines = np.split(sines, np.flatnonzero(across > 0.5 * steps[0] @ steps[0]) + 1)
+    first: Pairs = steps[0]
+    normal: Pairs = np.array([first[1], -first[0]])
+    across: Pairs = np.abs(steps @ normal)
+    lines = np.split(sines, np.flatnonzero(across > math.hypot(*first) ** 2 / 2) + 1)
     if len(lines) < 2 or min(map(len, lines)) < 2:
         return None
     return np.concatenate([line[::-1] if number % 2 else line for number, line in enumerate(lines)])
@@ -38,9 +42,9 @@ def other_way_back(sines: Pairs) -> Pairs | None:
 
 def brightness(amplitudes: Floats) -> NDArray[np.float64]:
     """Each frame's mean intensity over a bright-field frame's; 0 for dark field exposed for longer."""
-    intensities = np.square(amplitudes[:, ::2, ::2], dtype=np.float64)
-    means = intensities.mean((1, 2)) + 1e-300
-    contrasts = intensities.std((1, 2)) / means
+    intensities: NDArray[np.float64] = np.square(amplitudes[:, ::2, ::2], dtype=np.float64)
+    means: NDArray[np.float64] = intensities.mean((1, 2)) + 1e-300
+    contrasts: NDArray[np.float64] = intensities.std((1, 2)) / means
     least = contrasts[means > means.max() / 10].min()
     means[contrasts > max(_SPECKLE_CONTRAST, 1.4 * least)] = 0
     return np.asarray(means / np.median(means[means > means.max() / 2]))
@@ -58,11 +62,15 @@ def bright_disc(setup: Setup, bright: NDArray[np.bool_]) -> tuple[Pairs, float] 
     """
     stated = setup.numerical_aperture
     tangents = tangents_of(setup.sines)
-    middle = tangents[bright].mean(0)
+    middle: Pairs = tangents[bright].mean(0)
     reach = max(float(np.hypot(*(tangents[bright] - middle).T).max()), stated)
-    shifts = centred_grid(np.full(2, _CENTRE_STEPS)).reshape(-1, 2) * reach / (2 * _CENTRE_STEPS) - middle
+    shifts: Pairs = (
+        centred_grid(np.full(2, _CENTRE_STEPS)).reshape(-1, 2) * reach / (2 * _CENTRE_STEPS) - middle
+    )
     near = np.hypot(*(tangents - middle).T) < 3 * reach
-    radii = np.linalg.norm(direction_sines(tangents[near] + shifts[:, None], 1.0), axis=-1)
+    radii: NDArray[np.float64] = np.linalg.norm(
+        direction_sines(tangents[near] + shifts[:, None], 1.0), axis=-1
+    )
     last_bright = radii[:, bright[near]].max(1)
     first_dark = radii[:, ~bright[near]].min(1, initial=3 * reach)
     room = np.minimum(stated - last_bright, first_dark - stated)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labapp_recon.ptychography.scan.forward import Fields, Floats
 
@@ -25,12 +26,11 @@ def spans(side_px: int, tile_px: int) -> list[slice]:
 
 def _feather(span: slice, side_px: int, upsampling: int) -> Floats:
     positions = np.arange(span.start * upsampling, span.stop * upsampling) / upsampling
-    depth = np.minimum(
-        positions - span.start if span.start else math.inf,
-        span.stop - positions if span.stop < side_px else math.inf,
-    )
-    share = np.clip((depth - _UNUSED_PX) / (OVERLAP_PX - 2 * _UNUSED_PX), 0, 1)
-    return np.broadcast_to(np.sin(np.pi / 2 * share) ** 2, positions.shape).astype(np.float32)
+    first = span.start or -math.inf  # the picture's own edges are not feathered
+    last = span.stop if span.stop < side_px else math.inf
+    depth: NDArray[np.float64] = np.minimum(positions - float(first), float(last) - positions)
+    share: NDArray[np.float64] = np.clip((depth - _UNUSED_PX) / (OVERLAP_PX - 2 * _UNUSED_PX), 0, 1)
+    return np.asarray(np.sin(np.pi / 2 * share) ** 2, np.float32)
 
 
 def stitched(
