@@ -31,7 +31,7 @@ pytestmark = pytest.mark.benchmark
     ("photons", "frames", "options", "least_ratio"),
     [
         (1.1, 200, ["--method", "approximant"], 8),
-        (1.1, 200, ["--method", "plt-phenn"], 4),
+        (1.1, 200, ["--method", "plt-phenn"], 8),
         (1.1, 160, [], 4),
         (1.1, 32, ["--best"], 0.4),
         (100, 64, [], 1.5),

@@ -125,10 +125,21 @@ def _laddered(name: str, *amounts: float) -> dict[str, SetupParameter]:
     return {name: replace(SETUP_PARAMETERS[name], ladders=(amounts,))}
 
 
+def _with_defocus(geometry: Geometry, area_px2: float) -> Geometry:
+    return replace(geometry, distance_m=geometry.distance_m * area_px2 / geometry.fresnel_area_px2)
+
+
+BREADTH = "the object's length in pixels / defocus"
+
 ANY_BENCH_PARAMETERS = {
+    BREADTH: SetupParameter(
+        lambda g, m: max(g.object_shape) / max(abs(g.fresnel_area_px2), 1e-9),
+        lambda g, m, ratio: (_with_defocus(g, max(g.object_shape) / ratio), m),
+        ((0.7, 1, 1.4, 2),),
+    ),
     "defocus (wavelength x |distance| / object pixel^2)": SetupParameter(
         lambda g, m: abs(g.fresnel_area_px2),
-        lambda g, m, area_px2: (replace(g, distance_m=g.distance_m * area_px2 / g.fresnel_area_px2), m),
+        lambda g, m, area_px2: (_with_defocus(g, area_px2), m),
         ((100, 50, 30, 25), (500, 1000, 2000, 2400)),
     ),
     "the object's shorter side in pixels": SetupParameter(

@@ -1,6 +1,7 @@
 """How far a network that was trained for any bench reaches: as far as it does better than `poisson-tv`."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,11 +12,19 @@ from labapp_recon.defocus.learning.examples import Examples, central_level, simu
 from labapp_recon.defocus.model import raw_output
 from labapp_recon.defocus.poisson_tv import solved_phase
 from labapp_recon.defocus.problem import Problem
-from labapp_recon.defocus.validity import ANY_BENCH_PARAMETERS, LIGHT, MIDDLING_BENCH, Setup, measured_range
+from labapp_recon.defocus.validity import (
+    ANY_BENCH_PARAMETERS,
+    BREADTH,
+    LIGHT,
+    MIDDLING_BENCH,
+    Setup,
+    measured_range,
+)
 from labapp_recon.metrics import psnr_db
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.progress import Progress
 
+_BRIGHT_PHOTONS = 100
 _OBJECTS = 8
 _OBJECTS_PX = 2**19  # in all; fewer large objects are tried
 _LIGHT_LADDERS = ((1, 0.8), (1, 2))
@@ -26,10 +35,11 @@ def measure_reach(
 ) -> dict[str, tuple[float, float]]:
     """Steps each parameter away from a bench in the middle of the range, on validation objects."""
     central = central_level(examples)
+    bright = min(examples.levels, key=lambda photons: abs(math.log(photons / _BRIGHT_PHOTONS)))
     batches = examples.validation(central, _OBJECTS)
     objects = torch.cat([batch.phase_rad for batch in batches]) / examples.modulation.phase_range_rad
 
-    def wins(bench: Setup, level: float = central, light_factor: float = 1.0) -> bool:
+    def wins(bench: Setup, level: float, light_factor: float = 1.0) -> bool:
         geometry, modulation = bench
         range_rad = modulation.phase_range_rad
         noise = next(examples.validation(level, 1)).problem.noise
@@ -47,10 +57,15 @@ def measure_reach(
             lead_db += ours_db - theirs_db
         return lead_db >= 0
 
+    def wins_at_all(levels: set[float], bench: Setup) -> bool:
+        return all(wins(bench, level) for level in sorted(levels, reverse=True))
+
     ranges = {}
     for done, (name, parameter) in enumerate(ANY_BENCH_PARAMETERS.items()):
         progress("Measuring tolerances", done, len(ANY_BENCH_PARAMETERS) + 1)
-        ranges[name] = measured_range(parameter, MIDDLING_BENCH, wins)
+        # Broad features that show only faintly are the network's weakness, most of all in bright light.
+        tried = {central, bright} if name == BREADTH else {central}
+        ranges[name] = measured_range(parameter, MIDDLING_BENCH, partial(wins_at_all, tried))
     dimmest, brightest = (
         next(
             (
