@@ -96,22 +96,22 @@ def _result(result: Result) -> dict[str, Any]:
 
 def _generator(path: Path) -> dict[str, Any]:
     from labapp_recon.ptychography.generators.generator import load_generator
-    from labapp_recon.tensor_file import FORMAT_VERSION
+    from labapp_recon.tensor_file import format_version_of
 
     generator = load_generator(path)
     parameters = sum(parameter.numel() for parameter in generator.network.parameters())
-    facts = {"format_version": FORMAT_VERSION, "parameters": parameters}
+    facts = {"format_version": format_version_of(path), "parameters": parameters}
     return facts | generator.card.model_dump(mode="json", exclude={"seen_objects"})
 
 
 def _model(path: Path) -> dict[str, Any]:
     from labapp_recon.defocus.model import load_model
-    from labapp_recon.tensor_file import FORMAT_VERSION
+    from labapp_recon.tensor_file import format_version_of
 
     model = load_model(path)
     card = model.card.model_dump(mode="json")
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version_of(path),
         **card["architecture"],
         "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
         "geometry": card["geometry"],
@@ -126,4 +126,5 @@ def _calibration(path: Path) -> dict[str, Any]:
     from labapp_calibration.summary import summary
 
     calibration = load_calibration(path)
-    return {"format_version": calibration.version, **summary(calibration)}
+    document = json.loads(path.read_text("utf-8", errors="replace"))  # loading has upgraded its version
+    return {"format_version": document["version"], **summary(calibration)}

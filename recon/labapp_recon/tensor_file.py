@@ -35,6 +35,12 @@ def kind_of(path: Path) -> str | None:
     return None
 
 
+def format_version_of(path: Path) -> int:
+    """Of a file that `read_tensor_file` accepts."""
+    with safe_open(path, "pt") as file:
+        return int(file.metadata()["format_version"])
+
+
 def read_tensor_file[Header: BaseModel](
     path: Path, kind: str, header_type: type[Header]
 ) -> tuple[Header, dict[str, Tensor]]:

@@ -156,3 +156,9 @@ def test_checkpoints_resume(tmp_path, monkeypatch):
     )
     labapp.train_generator(tmp_path / "generator-1", recipe, objects="builtin", scan=scan, progress=progress)
     assert steps == [*range(5, 9), *range(30, 41)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["model-{}.safetensors", "generator-{}.safetensors", "calibration-{}.json"])
+def test_info_gives_the_version_of_the_file(name, version):
+    assert labapp.info(SAMPLES / name.format(version))["format_version"] == version
