@@ -1,4 +1,4 @@
-"""Connects to every device of a bench and reports on all of them. Nothing is moved, and nobody is asked."""
+"""Connects to every device of a bench and reports on all of them. Nobody is asked."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -98,6 +98,18 @@ def test_with_no_display_the_picture_is_saved(cli, tmp_path, monkeypatch):
     assert sorted(path.suffix for path in tmp_path.glob("simulated-*")) == [".h5", ".png"]
 
 
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("check", "a rotator with `home = true`"),
+        ("calibrate", "the SLM, the beam"),
+        ("calibrate", "the earlier calibration's side"),
+    ],
+)
+def test_help_tells_what_a_command_does(cli, command, words):
+    assert words in " ".join(cli(command, "--help").out.replace("│", " ").split())
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, labapp.cli.app; print(*{'torch', 'PyQt6', 'numpy', 'h5py'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

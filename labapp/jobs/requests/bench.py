@@ -77,7 +77,10 @@ class BenchRequest[Outcome](Request[Outcome]):
 
 @dataclass(frozen=True)
 class CheckBench(BenchRequest["BenchReport"]):
-    """Connect to each device of a bench and report. Nothing is moved, and nobody is asked."""
+    """Connect to each device of a bench and report.
+
+    Nobody is asked, and nothing moves but a rotator with `home = true`, which is homed.
+    """
 
     job = "jobs.check"
     bench: BenchFile = None
@@ -113,7 +116,7 @@ class _CalibrationSources[Outcome](BenchRequest[Outcome]):
 
 @dataclass(frozen=True)
 class Calibrate(_CalibrationSources[Path]):
-    """Measure the camera, the photon level, the geometry and the SLM, and write a printable report.
+    """Measure the camera, the geometry, the SLM, the beam and the photon level, and write a report.
 
     From an earlier calibration it measures only the named steps, and whatever is then missing or stale.
     """
@@ -134,7 +137,11 @@ class Calibrate(_CalibrationSources[Path]):
         bool, Option("Rely on the camera's own scale.", "no_meter", lambda given, _: not given)
     ] = True
     camera_side: Annotated[
-        str | None, Option("before or after the focus. Default: the sign of the bench file's defocus.")
+        str | None,
+        Option(
+            "before or after the focus. Default: with --from the earlier calibration's side, or else the "
+            "sign of the bench file's defocus."
+        ),
     ] = None
     meter_logs: Annotated[
         Mapping[float, Any] | None,  # each a file or an array
