@@ -13,6 +13,7 @@ from labapp_drivers.clock import SimulatedClock, SystemClock
 from labapp_drivers.errors import ConnectError, DeviceError, Failure
 from labapp_drivers.guard import Guard, cause_of
 from labapp_drivers.operator import Nobody, Operator, Prompt
+from labapp_drivers.options import DeviceOptions
 from labapp_drivers.protocols import Camera
 from labapp_drivers.registry import Context, find_driver, role_of
 from labapp_drivers.simulated.operator import SimulatedOperator
@@ -23,7 +24,16 @@ from labapp_drivers.watchdog import Watchdog, recover
 
 TruthOf = Callable[[BenchConfig], Truth]
 
+_STAND_IN_DEADLINE_S = 120.0
+
 log = logging.getLogger("labapp")
+
+
+def _deadline_s(options: DeviceOptions) -> float:
+    """A stand-in loads torch and computes its optics within a call, which takes long on a busy computer."""
+    if options.simulated and "deadline_s" not in options.model_fields_set:
+        return max(options.deadline_s, _STAND_IN_DEADLINE_S)
+    return options.deadline_s
 
 
 class _PresentOperator:
@@ -89,7 +99,7 @@ class Connections:
         context = replace(self.context, name=name)
         try:
             self.guards[name] = Guard(
-                label, partial(connect, options, context), options.deadline_s, driver.manual
+                label, partial(connect, options, context), _deadline_s(options), driver.manual
             )
         except Exception as error:
             advice = "" if options.simulated else driver.advice

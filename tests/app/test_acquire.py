@@ -62,10 +62,8 @@ def test_repeats_stay_in_their_objects_split(small, tmp_path):
 
 
 def test_a_specimen_has_no_truth(small, cli):
-    assert (
-        cli("acquire", "--bench", small.bench, "--objects", "specimen", "--count", 2, "-o", "a.h5").status
-        == 0
-    )
+    done = cli("acquire", "--bench", small.bench, "--objects=specimen", "--count=2", "--seed=0", "-o", "a.h5")
+    assert done.status == 0, done.err
     facts = json.loads(cli("info", "a.h5", "--json").out)
     assert (facts["frames"], facts["has_objects"]) == (2, False)
 

@@ -1,6 +1,8 @@
 """A bench that stays connected is lent to one job at a time, and is safe between them."""
 
 import logging
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -112,3 +114,20 @@ def test_a_shutter_that_sticks_shows_and_does_not_keep_the_gain_on():
         assert scene.em_gain_setting == 1 and str(holder.status()).startswith("NOT SAFE: shutter")
         holder.make_safe()
         assert str(holder.status()) == "EM gain off; beam blocked." and not scene.beam_open
+
+
+def test_a_stand_in_on_a_busy_computer_is_not_taken_for_a_hung_device(monkeypatch):
+    with open_bench(small_bench()) as bench, monkeypatch.context() as patch:
+        scene = simulator_of(bench).scene
+        expose = scene.expose
+        clock = SimpleNamespace(now_s=0, monotonic=lambda: clock.now_s)
+
+        def slowly():
+            time.sleep(0.02)
+            clock.now_s += 30
+            time.sleep(0.15)  # for the guard to look at the clock
+            return expose()
+
+        patch.setattr("labapp_drivers.guard.time", clock)
+        patch.setattr(scene, "expose", slowly)
+        assert bench.snap().any()
