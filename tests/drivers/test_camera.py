@@ -58,6 +58,24 @@ def test_an_existing_cfg(tmp_path):
         demo(cfg=cfg)
 
 
+@pytest.mark.parametrize(
+    "cameras",
+    [
+        ["Cam,DemoCamera,DCam"],
+        ["Cam,SequenceTester,TCamera"],
+        ["Inner,DemoCamera,DCam", "Cam,Utilities,Multi Camera"],
+    ],
+)
+def test_made_up_frames_cannot_pass_for_measured_ones(tmp_path, cameras):
+    lines = [f"Device,{camera}" for camera in cameras]
+    if "SequenceTester" in cameras[0]:
+        lines = ["Device,Hub,SequenceTester,THub", *lines, "Parent,Cam,Hub"]
+    cfg = tmp_path / "lab.cfg"
+    cfg.write_text("\n".join([*lines, "Property,Core,Initialize,1", "Property,Core,Camera,Cam"]))
+    with pytest.raises(DeviceError, match='profile = "demo"'):
+        demo(cfg=cfg, profile="generic")
+
+
 def test_a_name_can_be_overridden():
     with demo(names={"em_gain": "Gain"}) as camera:
         assert camera.em_gain_range() == (1, 8)
@@ -76,6 +94,7 @@ def test_a_name_can_be_overridden():
         ({"binning": 3}, "Binning cannot be '3'"),
         ({"profile": "qcam"}, r"adapter 'QCam' is not in .*Device API version \d+"),
         ({"profile": "qcam", "folder": None}, r"no Micro-Manager with the adapter QCam .* interface \d+"),
+        ({"profile": "generic", "adapter": "DemoCamera", "device": "DCam"}, 'set profile = "demo"'),
         ({"cfg": "absent.cfg"}, "absent.cfg does not exist"),
     ],
 )

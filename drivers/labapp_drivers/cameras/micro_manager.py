@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from labapp_drivers.cameras.exposure import ExposureControl
 from labapp_drivers.cameras.loading import INSTALL_COMMAND, load_core
 from labapp_drivers.cameras.options import MicroManagerOptions
-from labapp_drivers.cameras.profiles import PROFILES, PropertyNames
+from labapp_drivers.cameras.profiles import PRETENDING_ADAPTERS, PROFILES, PropertyNames
 from labapp_drivers.cameras.properties import Properties
 from labapp_drivers.errors import DeviceError
 from labapp_drivers.protocols import Frame, Identity, Setting
@@ -31,6 +31,7 @@ class MicroManagerCamera:
         try:
             self._properties = Properties(core, self._label)
             self._require_own_profile()
+            self._refuse_unmarked_pretence()
             self._names = {key: self._find(key) for key in PropertyNames.model_fields}
             self._exposure = ExposureControl(
                 core, self._properties, self._profile, lambda: list(self.sequence(1))
@@ -46,6 +47,21 @@ class MicroManagerCamera:
         for name, profile in PROFILES.items():
             if adapter and profile.adapter == adapter and profile is not self._profile:
                 raise DeviceError(f'its adapter is {adapter}, so set profile = "{name}".')
+
+    def _refuse_unmarked_pretence(self) -> None:
+        """The bench file decides whether data are marked as simulated, and cannot see what a .cfg loads."""
+        if self._options.makes_up_data:
+            return
+        core = self._core
+        sources: Sequence[str] = [self._label]
+        if core.getDeviceLibrary(self._label).lower() == "utilities":  # it passes on other cameras' frames
+            sources = core.getLoadedDevicesOfType(core.getDeviceType(self._label))
+        for adapter in map(core.getDeviceLibrary, sources):
+            if adapter.lower() in PRETENDING_ADAPTERS:
+                raise DeviceError(
+                    f'the adapter {adapter} makes its frames up. Set profile = "demo", which marks them as '
+                    "simulated."
+                )
 
     def _find(self, key: str) -> str | None:
         own_name: str | None = getattr(self._options.names, key)

@@ -6,6 +6,9 @@ from labapp_drivers.options import BenchTable
 
 Names = tuple[str, ...]
 
+# Micro-Manager's adapters whose cameras make their frames up, in lower case.
+PRETENDING_ADAPTERS = ("democamera", "fakecamera", "sequencetester", "simulatedcamera")
+
 
 class PropertyNames(BenchTable):
     """A bench file's own names, which replace the profile's. An empty one means that there is none."""
