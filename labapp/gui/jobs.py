@@ -108,8 +108,10 @@ class Job(QObject):
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         # The last report of the stage before goes along, or a busy window would never see how that ended.
-        self._newest = *[each for each in self._newest if each[0] != stage][-1:], (stage, done, total)
-        self._reports.post(self._newest)
+        reports = *[each for each in self._newest if each[0] != stage][-1:], (stage, done, total)
+        if reports != self._newest:
+            self._newest = reports
+            self._reports.post(reports)
         self._going.wait()
         if self._cancelled.is_set():
             raise CancelledError

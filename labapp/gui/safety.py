@@ -69,13 +69,13 @@ class SafetyEverywhere(QObject):
         return is_aside and self._workspace.is_recording
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
-        kind = event.type() if event else None
-        if kind in _KEY_EVENTS and isinstance(event, QKeyEvent) and event.key() in _SAFETY_KEYS:
+        """Every event of the application passes here, so the cheapest tests come first."""
+        if isinstance(event, QKeyEvent) and event.type() in _KEY_EVENTS and event.key() in _SAFETY_KEYS:
             if not self._pressed.isActive():
                 self._pressed.start(0)
                 if not (event.key() == Qt.Key.Key_Escape and self._only_closes(watched, event)):
                     self._workspace.make_safe()
-        elif kind in _APPEARING_EVENTS and isinstance(watched, QDialog):
+        elif isinstance(watched, QDialog) and event and event.type() in _APPEARING_EVENTS:
             layout = watched.layout()
             if layout is not None and layout.menuBar() is None:
                 strip = SafetyStrip(self._workspace)

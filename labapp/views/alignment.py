@@ -1,6 +1,7 @@
 """What an operator aligns by: the averaged frame, the beam's centre, a focus measure and saturation."""
 
 import math
+import time
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from labapp.views.panels import Panel, Point, Sights, frame_panel
 MOST_AVERAGED = 256
 _MOST_KEPT_BYTES = 2**30
 _MOST_SATURATED_MARKS = 500
+_BEAM_PERIOD_S = 0.25  # its numbers can be read no faster
 _FOCUS_SIDE_PX = 512
 _CENTRE_SIDE_PX = 64
 _DARK_SHARE = 0.1  # of the beam's brightness; anything fainter is taken for background
@@ -35,8 +37,19 @@ class Aids:
 @dataclass(frozen=True, eq=False)
 class Averaged:
     shot: Exposure  # the newest
-    counts: NDArray[Any]
+    total: NDArray[Any]
     frames: int
+
+    @property
+    def counts(self) -> NDArray[Any]:
+        """Worked out when asked for, as most frames are never shown."""
+        return self.total if self.frames == 1 else np.divide(self.total, self.frames, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class BeamReading:
+    centre_mm: Point | None = None  # None if it is not wanted, or there is no beam
+    focus: float = math.nan  # and then NaN
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +57,7 @@ class CameraPicture:
     source: Averaged
     panel: Panel
     saturated: int  # pixels of the newest frame, leaving out those known to be hot
-    beam_centre_mm: Point | None
-    focus: float  # NaN if it is not wanted, or there is no beam
+    beam: BeamReading  # it may be a recent frame's
 
 
 class RunningAverage:
@@ -68,21 +80,52 @@ class RunningAverage:
             self._frames.clear()
             self._total = np.zeros(counts.shape, np.uint32)
         self._frames.append(counts)
-        self._total += counts
+        self._total = self._total + counts  # a new one, since the last has been handed out
         while len(self._frames) > min(count, _MOST_KEPT_BYTES // counts.nbytes):
             self._total -= self._frames.popleft()
-        return Averaged(shot, np.divide(self._total, len(self._frames), dtype=np.float32), len(self._frames))
+        return Averaged(shot, self._total if len(self._frames) > 1 else counts, len(self._frames))
 
 
-def camera_picture(source: Averaged, aids: Aids, saturation_counts: float) -> CameraPicture:
+class BeamGauge:
+    """Measures the beam on a few frames a second. The others get the last reading."""
+
+    def __init__(self) -> None:
+        self._aids: Aids | None = None
+        self._due_s = -math.inf
+        self._reading = BeamReading()
+
+    def read(self, source: Averaged, aids: Aids) -> BeamReading:
+        if aids != self._aids or time.monotonic() >= self._due_s:
+            self._aids = aids
+            self._due_s = time.monotonic() + _BEAM_PERIOD_S
+            self._reading = measure_beam(source, aids)
+        return self._reading
+
+
+def measure_beam(source: Averaged, aids: Aids) -> BeamReading:
+    if not (aids.beam_centre or aids.focus):
+        return BeamReading()
+    beam = _Beam(_panel_of(source, aids))
+    return BeamReading(
+        beam.centre_mm() if aids.beam_centre else None, beam.focus() if aids.focus else math.nan
+    )
+
+
+def _panel_of(source: Averaged, aids: Aids) -> Panel:
     shot = source.shot
     conditions = replace(shot.conditions, noise=None) if aids.in_counts else shot.conditions
-    panel = frame_panel(source.counts, conditions, shot.pitch_m)
+    return frame_panel(source.counts, conditions, shot.pitch_m)
+
+
+def camera_picture(
+    source: Averaged, aids: Aids, saturation_counts: float, beam: BeamReading
+) -> CameraPicture:
+    shot = source.shot
+    panel = _panel_of(source, aids)
     rows, columns = _saturated(shot, saturation_counts)
     marked = slice(None, None, len(rows) // _MOST_SATURATED_MARKS + 1)
     spots_mm = tuple(map(panel.point_at, rows[marked] + 0.5, columns[marked] + 0.5, strict=True))
-    beam = _Beam(panel) if aids.beam_centre or aids.focus else None
-    centre_mm = beam.centre_mm() if beam and aids.beam_centre else None
+    centre_mm = beam.centre_mm if aids.beam_centre else None
     return CameraPicture(
         source,
         replace(
@@ -93,8 +136,7 @@ def camera_picture(source: Averaged, aids: Aids, saturation_counts: float) -> Ca
             else None,
         ),
         len(rows),
-        centre_mm,
-        beam.focus() if beam and aids.focus else math.nan,
+        beam,
     )
 
 

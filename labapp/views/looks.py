@@ -24,6 +24,7 @@ class Looks:
 
     def __init__(self) -> None:
         self._looks: dict[str, _Look] = {}
+        self._paths: dict[str, tuple[Panel, Panel]] = {}  # the last phase, and its optical path
 
     def applied(self, name: str, panel: Panel, optical_path: bool) -> Panel:
         look = self._looks.get(name)
@@ -35,9 +36,20 @@ class Looks:
         own = replace(
             panel, levels=look.levels or look.automatic, colour_map=look.colour_map or panel.colour_map
         )
-        shown = as_optical_path(own) if optical_path else own
+        shown = self._as_optical_path(name, own) if optical_path else own
         scale = (shown.levels[1] - shown.levels[0]) / (own.levels[1] - own.levels[0])
         self._looks[name] = replace(look, scale=scale)
+        return shown
+
+    def _as_optical_path(self, name: str, panel: Panel) -> Panel:
+        """The same phase gives the very same image, which spares drawing it again."""
+        if panel.wavelength_m is None:
+            return panel
+        shown = as_optical_path(panel)
+        phase, path = self._paths.get(name, (panel, shown))
+        if phase.image is panel.image and phase.wavelength_m == panel.wavelength_m:
+            shown = replace(shown, image=path.image)
+        self._paths[name] = panel, shown
         return shown
 
     def change(self, name: str, **changes: Any) -> None:

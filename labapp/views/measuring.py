@@ -149,8 +149,17 @@ def region_statistics(panel: Panel) -> dict[str, dict[str, float]]:
 
 def binned(image: NDArray[Any], factor: int) -> NDArray[Any]:
     """Means of squares of pixels. Those at the far edges may be smaller."""
-    from PIL import Image
-
     if factor <= 1:
         return image
-    return np.asarray(Image.fromarray(np.ascontiguousarray(image, np.float32)).reduce(factor))
+    return _binned_rows(_binned_rows(image, factor).T, factor).T
+
+
+def _binned_rows(image: NDArray[Any], factor: int) -> NDArray[np.float32]:
+    total = image[::factor].astype(np.float32)
+    for first in range(1, factor):
+        rows = image[first::factor]
+        total[: len(rows)] += rows
+    total *= 1 / factor
+    if left_over := len(image) % factor:
+        total[-1] *= factor / left_over
+    return total

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy import ndimage
 
 from labapp.modalities.base import Exposure
 from labapp.storage.nexus import Origin
-from labapp.views.alignment import Aids, RunningAverage, camera_picture
+from labapp.views.alignment import Aids, BeamGauge, BeamReading, RunningAverage, camera_picture, measure_beam
 from labapp.views.measuring import line_profile, mark_label, reading_at, region_statistics, scale_bar_mm
 from labapp.views.panels import Mark, Panel, as_optical_path
 from labapp.views.series import as_text
@@ -92,13 +93,13 @@ def shot(counts, **conditions):
 
 def readings(counts, **conditions):
     source = RunningAverage().add(shot(counts, **conditions), 1)
-    return camera_picture(source, Aids(beam_centre=True, focus=True), 16383)
+    return measure_beam(source, Aids(beam_centre=True, focus=True))
 
 
 def test_the_running_mean_is_of_the_last_frames_at_one_setting():
     average = RunningAverage()
-    means = [average.add(shot(np.full((8, 8), value)), 3).counts[0, 0] for value in (3, 6, 9, 30)]
-    assert means == [3, 4.5, 6, 15]
+    means = [average.add(shot(np.full((8, 8), value)), 3) for value in (3, 6, 9, 30)]
+    assert [mean.counts[0, 0] for mean in means] == [3, 4.5, 6, 15]
     assert average.add(shot(np.full((8, 8), 7), em_gain_setting=2), 3).counts[0, 0] == 7
 
 
@@ -109,9 +110,9 @@ def test_the_centre_of_a_faint_beam_over_an_offset_with_hot_pixels(side, radius)
     beam = np.hypot(rows - side / 2 + 9, columns - (side + 3) / 2 - 14) < radius
     counts = 500 + 20 * rng.poisson(2 * beam) + rng.normal(0, 6, beam.shape)
     counts[3, 5] = 16383
-    assert np.divide(readings(counts).beam_centre_mm, 1e-2) == pytest.approx((14, -9), abs=1)
+    assert np.divide(readings(counts).centre_mm, 1e-2) == pytest.approx((14, -9), abs=1)
     dark = readings(np.where(beam, rng.normal(500, 6, beam.shape), counts))
-    assert dark.beam_centre_mm is None and math.isnan(dark.focus)
+    assert dark.centre_mm is None and math.isnan(dark.focus)
 
 
 def test_the_focus_measure_falls_with_blur_whatever_the_light():
@@ -127,12 +128,25 @@ def test_the_focus_measure_falls_with_blur_whatever_the_light():
     assert [measure(blur_px, 10) for blur_px in (0.7, 1.5, 3)] == pytest.approx(bright, rel=0.06)
 
 
+def test_the_beam_is_measured_a_few_times_a_second_and_at_once_for_other_aids(monkeypatch):
+    now_s = 0
+    monkeypatch.setattr("labapp.views.alignment.time", SimpleNamespace(monotonic=lambda: now_s))
+    source = RunningAverage().add(shot(np.pad(np.full((16, 16), 100), 8)), 1)
+    gauge = BeamGauge()
+    assert gauge.read(source, Aids()).centre_mm is None
+    first = gauge.read(source, Aids(beam_centre=True))
+    assert first.centre_mm and gauge.read(source, Aids(beam_centre=True)) is first
+    now_s = 0.3
+    assert gauge.read(source, Aids(beam_centre=True)) is not first
+
+
 def test_a_known_hot_pixel_is_not_saturated():
     counts = np.zeros((16, 16))
     counts[[2, 9], [3, 4]] = 16383
     known = np.zeros((16, 16), bool)
     known[2, 3] = True
-    found = readings(counts, bad_pixels=known)
+    source = RunningAverage().add(shot(counts, bad_pixels=known), 1)
+    found = camera_picture(source, Aids(), 16383, BeamReading())
     assert found.saturated == 1 and found.panel.pixel_at(*found.panel.sights.saturated_mm) == pytest.approx(
         (9.5, 4.5)
     )

@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox, QGroupBox, QHBoxLayout, QSizeP
 
 from labapp.gui.fields import Form, plain_label, row, whole_number
 from labapp.gui.pictures.plots import CURVE_COLOURS, hold_range, trend_plot
-from labapp.views.alignment import MOST_AVERAGED, Aids, CameraPicture
+from labapp.views.alignment import MOST_AVERAGED, Aids, BeamReading, CameraPicture
 
 _TREND_S = 30.0
 _TREND_PX = 92
@@ -106,6 +106,7 @@ class CameraAids(QGroupBox):
         layout.setContentsMargins(2, 2, 2, 2)
         layout.addWidget(form)
         self._wants_counts = False
+        self._beam: BeamReading | None = None  # the last one in the trends
         self.aids = Aids()  # any thread may read it
         self.units.currentTextChanged.connect(self._units_chosen)
         self.average.valueChanged.connect(self._changed)
@@ -119,14 +120,17 @@ class CameraAids(QGroupBox):
             self.units.setCurrentText(_PHOTONS if possible and not self._wants_counts else _COUNTS)
 
     def show_readings(self, picture: CameraPicture) -> None:
+        if (beam := picture.beam) is self._beam:
+            return
+        self._beam = beam
         if self.aids.beam_centre:
             pitch_mm = picture.panel.pitch_m * 1e3
-            x_px, y_px = (each / pitch_mm for each in picture.beam_centre_mm or (math.nan, math.nan))
-            text = f"x {x_px:+.1f}, y {y_px:+.1f} px" if picture.beam_centre_mm else "no beam"
+            x_px, y_px = (each / pitch_mm for each in beam.centre_mm or (math.nan, math.nan))
+            text = f"x {x_px:+.1f}, y {y_px:+.1f} px" if beam.centre_mm else "no beam"
             self.centre_trend.add(f"Beam centre: {text}", x_px, y_px)
         if self.aids.focus:
-            text = "no beam" if math.isnan(picture.focus) else f"{picture.focus:.3f}"
-            self.focus_trend.add(f"Focus measure: {text}", picture.focus)
+            text = "no beam" if math.isnan(beam.focus) else f"{beam.focus:.3f}"
+            self.focus_trend.add(f"Focus measure: {text}", beam.focus)
 
     def show_power(self, power_w: float) -> None:
         self.meter_trend.add(f"Meter: {pg.siFormat(power_w, 4, 'W')}", power_w)

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -11,20 +12,22 @@ from PyQt6.QtCore import QObject, QTimer
 from labapp.gui.jobs import Mailbox
 from labapp.gui.pictures.grid import PanelGrid
 from labapp.modalities.base import Exposure
-from labapp.views.alignment import CameraPicture
+from labapp.views.alignment import Averaged, BeamReading, CameraPicture
 from labapp.views.panels import Panel
 
 if TYPE_CHECKING:
     from labapp.jobs.live import LivePicture
 
 _IN_STEP_S = 0.2  # a frame waits for a reconstruction that is no later than this
+_AHEAD_PERIOD_S = 0.1  # of frames that run ahead of it: drawing more would hold it back further
 _RATE_WINDOW_S = 2.0
 _REMEMBERED_S = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class _Taken:
-    camera: CameraPicture
+    source: Averaged
+    beam: BeamReading
     time_s: float
 
 
@@ -47,11 +50,16 @@ class Rate:
 
 
 class LivePictures(QObject):
-    """Any thread may post. `camera` and `reconstruction` are what is shown."""
+    """Any thread may post. `camera` and `reconstruction` are what is shown.
 
-    def __init__(self, grid: PanelGrid) -> None:
+    Only a frame that is shown goes through `picture_of`.
+    """
+
+    def __init__(self, grid: PanelGrid, picture_of: Callable[[Averaged, BeamReading], CameraPicture]) -> None:
         super().__init__(grid)
         self._grid = grid
+        self._picture_of = picture_of
+        self.camera: CameraPicture | None = None
         self.frames = Rate()
         self.reconstructions = Rate()
         self.reconstruction: LivePicture | None = None
@@ -67,13 +75,9 @@ class LivePictures(QObject):
         self._patience.setSingleShot(True)
         self._patience.timeout.connect(self._give_up_waiting)
 
-    @property
-    def camera(self) -> CameraPicture | None:
-        return self._drawn.camera if self._drawn else None
-
-    def post_frame(self, camera: CameraPicture) -> None:
-        taken = _Taken(camera, time.monotonic())
-        self._times_s[camera.source.shot] = taken.time_s
+    def post_frame(self, source: Averaged, beam: BeamReading) -> None:
+        taken = _Taken(source, beam, time.monotonic())
+        self._times_s[source.shot] = taken.time_s
         self._recent.append(taken)
         while self._recent[0].time_s < taken.time_s - _REMEMBERED_S:
             self._recent.popleft()
@@ -90,42 +94,44 @@ class LivePictures(QObject):
 
     def redraw(self, camera: CameraPicture) -> None:
         """The same frame with other aids."""
-        assert self._drawn is not None
-        self._drawn = replace(self._drawn, camera=camera)
+        self.camera = camera
         self._draw()
 
     def _frame_came(self, taken: _Taken) -> None:
-        self._reconstructible = taken.camera.source.shot.measurement is not None
+        self._reconstructible = taken.source.shot.measurement is not None
         if not self._reconstructible:
             self.reconstruction = None
             self._in_step = False
-        if not self._in_step:
-            self._drawn = taken
-            self._draw()
+        if self.reconstruction is None:
+            self._move_on_to(taken)
         elif not self._patience.isActive() and self._drawn is not taken:
-            self._patience.start(round(_IN_STEP_S * 1500))
+            self._patience.start(round(1e3 * (1.5 * _IN_STEP_S if self._in_step else _AHEAD_PERIOD_S)))
 
     def _give_up_waiting(self) -> None:
         self._in_step = False
-        self._drawn = self._recent[-1]
-        self._draw()
+        self._move_on_to(self._recent[-1])
 
     def _picture_came(self, picture: LivePicture) -> None:
         if not self._reconstructible:
             return
         self.reconstruction = picture
         self.reconstructions.tick()
-        own = next((each for each in list(self._recent) if each.camera.source.shot is picture.frame), None)
+        own = next((each for each in list(self._recent) if each.source.shot is picture.frame), None)
         self._in_step = own is not None and time.monotonic() - own.time_s < _IN_STEP_S
+        self._move_on_to(own if own and self._in_step else self._recent[-1])
+
+    def _move_on_to(self, taken: _Taken) -> None:
         self._patience.stop()
-        self._drawn = own if self._in_step else self._recent[-1]
+        if taken is not self._drawn:
+            self._drawn = taken
+            self.camera = self._picture_of(taken.source, taken.beam)
         self._draw()
 
     def _draw(self) -> None:
-        if self._drawn is None:
+        if self._drawn is None or self.camera is None:
             return
-        shot = self._drawn.camera.source.shot
-        panels = {"frame": self._drawn.camera.panel}
+        shot = self._drawn.source.shot
+        panels = {"frame": self.camera.panel}
         if picture := self.reconstruction:
             panels |= picture.panels
             if picture.frame is not shot:

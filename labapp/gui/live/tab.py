@@ -23,7 +23,15 @@ from labapp.gui.theme import GREEN
 from labapp.gui.workspace import Workspace
 from labapp.modalities import bench_modality
 from labapp.modalities.base import Exposure
-from labapp.views.alignment import CameraPicture, RunningAverage, camera_picture
+from labapp.views.alignment import (
+    Averaged,
+    BeamGauge,
+    BeamReading,
+    CameraPicture,
+    RunningAverage,
+    camera_picture,
+    measure_beam,
+)
 from labapp.views.snapshot import save_snapshot
 from labapp_recon.alignment_patterns import ALIGNMENT_PATTERNS
 from labapp_recon.errors import CancelledError, LabError
@@ -56,7 +64,7 @@ class LiveTab(QWidget):
         )
         self.readings = LiveReadings()
         self.grid = PanelGrid(2, "Press Start to see the camera. Nothing is recorded.")
-        self.pictures = LivePictures(self.grid)
+        self.pictures = LivePictures(self.grid, self._camera_picture)
         self.controls = JobBar(
             self.job, "Start", "Connect and show the camera; nothing is recorded", self._start
         )
@@ -159,8 +167,12 @@ class LiveTab(QWidget):
         if self._control:
             self._control.on_power = self._power_read.emit if self.aids.meter.isChecked() else None
         if camera := self.pictures.camera:
-            self.pictures.redraw(camera_picture(camera.source, self.aids.aids, self._saturation_counts))
+            beam = measure_beam(camera.source, self.aids.aids)
+            self.pictures.redraw(self._camera_picture(camera.source, beam))
             self._show_readings()
+
+    def _camera_picture(self, source: Averaged, beam: BeamReading) -> CameraPicture:
+        return camera_picture(source, self.aids.aids, self._saturation_counts, beam)
 
     def _start(self) -> None:
         try:
@@ -173,11 +185,13 @@ class LiveTab(QWidget):
         config = workspace.config
         calibration = workspace.calibration
         average = RunningAverage()
+        gauge = BeamGauge()
 
         def on_shot(shot: Exposure) -> None:
             aids = self.aids.aids
             source = average.add(shot, aids.averaged)
-            self.pictures.post_frame(camera_picture(source, aids, control.saturation_counts))
+            self._saturation_counts = control.saturation_counts
+            self.pictures.post_frame(source, gauge.read(source, aids))
             if self._live and shot.measurement and self._in_sight:
                 self._live.submit(shot)
 
@@ -233,7 +247,6 @@ class LiveTab(QWidget):
             self.controls.tell(f"Saved {outcome[0]}{', and its reconstruction' * len(outcome[1:])}.", GREEN)
 
     def _show_state(self, state: BenchState) -> None:
-        self._saturation_counts = state.saturation_counts
         if self.job.going_on:
             self.manual.read_back(state)
             self.readings.show_state(state)
