@@ -15,6 +15,8 @@ from labapp_drivers.errors import ConnectError
 from labapp_drivers.operator import Prompt
 from labapp_recon.errors import CancelledError, LabError
 
+_MOST_TOLD_FAILURES = 2  # more would push the buttons off a low screen, as a message box does not scroll
+
 
 class PromptDialog(QDialog):
     def __init__(self, parent: QWidget | None, prompt: Prompt, wants_number: bool) -> None:
@@ -121,7 +123,11 @@ def offer_stand_ins(parent: QWidget | None, config: BenchConfig, error: ConnectE
     closing = (
         "You can go on with simulated stand-ins. What is recorded is then no measurement, and is marked so."
     )
-    box.setText(in_window_words("\n\n".join(["These devices did not connect.", *failures, closing])))
+    story = in_window_words("\n\n".join(failures))
+    if len(error.failures) > _MOST_TOLD_FAILURES:
+        box.setDetailedText(story)
+        story = "“Show Details” says why, and what to try."
+    box.setText(f"These devices did not connect: {', '.join(error.devices)}.\n\n{story}\n\n{closing}")
     simulate = box.addButton(f"Simulate {', '.join(error.devices)}", QMessageBox.ButtonRole.AcceptRole)
     box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
     box.exec()

@@ -162,3 +162,20 @@ def test_stand_ins_are_offered_and_taken_only_on_a_click(qtbot, key):
     )
     assert "meter: no reply.\nPlug it in." in texts[0]
     assert (chosen and chosen.simulated_roles) == (("meter",) if key is None else None)
+
+
+def test_the_offer_of_many_stand_ins_fits_a_low_screen(qtbot):
+    config = parse_bench(preset_text("hardware"))
+    failures = [
+        Failure(name, "", "no reply.", "Check its power and its cable. " * 9) for name in config.devices
+    ]
+    seen = []
+
+    def respond():
+        box = QApplication.activeModalWidget()
+        seen.extend((box.height(), box.detailedText()))
+        qtbot.keyClick(box, Qt.Key.Key_Escape)
+
+    QTimer.singleShot(0, respond)
+    assert offer_stand_ins(None, config, ConnectError(failures)) is None
+    assert seen[0] < 300 and "shutter: no reply." in seen[1]
