@@ -148,8 +148,9 @@ def profile_plot(title: str, profile: Sequence[tuple[float, float, float]]) -> P
     plot = _plot(
         title, "camera pixels from the centre", "relative intensity", {"measured": measured}, {"model": model}
     )
-    off = Series("", [x for x, _, _ in profile], [100 * (y - fit) for _, y, fit in profile], False)
-    return replace(plot, residuals=[off] if profile else [])
+    peak = max((fit for _, _, fit in profile), default=0) or 1
+    off = Series("", [x for x, _, _ in profile], [100 * (y - fit) / peak for _, y, fit in profile], False)
+    return replace(plot, residuals=[off] if profile else [], residual_label="off (% of peak)")
 
 
 def spots_plot(spots_px: Points) -> Plot:

@@ -21,6 +21,7 @@ from labapp_recon.ptychography.scan.relay import Relay
 
 Facts = dict[str, str]
 
+_MODE_UNITS = {"full scale": " counts", "temperature set point": " °C"}
 _POWER_UNITS = ((1e-3, "mW"), (1e-6, "µW"), (1e-9, "nW"))
 
 
@@ -68,7 +69,9 @@ def bench_facts(record: Calibration) -> Facts:
     facts |= {
         role.upper() if role == "slm" else role.capitalize(): name for role, name in bench.devices.items()
     }
-    return facts | {name.capitalize(): value for name, value in bench.modes.items() if value}
+    return facts | {
+        name.capitalize(): value + _MODE_UNITS.get(name, "") for name, value in bench.modes.items() if value
+    }
 
 
 def response_facts(camera: CameraResponse) -> Facts:
@@ -136,7 +139,7 @@ def _meter(meter: MeterResult) -> Facts:
         "Highest power": _power(max(powers_w)),
         "Floor": _power(meter.floor_w),
         "Positions above the floor": f"{sum(power > meter.floor_w for power in powers_w)} of {len(powers_w)}",
-        "Share of the beam on the meter": str(meter.share_on_meter),
+        "Light on the meter, over the camera's": str(meter.share_on_meter),
     }
 
 
