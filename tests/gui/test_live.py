@@ -4,11 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
+from PyQt6.QtWidgets import QApplication
 
 from labapp.benches import true_bench
 from labapp_drivers.simulated import scene as scenes
 from labapp_recon.solver import Solver
 from tests.calibration.support import bench_text, geometry_errors
+from tests.gui.test_pictures import RAMP, open_all_panes
 
 
 def scene_of(user):
@@ -94,6 +96,23 @@ def test_a_reconstruction_stands_beside_its_own_frame_or_says_that_it_lags(small
     finally:
         free.set()
     small_user.wait(lambda: lags() is False)
+
+
+def test_on_a_low_screen_the_tools_take_no_room_from_the_pictures(user):
+    tab = user.go(user.window.live)
+    grid = tab.grid
+    user.window.resize(950, 504)
+    grid.show_panels({"ramp": RAMP}, True)
+    QApplication.processEvents()
+    size = grid.views["ramp"].size()
+    tab.aids.focus.setChecked(True)
+    panes = tab.aids.trends, *open_all_panes(grid)
+    for number, pane in enumerate(panes):
+        grid.drawer.tabs.setCurrentIndex(number)
+        QApplication.processEvents()
+        assert [each for each in panes if each.isVisible()] == [pane] and grid.views["ramp"].size() == size
+    user.window.resize(1366, 768)
+    user.wait(lambda: all(pane.isVisible() and grid.isAncestorOf(pane) for pane in panes))
 
 
 def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):

@@ -6,7 +6,7 @@ from PyQt6.QtCore import QPointF, Qt
 from PyQt6.QtWidgets import QApplication
 
 from labapp.gui.pictures.grid import PanelGrid
-from labapp.views.panels import Panel
+from labapp.views.panels import Mark, Panel
 from tests.gui.pointer import drag, move, on_screen, press, scroll
 
 RAMP = Panel("Ramp", np.indices((40, 50))[1] / 10, "phase (rad)", (0, 5), 2e-6, wavelength_m=np.pi * 200e-9)
@@ -125,3 +125,40 @@ def test_the_scale_bar_is_legible_on_black_and_on_white_and_as_long_as_it_says(g
     assert (on_plate == 255).sum() == pytest.approx(
         corner.x() - on_screen(view, (40, 40)).x(), abs=2
     )  # 20 um
+
+
+def open_all_panes(grid):
+    grid.tools.contrast.setChecked(True)
+    for kind, name in (("line", "Profile"), ("box", "Region 1")):
+        grid.put_mark(Mark(kind, name, RAMP.field, RAMP.point_at(10, 10), RAMP.point_at(20, 30)))
+    grid.choose("ramp")
+    return grid.contrast, grid.profile, grid.regions
+
+
+def test_panes_are_filled_in_turn_and_all_come_to_the_last_picture(grid):
+    open_all_panes(grid)
+    grid.show_panels({"ramp": replace(DOUBLE, levels=(0, 9))}, True)
+    filled = []
+    for _ in range(3):
+        grid.drawer.due.emit()
+        mean = grid.regions.statistics["Region 1"]["mean"]
+        filled.append(
+            (grid.contrast.white.value() == 9) + ("Ramp" not in grid.profile.legend.text()) + (mean > 3)
+        )
+    assert filled == [1, 2, 3]
+
+
+def test_the_profiles_legend_is_shown_whole(grid):
+    grid.show_panels({"ramp": replace(RAMP, title="Reconstruction: poisson-tv"), "double": DOUBLE}, True)
+    open_all_panes(grid)
+    QApplication.processEvents()
+    legend = grid.profile.legend
+    assert legend.width() == grid.profile.width() and legend.height() >= legend.heightForWidth(legend.width())
+
+
+def test_the_same_phase_is_not_drawn_again_as_optical_path(grid):
+    press(grid, grid.tools.optical_path)
+    before = grid.shown
+    grid.show_panels({"ramp": replace(RAMP, warning="late"), "double": RAMP}, True)
+    assert grid.shown["ramp"].image is before["ramp"].image and grid.shown["ramp"].warning == "late"
+    assert grid.shown["double"].image == pytest.approx(before["ramp"].image)

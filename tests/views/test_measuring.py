@@ -11,7 +11,14 @@ from scipy import ndimage
 from labapp.modalities.base import Exposure
 from labapp.storage.nexus import Origin
 from labapp.views.alignment import Aids, BeamGauge, BeamReading, RunningAverage, camera_picture, measure_beam
-from labapp.views.measuring import line_profile, mark_label, reading_at, region_statistics, scale_bar_mm
+from labapp.views.measuring import (
+    binned,
+    line_profile,
+    mark_label,
+    reading_at,
+    region_statistics,
+    scale_bar_mm,
+)
 from labapp.views.panels import Mark, Panel, as_optical_path
 from labapp.views.series import as_text
 from labapp_recon.noise.conditions import Conditions
@@ -84,6 +91,16 @@ def test_a_scale_bar_is_round_and_fits(visible_mm):
 
 def test_no_text_in_a_table_passes_for_a_formula():
     assert as_text([{"a": "=1+1", "b": -1.5, "c": math.nan}]) == "a,b,c\n'=1+1,-1.5,\n"
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_bins_are_means_also_at_the_far_edges(factor):
+    image = np.random.default_rng(0).integers(2**16, size=(9, 14), dtype=np.uint16)
+    rows, columns = (range(0, side, factor) for side in image.shape)
+    means = [
+        [image[row : row + factor, column : column + factor].mean() for column in columns] for row in rows
+    ]
+    assert binned(image, factor) == pytest.approx(np.array(means), rel=1e-5)
 
 
 def shot(counts, **conditions):

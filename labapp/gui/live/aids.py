@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import QSignalBlocker, pyqtSignal
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGroupBox, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QBoxLayout, QCheckBox, QComboBox, QGroupBox, QSizePolicy, QVBoxLayout, QWidget
 
 from labapp.gui.fields import Form, plain_label, row, whole_number
 from labapp.gui.pictures.plots import CURVE_COLOURS, hold_range, trend_plot
@@ -16,6 +16,9 @@ from labapp.views.alignment import MOST_AVERAGED, Aids, BeamReading, CameraPictu
 
 _TREND_S = 30.0
 _TREND_PX = 92
+_COMPACT_TREND_PX = 40
+_ACROSS = QBoxLayout.Direction.LeftToRight
+_DOWN = QBoxLayout.Direction.TopToBottom
 _PHOTONS, _COUNTS = "photons", "counts"
 
 
@@ -26,20 +29,22 @@ class Trend(QWidget):
         super().__init__()
         self.reading = plain_label()
         self.reading.setWordWrap(False)
+        self.reading.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.plot = trend_plot()
+        self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.plot.getAxis("left").setWidth(44)
         self.plot.setXRange(-_TREND_S, 0, padding=0)
         self.curves = [pg.PlotCurveItem(pen=colour, connect="finite") for colour in CURVE_COLOURS[:curves]]
         for curve in self.curves:
             self.plot.addItem(curve)
         self.history: deque[Sequence[float]] = deque()  # the time, and each curve's value
-        layout = QVBoxLayout(self)
+        layout = self._layout = QBoxLayout(_DOWN, self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(1)
         layout.addWidget(self.reading)
         layout.addWidget(self.plot, 1)
-        self.setMaximumHeight(_TREND_PX)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setFixedHeight(_TREND_PX)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setToolTip(f"{tip}. The plot spans {_TREND_S:g} s")
         self.hide()
 
@@ -55,13 +60,20 @@ class Trend(QWidget):
         if (known := np.array(columns)[np.isfinite(columns)]).size:
             hold_range(self.plot, float(known.min()), float(known.max()), axis=1)
 
+    def set_compact(self, compact: bool) -> None:
+        """The reading beside a plot with no axis."""
+        self._layout.setDirection(_ACROSS if compact else _DOWN)
+        self._layout.setStretchFactor(self.reading, 2 if compact else 0)
+        self.plot.showAxis("left", not compact)
+        self.setFixedHeight(_COMPACT_TREND_PX if compact else _TREND_PX)
+
     def switch(self, on: bool) -> None:
         self.history.clear()
         self.setVisible(on)
 
 
 class CameraAids(QGroupBox):
-    """`trends` belongs under the pictures."""
+    """`trends` belongs in the pictures' drawer."""
 
     changed = pyqtSignal()
 
@@ -83,7 +95,7 @@ class CameraAids(QGroupBox):
         )
         self.meter_trend = Trend(1, "The power meter, read twice a second. Its head must be in the light")
         self.trends = QWidget()
-        trends = QHBoxLayout(self.trends)
+        trends = self._trends_layout = QBoxLayout(_ACROSS, self.trends)
         trends.setContentsMargins(0, 0, 0, 0)
         pairs = (
             (self.beam_centre, self.centre_trend),
@@ -112,6 +124,16 @@ class CameraAids(QGroupBox):
         self.average.valueChanged.connect(self._changed)
         for box in (self.crosshair, self.beam_centre, self.focus, self.meter):
             box.toggled.connect(self._changed)
+
+    @property
+    def has_trends(self) -> bool:
+        return any(box.isChecked() for box in (self.beam_centre, self.focus, self.meter))
+
+    def set_compact(self, compact: bool) -> None:
+        """The trends above one another, to fit the sidebar."""
+        self._trends_layout.setDirection(_DOWN if compact else _ACROSS)
+        for trend in (self.centre_trend, self.focus_trend, self.meter_trend):
+            trend.set_compact(compact)
 
     def offer_photons(self, possible: bool) -> None:
         """The list always names the units that are shown."""

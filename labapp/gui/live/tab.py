@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QTimer, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QVBoxLayout, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
 from labapp.gui.fields import Form, button, number
@@ -120,12 +120,15 @@ class LiveTab(QWidget):
             form.add("", widget)
         layout = QGridLayout(self)
         layout.setVerticalSpacing(3)
-        layout.addWidget(form.as_sidebar(), 0, 0, 3, 1)
+        self.grid.aside = QVBoxLayout()
+        self.grid.aside.addWidget(form.as_sidebar(), 1)
+        layout.addLayout(self.grid.aside, 0, 0, 2, 1)
         layout.addWidget(self.grid, 0, 1, 1, 2)
-        layout.addWidget(self.aids.trends, 1, 1, 1, 2)
-        layout.addWidget(readings.status, 2, 1)
-        layout.addWidget(readings.saturation, 2, 2)
-        layout.addWidget(self.controls, 3, 0, 1, 3)
+        layout.addWidget(readings.status, 1, 1)
+        layout.addWidget(readings.saturation, 1, 2)
+        layout.addWidget(self.controls, 2, 0, 1, 3)
+        self.grid.drawer.add_row(self.aids.trends, "Alignment")
+        self.grid.lowness_changed.connect(self.aids.set_compact)
         layout.setRowStretch(0, 1)
         layout.setColumnStretch(1, 1)
 
@@ -164,6 +167,7 @@ class LiveTab(QWidget):
             self._live.choice = self._choice
 
     def _aids_changed(self) -> None:
+        self.grid.drawer.set_open(self.aids.trends, self.aids.has_trends)
         if self._control:
             self._control.on_power = self._power_read.emit if self.aids.meter.isChecked() else None
         if camera := self.pictures.camera:

@@ -1,17 +1,19 @@
 """The one picture view: pictures that zoom together, and the tools that read them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
 
-from PyQt6.QtCore import QRectF, Qt, QTimer, pyqtSignal
-from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
+from PyQt6.QtCore import QRectF, Qt, pyqtSignal
+from PyQt6.QtGui import QResizeEvent
+from PyQt6.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
 
 from labapp.gui.fields import plain_label
 from labapp.gui.pictures.board import Board
 from labapp.gui.pictures.contrast import ContrastPane
+from labapp.gui.pictures.drawer import Drawer
 from labapp.gui.pictures.figure_dialog import FigureDialog, Source
 from labapp.gui.pictures.picture import PanelView, point_of
 from labapp.gui.pictures.readings import ProfilePane, RegionsPane
@@ -20,8 +22,7 @@ from labapp.views.looks import Looks
 from labapp.views.measuring import reading_at
 from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
 
-_READING_PERIOD_MS = 150  # the numbers follow a live picture no faster than they can be read
-_DRAWER_PX = 100, 140
+_LOW_PX = 420  # a grid that is lower has room for one pane at a time
 _HINT = "Scroll to zoom, drag to pan, and double-click to fit. Click a picture to have the tools act on it."
 _ONLY_ONE = {"line": "Profile", "background": "Background", "crop": "Crop"}
 
@@ -30,6 +31,7 @@ class PanelGrid(QWidget):
     """Pictures of one field share their zoom and their marks. Each name keeps its contrast."""
 
     marks_changed = pyqtSignal()
+    lowness_changed = pyqtSignal(bool)
 
     def __init__(self, columns: int, placeholder: str) -> None:
         super().__init__()
@@ -39,8 +41,8 @@ class PanelGrid(QWidget):
         self.figure_dialog: FigureDialog | None = None
         self.tools = PictureTools()
         self.readout = plain_label()
-        self._drawer = QHBoxLayout()
-        self._panes: list[QWidget] = []
+        self.drawer = Drawer()
+        self.aside: QVBoxLayout | None = None  # given, the drawer moves there on a low screen
         self._board = Board(placeholder, self._adopt)
         self._columns = self._usual_columns = columns
         self._large = 0
@@ -50,12 +52,10 @@ class PanelGrid(QWidget):
         self._zooms: dict[Field, QRectF] = {}
         self._pointer: tuple[PanelView, Point] | None = None
         self._drawing = ""  # the name of the mark
-        self._reading = QTimer(self)
-        self._reading.setSingleShot(True)
         self._lay_out()
-        self._reading.timeout.connect(self._read)
+        self.drawer.due.connect(lambda: self._read(at_once=False))
         self.tools.fit.triggered.connect(self.fit)
-        self.tools.contrast.toggled.connect(self._read)
+        self.tools.contrast.toggled.connect(lambda: self._read())
         self.tools.optical_path.toggled.connect(self._show)
         self.tools.hidden_changed.connect(self._show)
         self.tools.drawing_changed.connect(self._tool_changed)
@@ -67,41 +67,37 @@ class PanelGrid(QWidget):
     def _lay_out(self) -> None:
         self.readout.setWordWrap(False)
         self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self._drawer.setSpacing(8)
-        layout = QVBoxLayout(self)
+        layout = self._column = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
         layout.addWidget(self.tools)
         layout.addWidget(self._board, 1)
         layout.addWidget(self.readout)
-        layout.addLayout(self._drawer)
+        layout.addWidget(self.drawer)
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        if (is_low := self.height() < _LOW_PX) != self.drawer.is_low:
+            (self.aside if is_low and self.aside is not None else self._column).addWidget(self.drawer)
+            self.drawer.set_low(is_low)
+            self.lowness_changed.emit(is_low)
 
     @cached_property
     def contrast(self) -> ContrastPane:
+        """Panes are made when first needed, as each takes a while."""
         pane = ContrastPane()
         pane.levels_set.connect(lambda levels: self._restyle(levels=levels))
         pane.colour_map_set.connect(lambda name: self._restyle(colour_map=name))
-        return self._in_drawer(pane, share=3)
+        return self.drawer.add(pane, "Contrast", share=3)
 
     @cached_property
     def profile(self) -> ProfilePane:
         pane = ProfilePane()
         pane.width_px.valueChanged.connect(self._widen_line)
-        return self._in_drawer(pane, share=3)
+        return self.drawer.add(pane, "Profile", share=4)
 
     @cached_property
     def regions(self) -> RegionsPane:
-        return self._in_drawer(RegionsPane(), share=5)
-
-    def _in_drawer[Pane: QWidget](self, pane: Pane, share: int) -> Pane:
-        """Panes are made when first needed, as each takes a while."""
-        pane.setMinimumHeight(_DRAWER_PX[0])
-        pane.setMaximumHeight(_DRAWER_PX[1])
-        pane.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        pane.hide()
-        self._drawer.addWidget(pane, share)
-        self._panes.append(pane)
-        return pane
+        return self.drawer.add(RegionsPane(), "Regions", share=6)
 
     @property
     def views(self) -> dict[str, PanelView]:
@@ -176,8 +172,7 @@ class PanelGrid(QWidget):
             view.show_panel(replace(panel, marks=marks) if marks else panel, self._simulated)
             if before is None or before.field != field:
                 self._zoom(view)
-        if not self._reading.isActive():
-            self._reading.start(_READING_PERIOD_MS)
+        self.drawer.mark_stale()
 
     def _adopt(self, view: PanelView) -> None:
         view.picture.view.sigRangeChangedManually.connect(lambda: self._follow(view))
@@ -242,27 +237,30 @@ class PanelGrid(QWidget):
         self.readout.setText(reading or hint)
         self.readout.setEnabled(bool(reading or self.tools.drawing))
 
-    def _read(self) -> None:
+    def _read(self, at_once: bool = True) -> None:
         if self._drawing:  # a pane that opened now would move the picture under the pointer
             return
+        wanted = self._wanted_panes()
+        self.drawer.fill(wanted, at_once)
+        for name, view in self.views.items():
+            view.set_framed(name == self.chosen and len(self.views) > 1 and bool(wanted))
+        self._read_pointer()
+
+    def _wanted_panes(self) -> dict[QWidget, Callable[[], None]]:
+        """Each with what fills it."""
         shown = self.shown
-        wanted: list[QWidget] = []
+        wanted: dict[QWidget, Callable[[], None]] = {}
         if self.tools.contrast.isChecked() and shown:
-            self.contrast.show_panel(shown[self.chosen], self.looks.is_automatic(self.chosen))
-            wanted.append(self.contrast)
+            automatic = self.looks.is_automatic(self.chosen)
+            wanted[self.contrast] = partial(self.contrast.show_panel, shown[self.chosen], automatic)
         if own := shown.get(self.measured(regions=False)):
             alike = [each for each in shown.values() if (each.field, each.units) == (own.field, own.units)]
             alike.sort(key=lambda panel: panel is not own)
-            self.profile.show_profiles(alike, self.marks[_ONLY_ONE["line"]], self._simulated)
-            wanted.append(self.profile)
+            line = self.marks[_ONLY_ONE["line"]]
+            wanted[self.profile] = partial(self.profile.show_profiles, alike, line, self._simulated)
         if own := shown.get(self.measured(regions=True)):
-            self.regions.show_regions(own, self._simulated)
-            wanted.append(self.regions)
-        for pane in self._panes:
-            pane.setVisible(pane in wanted)
-        for name, view in self.views.items():
-            view.set_framed(name == self.chosen and len(shown) > 1 and bool(wanted))
-        self._read_pointer()
+            wanted[self.regions] = partial(self.regions.show_regions, own, self._simulated)
+        return wanted
 
     def _ask_for_figure(self) -> None:
         panels = {}

@@ -12,6 +12,7 @@ from labapp.views.measuring import length_text, mark_label, scale_bar_mm
 from labapp.views.panels import Mark, Panel, Sights
 
 _PLATE = QColor(0, 0, 0, 210)
+_TEXT_FLAGS = Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop | Qt.TextFlag.TextWordWrap
 _MARGIN_PX = 5.0
 _BAR_PX = 3.0
 _SMALLEST_PX = 80.0  # of a picture that has room for labels and a scale bar
@@ -32,10 +33,17 @@ def draw_overlay(painter: QPainter, panel: Panel, view: Any) -> None:
         if panel.spatial:
             _draw_scale_bar(painter, panel, visible, to_screen.m11())
     if panel.warning:
-        plate = _plate(painter, panel.warning)
-        plate.moveTopLeft(visible.topLeft() + QPointF(_MARGIN_PX, _MARGIN_PX))
-        _write(painter, plate, panel.warning, QColor("black"), QColor(AMBER))
+        _draw_warning(painter, panel.warning, visible, pane)
     painter.restore()
+
+
+def _draw_warning(painter: QPainter, text: str, visible: QRectF, pane: QRectF) -> None:
+    """In several lines, where one would be cut short."""
+    corner = visible.topLeft() + QPointF(_MARGIN_PX, _MARGIN_PX)
+    room = QRectF(corner, pane.bottomRight()).adjusted(0, 0, -8, 0)
+    plate = painter.boundingRect(room, _TEXT_FLAGS, text).adjusted(0, 0, 8, 2)
+    plate.moveTopLeft(corner)
+    _write(painter, plate, text, QColor("black"), QColor(AMBER))
 
 
 def _plate(painter: QPainter, text: str) -> QRectF:
@@ -46,9 +54,7 @@ def _plate(painter: QPainter, text: str) -> QRectF:
 def _write(painter: QPainter, plate: QRectF, text: str, colour: QColor, ground: QColor = _PLATE) -> None:
     painter.fillRect(plate, ground)
     painter.setPen(colour)
-    painter.drawText(
-        plate.adjusted(0, 1, 0, 0), Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop, text
-    )
+    painter.drawText(plate.adjusted(0, 1, 0, 0), _TEXT_FLAGS, text)
 
 
 def _draw_scale_bar(painter: QPainter, panel: Panel, visible: QRectF, px_per_mm: float) -> None:

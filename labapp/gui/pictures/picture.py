@@ -23,6 +23,7 @@ _TITLE_PX = 22
 _BAR_BESIDE_PX = 82
 _BAR_UNDER_PX = 56
 _BAR_ENDS_PX = 20
+_LOWEST_WITH_BAR_PX = 105  # in a lower view the bar's numbers would cover one another
 _CRISP_FROM = 3  # screen pixels across one of the image's
 
 
@@ -185,7 +186,11 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             else:
                 self._bar.axis.setWidth(46)
             self.addItem(self._bar, row=1 + under, col=int(not under))
-        elif not anew and self._bar_label(panel, under) == self._label:
+            anew = True
+        self._bar.setVisible(
+            not panel.abscissa and panel.image.ndim == 2 and self.height() >= _LOWEST_WITH_BAR_PX
+        )
+        if not anew and self._bar_label(panel, under) == self._label:
             return
         self._label = self._bar_label(panel, under)
         self._bar.setColorMap(colour_map(panel.colour_map))
@@ -193,7 +198,6 @@ class PanelView(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         side = "bottom" if under else "left"
         self._bar.setLabel(side, self._label)
         self._bar.getAxis(side).resizeEvent()  # which centres the label
-        self._bar.setVisible(not panel.abscissa and panel.image.ndim == 2)
 
     def _bar_label(self, panel: Panel, under: bool) -> str:
         """The longest form that fits."""

@@ -28,24 +28,22 @@ _STATISTIC_TIPS = {"SD": "Standard deviation over the pixels", "integral": "The 
 
 
 class _Pane(QWidget):
-    """A heading and Copy, above the `content`."""
+    """Numbers to copy. Its `bar` has a heading and Copy, and a subclass puts that into the `column`."""
 
-    def __init__(self, content: QWidget, *extras: QWidget) -> None:
+    def __init__(self, *extras: QWidget) -> None:
         super().__init__()
         self.heading = plain_label()
         self.heading.setWordWrap(False)
         self.heading.setMinimumWidth(1)
         self.copy = button("Copy", "Copy the numbers, to paste into a spreadsheet", self._copy)
         self.copy.setFixedWidth(56)
-        self.top = QHBoxLayout()
-        self.top.addWidget(self.heading, 1)
+        self.bar = QHBoxLayout()
+        self.bar.addWidget(self.heading, 1)
         for widget in (*extras, self.copy):
-            self.top.addWidget(widget)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(2)
-        layout.addLayout(self.top)
-        layout.addWidget(content, 1)
+            self.bar.addWidget(widget)
+        self.column = QVBoxLayout(self)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.column.setSpacing(2)
         self._simulated = False
 
     def rows(self) -> list[Row]:
@@ -64,8 +62,13 @@ class ProfilePane(_Pane):
         self.width_px = whole_number(1, MAX_SIDE_PX, 1, "px wide")
         self.width_px.setKeyboardTracking(False)
         self.width_px.setToolTip("The profile is the mean across this many pixels")
-        super().__init__(self.plot, self.width_px)
-        self.heading.setTextFormat(Qt.TextFormat.RichText)
+        super().__init__(self.width_px)
+        self.legend = plain_label()
+        self.legend.setTextFormat(Qt.TextFormat.RichText)
+        self.column.addWidget(self.legend)
+        self.column.addWidget(self.plot, 1)
+        self.column.addLayout(self.bar)  # where its heading names the abscissa
+        self.heading.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.plot.setMouseEnabled(False, False)
         self.curves = [self.plot.plot(pen=colour, connect="finite") for colour in CURVE_COLOURS[:4]]
         self._bounds = [pg.PlotCurveItem(pen=pg.mkPen(88, 166, 255, 90), connect="finite") for _ in "+-"]
@@ -91,10 +94,9 @@ class ProfilePane(_Pane):
         self.plot.setXRange(0, max(along[-1], 1e-9), padding=0)
         distance = f"along the line ({length_unit(first)[0]})"
         set_label(self.plot, "left", first.unit.removesuffix(" per pixel"))
-        set_label(self.plot, "bottom", distance)
+        self.heading.setText(f"distance ({length_unit(first)[0]})")
         titles = [first.title + " ± σ" * (errors is not None), *(panel.title for panel in panels[1:])]
-        self.heading.setText(legend_text(dict(zip(titles[: len(profiles)], CURVE_COLOURS, strict=False))))
-        self.heading.setToolTip(self.heading.text())  # a narrow pane cuts it short
+        self.legend.setText(legend_text(dict(zip(titles[: len(profiles)], CURVE_COLOURS, strict=False))))
         self._columns = {distance: along, f"{first.units} of {first.title}": values}
         if errors is not None:
             self._columns[f"standard deviation ({first.unit})"] = errors
@@ -110,7 +112,9 @@ class ProfilePane(_Pane):
 class RegionsPane(_Pane):
     def __init__(self) -> None:
         self.table = number_table()
-        super().__init__(self.table)
+        super().__init__()
+        self.column.addLayout(self.bar)
+        self.column.addWidget(self.table, 1)
         self.statistics: dict[str, dict[str, float]] = {}
         self._units: dict[str, str] = {}
 
