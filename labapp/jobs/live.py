@@ -25,6 +25,9 @@ Verdict = tuple[float, tuple[str, ...]]
 
 _JUDGING_SHARE = 0.06  # of the time, at most
 _LONGEST_UNJUDGED_S = 3.0
+# Of two pictures that are finished together only one is seen, so the workers start apart.
+_HEAD_START_SHARE = 0.3  # of the time that a picture takes
+_LONGEST_HEAD_START_S = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,8 @@ class LiveReconstruction:
         self._closing = False
         self._busy = 0
         self._last_given = -1
+        self._started_s = time.monotonic()  # of the latest picture
+        self._head_start_s = 0.0
         self._changed = threading.Condition()
         self._course: tuple[object, _Course] | None = None
         self._truth: tuple[object, Panel] | None = None
@@ -143,6 +148,10 @@ class LiveReconstruction:
 
         with self._changed:
             self._changed.wait_for(ready)
+            self._changed.wait_for(
+                lambda: not self._busy, self._started_s + self._head_start_s - time.monotonic()
+            )
+            self._started_s = time.monotonic()
             frame = self._newest
             self._newest = None
             self._busy += 1
@@ -165,6 +174,7 @@ class LiveReconstruction:
         try:
             picture = self._picture(frame, measurement, course)
             with self._changed:
+                self._head_start_s = min(_HEAD_START_SHARE * picture.solve_s, _LONGEST_HEAD_START_S)
                 if number > self._last_given:  # or it was overtaken
                     self._last_given = number
                     self._on_picture(picture)
