@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QTimer, pyqtSignal
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QWidget
 
 from labapp.bench.control import SLIDES, SPECIMEN, BenchControl, BenchState, View
 from labapp.gui.fields import Form, button, number
@@ -120,9 +120,7 @@ class LiveTab(QWidget):
             form.add("", widget)
         layout = QGridLayout(self)
         layout.setVerticalSpacing(3)
-        self.grid.aside = QVBoxLayout()
-        self.grid.aside.addWidget(form.as_sidebar(), 1)
-        layout.addLayout(self.grid.aside, 0, 0, 2, 1)
+        layout.addLayout(self.grid.beside(form.as_sidebar()), 0, 0, 2, 1)
         layout.addWidget(self.grid, 0, 1, 1, 2)
         layout.addWidget(readings.status, 1, 1)
         layout.addWidget(readings.saturation, 1, 2)

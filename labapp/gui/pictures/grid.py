@@ -8,7 +8,7 @@ from itertools import count
 
 from PyQt6.QtCore import QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QResizeEvent
-from PyQt6.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QSizePolicy, QVBoxLayout, QWidget
 
 from labapp.gui.fields import plain_label
 from labapp.gui.pictures.board import Board
@@ -23,6 +23,7 @@ from labapp.views.measuring import reading_at
 from labapp.views.panels import Field, Mark, MarkKind, Panel, Point
 
 _LOW_PX = 420  # a grid that is lower has room for one pane at a time
+_LOW_DRAWER_PX = 130
 _HINT = "Scroll to zoom, drag to pan, and double-click to fit. Click a picture to have the tools act on it."
 _ONLY_ONE = {"line": "Profile", "background": "Background", "crop": "Crop"}
 
@@ -42,7 +43,7 @@ class PanelGrid(QWidget):
         self.tools = PictureTools()
         self.readout = plain_label()
         self.drawer = Drawer()
-        self.aside: QVBoxLayout | None = None  # given, the drawer moves there on a low screen
+        self._aside: QVBoxLayout | None = None
         self._board = Board(placeholder, self._adopt)
         self._columns = self._usual_columns = columns
         self._large = 0
@@ -75,9 +76,19 @@ class PanelGrid(QWidget):
         layout.addWidget(self.readout)
         layout.addWidget(self.drawer)
 
+    def beside(self, sidebar: QWidget) -> QVBoxLayout:
+        """A column for the sidebar. On a low screen the drawer moves under it, and leaves the pictures be."""
+        self._aside = QVBoxLayout()
+        self._aside.addWidget(sidebar, 1)
+        return self._aside
+
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         if (is_low := self.height() < _LOW_PX) != self.drawer.is_low:
-            (self.aside if is_low and self.aside is not None else self._column).addWidget(self.drawer)
+            column = self._aside if is_low and self._aside is not None else self._column
+            column.addWidget(self.drawer)
+            self.drawer.setMaximumHeight(
+                _LOW_DRAWER_PX if is_low and column is self._column else QWIDGETSIZE_MAX
+            )
             self.drawer.set_low(is_low)
             self.lowness_changed.emit(is_low)
 

@@ -24,6 +24,8 @@ from labapp.views.panels import Mark, Panel
 from labapp.views.series import Row, as_text
 from labapp_recon.pixel_map import MAX_SIDE_PX
 
+_NARROWEST_CELL_PX = 50
+_CELL_MARGINS_PX = 8
 _STATISTIC_TIPS = {"SD": "Standard deviation over the pixels", "integral": "The sum times a pixel's area"}
 
 
@@ -122,7 +124,10 @@ class RegionsPane(_Pane):
         self._simulated = simulated
         statistics = region_statistics(panel)
         units = statistic_units(panel)
+        across = self.table.horizontalHeader()
+        assert across is not None
         if (units, list(statistics)) != (self._units, list(self.statistics)):
+            across.setMinimumSectionSize(_NARROWEST_CELL_PX)
             self.table.setRowCount(len(statistics))
             self.table.setColumnCount(len(units))
             self.table.setVerticalHeaderLabels(list(statistics))
@@ -132,9 +137,13 @@ class RegionsPane(_Pane):
                 self.table.setHorizontalHeaderItem(column, item)
         self.statistics = statistics
         self._units = units
+        width_px = across.minimumSectionSize()
         for row, figures in enumerate(statistics.values()):
             for column, value in enumerate(figures.values()):
-                self.table.setItem(row, column, QTableWidgetItem(f"{value:.4g}"))
+                text = f"{value:.4g}"
+                self.table.setItem(row, column, QTableWidgetItem(text))
+                width_px = max(width_px, self.fontMetrics().horizontalAdvance(text) + _CELL_MARGINS_PX)
+        across.setMinimumSectionSize(width_px)  # the table scrolls rather than cut a number's exponent off
         less_background = any(mark.kind == "background" for mark in panel.marks)
         self.heading.setText(panel.title + ", less the background" * less_background)
 
@@ -152,6 +161,6 @@ def number_table() -> QTableWidget:
     down = table.verticalHeader()
     assert across is not None and down is not None
     across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-    across.setMinimumSectionSize(50)
+    across.setMinimumSectionSize(_NARROWEST_CELL_PX)
     down.setDefaultSectionSize(20)
     return table

@@ -98,11 +98,12 @@ class ReviewTab(QWidget):
             below.addWidget(action)
         layout = QGridLayout(self)
         layout.setVerticalSpacing(3)
-        layout.addWidget(form.as_sidebar(), 0, 0, 2, 1)
+        layout.addLayout(self.grid.beside(form.as_sidebar()), 0, 0, 2, 1)
         layout.addWidget(self.grid, 0, 1)
         layout.addLayout(below, 1, 1)
         layout.addWidget(self.controls, 2, 0, 1, 2)
         layout.setRowStretch(0, 1)
+        layout.setColumnStretch(1, 1)
 
     def choose(self) -> None:
         start = next(iter(self._workspace.remembered("recent")), self._workspace.folder / "x").parent
