@@ -42,6 +42,21 @@ def test_cats(test_data, tmp_path):
         assert found["deep-ptych-plus", case].psnr_db > max(found[name, case].psnr_db for name in BASELINES)
 
 
+def test_photographs(test_data, tmp_path):
+    """Trains a progressive GAN first, unless LABAPP_PHOTOS_GENERATOR names one."""
+    scan = labapp.ApertureScan(128, 15 * 128 / 56)
+    model = os.environ.get("LABAPP_PHOTOS_GENERATOR") or labapp.train_generator(
+        tmp_path / "photos.safetensors",
+        labapp.GeneratorRecipe("progressive-gan", steps=2000, augment=True),
+        objects=test_data / "photos" / "train.zip",
+        scan=scan,
+    )
+    request = {"objects": test_data / "photos" / "test.zip", "count": 10, "scan": scan, "model": model}
+    methods = ["masked-fit", "deep-ptych-plus"]
+    found = compared(tmp_path / "report", **request, methods=methods, fractions=[0.01], noises=[0.1])
+    assert found["deep-ptych-plus", "1 % kept"].psnr_db > found["masked-fit", "1 % kept"].psnr_db
+
+
 def test_speed_against_the_published_optimiser(test_data, tmp_path):
     """Wall time of the whole command. Nothing else uses these ten digits."""
     with np.load(test_data / "digits" / "test.npz") as file:

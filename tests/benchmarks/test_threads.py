@@ -8,6 +8,7 @@ import pytest
 
 import labapp
 from tests.benchmarks.timing import command_seconds, one_busy_process
+from tests.calibration.support import bench_text
 from tests.drivers.small_bench import small_bench_text
 from tests.modalities.cases import cells, hologram_frames
 from tests.ptychography import led_stacks
@@ -66,7 +67,7 @@ def led_array():
 
 
 def calibrate():
-    Path("bench.toml").write_text(small_bench_text("misaligned"), "utf-8")
+    Path("bench.toml").write_text(bench_text(), "utf-8")
     return ["calibrate", "--bench", "bench.toml", "--seed", 0, "-o", "calibration.json"]
 
 

@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from labapp_recon.defocus.coarse import coarse_observation, coarse_problem
 from labapp_recon.defocus.learning.augment import fitted
-from labapp_recon.defocus.learning.benches import perturbed
-from labapp_recon.defocus.learning.examples import simulated_observation
+from labapp_recon.defocus.learning.benches import drawn_bench, perturbed
+from labapp_recon.defocus.learning.exposure import simulated_observation
 from labapp_recon.defocus.learning.losses import interval_loss
+from labapp_recon.defocus.networks.broad_step import BroadStep
 from labapp_recon.defocus.networks.unet import folded, unfolded
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.defocus.transfer import transfer_of
@@ -69,6 +70,29 @@ def test_the_coarse_problem_predicts_the_binned_frame_of_a_smooth_object(flaws):
     predicted = noiseless(rough, functional.avg_pool2d(phase, 2)).statistic
     bare = noiseless(rough, torch.zeros(1, 32, 40)).statistic
     assert (predicted - binned).norm() < 0.2 * (bare - binned).norm()
+
+
+@pytest.mark.parametrize("area_px2", [-40, 25])
+def test_misplaced_light_gives_a_broad_error_whatever_the_frames_level(area_px2):
+    problem = problem_of(area_px2, photons=1000)
+    down, across = (torch.sin(2 * np.pi * (torch.arange(side) + 0.5) / side) for side in (64, 80))
+    error = 0.1 * torch.outer(down, across)[None]
+    flat = torch.zeros_like(error)
+    step = BroadStep(condition_width=1)
+    step.gains.bias.data[0] = 9  # all of the first term, and none of the others
+    for level in (1, 1.02):
+        frame = noiseless(problem, error).intensity * level
+        observation = Observation(lambda frame=frame: frame, lambda frame=frame: frame, 1.0)
+        misplaced = problem.gradient(flat, observation).imag / -problem.phase_information
+        found = step(problem, torch.zeros(1, 1), misplaced, flat, flat, flat, flat).detach()
+        assert (found - error).norm() < 0.3 * error.norm()
+
+
+@given(st.integers(0, 999), st.integers(64**2, 2**21))
+@settings(max_examples=10)
+def test_no_drawn_object_outgrows_the_batch(seed, most_px):
+    geometry, _ = drawn_bench(np.random.default_rng(seed), most_px)
+    assert 64**2 <= np.prod(geometry.object_shape) <= most_px
 
 
 def test_binning_weighs_each_bin_by_its_usable_pixels():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -48,6 +48,12 @@ class Optics:
         ideal = ideal_amplitude(geometry, shape)
         self.peak_illumination = float(ideal.max() * lit.norm() / ideal.norm()) ** 2  # but for its ripples
         self._illumination = lit.to(self.device)
+
+    @cached_property
+    def light_shares(self) -> Tensor:
+        """How much of the bare frame's light passes each pixel of the object and its rim."""
+        with torch.autocast(self.device.type, enabled=False):
+            return self.adjoint(self.beam_field).real / self.beam_field.numel()
 
     def gathered(self, gradient: Tensor) -> Tensor:
         """The adjoint of `spread`."""

@@ -134,12 +134,12 @@ class Problem:
 
     def misfit_gradient(self, field: Tensor, intensity: Tensor, observation: Observation) -> Tensor:
         """G such that a change dt of the transmittance changes -log likelihood by sum Re(conj(G) dt)."""
-        slope = self.likelihood.slope(intensity, observation.statistic).mul_(2 * observation.pixels)
-        return self.optics.differentiable_adjoint(field * slope)
+        return self.optics.differentiable_adjoint(field * self._slope(intensity, observation))
 
     def gradient(self, phase_rad: Tensor | None, observation: Observation) -> Tensor:
         """d(-log likelihood) / d(phase) + i d(-log likelihood) / d(log amplitude). Autograd can follow it.
 
+        The second part leaves out what an error of the whole frame's light level would explain.
         None stands for a flat phase in the middle of the range, whose field is propagated only once.
         """
         frames = len(observation.statistic)
@@ -149,8 +149,14 @@ class Problem:
                 [self.gradient(each, observation.frame(index)) for index, each in enumerate(phases)]
             )
         field, derivative = self._flat_light if phase_rad is None else self._light(phase_rad)
-        gradient = self.misfit_gradient(field, squared_modulus(field), observation)
-        return self.optics.gathered(gradient.conj() * derivative)
+        intensity = squared_modulus(field)
+        slope = self._slope(intensity, observation)
+        gradient = self.optics.differentiable_adjoint(field * slope).conj() * derivative
+        level_slope = (slope.flatten(1)[:, None] @ intensity.flatten(1)[..., None]).detach()
+        return self.optics.gathered(gradient - 1j * level_slope * self.optics.light_shares)
+
+    def _slope(self, intensity: Tensor, observation: Observation) -> Tensor:
+        return self.likelihood.slope(intensity, observation.statistic).mul_(2 * observation.pixels)
 
     def _light(self, phase_rad: Tensor) -> tuple[Tensor, Tensor]:
         """The camera's field, and d(transmittance) / d(phase)."""

@@ -129,28 +129,35 @@ def _with_defocus(geometry: Geometry, area_px2: float) -> Geometry:
     return replace(geometry, distance_m=geometry.distance_m * area_px2 / geometry.fresnel_area_px2)
 
 
-BREADTH = "the object's length in pixels / defocus"
+def _fresnel_zones(geometry: Geometry) -> float:
+    """The more there are, the more faintly the object's broadest features show."""
+    return math.prod(geometry.object_shape) / max(abs(geometry.fresnel_area_px2), 1e-9)
+
+
+def _resized(geometry: Geometry, side: float, area_px2: float) -> Geometry:
+    return _with_defocus(_with_object(geometry, side, side), area_px2)
+
 
 ANY_BENCH_PARAMETERS = {
-    BREADTH: SetupParameter(
-        lambda g, m: max(g.object_shape) / max(abs(g.fresnel_area_px2), 1e-9),
-        lambda g, m, ratio: (_with_defocus(g, max(g.object_shape) / ratio), m),
-        ((0.7, 1, 1.4, 2),),
+    "the object's area / (wavelength x |distance|)": SetupParameter(
+        lambda g, m: _fresnel_zones(g),
+        lambda g, m, zones: (_resized(g, 256, 256**2 / zones), m),
+        ((100, 160, 250, 400, 640, 1000, 2000),),
     ),
     "defocus (wavelength x |distance| / object pixel^2)": SetupParameter(
         lambda g, m: abs(g.fresnel_area_px2),
-        lambda g, m, area_px2: (_with_defocus(g, area_px2), m),
+        lambda g, m, area_px2: (_resized(g, 64 if area_px2 < 250 else 256, area_px2), m),
         ((100, 50, 30, 25), (500, 1000, 2000, 2400)),
     ),
     "the object's shorter side in pixels": SetupParameter(
         lambda g, m: min(g.object_shape),
-        lambda g, m, side: (_with_object(g, side, side), m),
-        ((90, 64, 48), (256, 512, 1024)),
+        lambda g, m, side: (_resized(g, side, max(2 * side, g.fresnel_area_px2)), m),
+        ((90, 64, 48), (256, 362, 512, 725, 1024)),
     ),
     "the object's length / its width": SetupParameter(
         lambda g, m: max(g.object_shape) / min(g.object_shape),
         lambda g, m, ratio: (_with_object(g, 64, 64 * ratio), m),
-        ((1.5, 2, 4, 16),),
+        ((1.5, 2, 4, 8),),
     ),
     "object width / sensor width": SetupParameter(
         lambda g, m: max(g.object_shape) * g.object_pitch_m / (max(g.camera_shape) * g.camera_pitch_m),

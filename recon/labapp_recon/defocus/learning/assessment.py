@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from labapp_recon.defocus.learning.examples import Batch, Examples, central_level, simulated_observation
+from labapp_recon.defocus.learning.examples import Batch, Examples, central_level
+from labapp_recon.defocus.learning.exposure import simulated_observation
 from labapp_recon.defocus.learning.losses import INTERVAL_SHARE, INTERVAL_SIGMAS
 from labapp_recon.defocus.model import LevelFit
 from labapp_recon.defocus.problem import Problem

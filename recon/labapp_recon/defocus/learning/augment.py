@@ -12,7 +12,7 @@ Picture = NDArray[np.float32]
 
 
 def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) -> NDArray[np.float32]:
-    """One object's greys, turned and toned; now and then sharpened, framed, or a mosaic of four."""
+    """One object's greys, turned and toned; now and then sharpened, framed, cut out, or one of four."""
 
     def turned() -> NDArray[np.float32]:
         greys = objects[int(rng.integers(len(objects)))]
@@ -34,7 +34,20 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
     picture = picture * np.float32(rng.uniform(0.8, 1.15)) + np.float32(rng.uniform(-0.04, 0.08))
     if rng.random() < 0.08:
         _draw_borders(picture, rng)
+    elif rng.random() < 0.14:
+        picture = _cut_out(picture, rng)
     return np.asarray(picture.clip(0, 1) * 255, np.float32)
+
+
+def _cut_out(picture: Picture, rng: np.random.Generator) -> Picture:
+    """Some of it on plain ground, as specimens and things in a studio are."""
+    rows, columns = picture.shape
+    knots = rng.standard_normal(rng.integers(3, 12, 2)).astype(np.float32)
+    outline = np.asarray(Image.fromarray(knots).resize((columns, rows), Image.Resampling.BICUBIC))
+    height = outline + 3 * np.outer(np.hanning(rows), np.hanning(columns)) - rng.uniform(1, 3) * picture
+    inside = ndimage.gaussian_filter(np.float32(height > np.quantile(height, rng.uniform(0.4, 0.95))), 0.6)
+    ground = rng.choice([1, 1, rng.uniform(0.85, 1), 0, rng.random()])
+    return np.asarray(ground + inside * (picture - ground), np.float32)
 
 
 def _draw_borders(picture: NDArray[np.floating], rng: np.random.Generator) -> None:

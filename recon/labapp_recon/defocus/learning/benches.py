@@ -13,26 +13,22 @@ from labapp_recon.measured_light import MeasuredLight
 from labapp_recon.modulation import Modulation
 from labapp_recon.pixel_map import PixelMap
 
-_SIDES_PX = (64, 90, 128, 180, 256, 360, 512, 720)  # few, since a GPU plans anew for each shape
-_SIDE_WEIGHTS = np.array([8, 8, 10, 3, 1.2, 0.3, 0.12, 0])  # a small object teaches the most for its cost
+_SIDES_PX = (64, 91, 128, 181, 256, 362, 512, 725, 1024)  # few, since a GPU plans anew for each shape
 _AREAS_PX2 = (25, 2400)
-_MOST_CAMERA_PX = 640
+_MOST_CAMERA_PX = 2048
 _PITCH_M, _WAVELENGTH_M = 10e-6, 500e-9  # any would do: only ratios matter
 
 
-def drawn_bench(rng: np.random.Generator) -> tuple[Geometry, Modulation]:
-    rung = int(rng.choice(len(_SIDES_PX), p=_SIDE_WEIGHTS / _SIDE_WEIGHTS.sum()))
-    other_rung = int(np.clip(rung + rng.choice([0, 0, 1, -1]), 0, len(_SIDES_PX) - 1))
-    shape = _SIDES_PX[rung], _SIDES_PX[other_rung]
+def drawn_bench(rng: np.random.Generator, most_object_px: int) -> tuple[Geometry, Modulation]:
+    sides_px = [side for side in _SIDES_PX if side**2 <= most_object_px] or [_SIDES_PX[0]]
+    rung = int(rng.integers(len(sides_px)))
+    other_rung = int(np.clip(rung + rng.choice([0, 0, 1, -1]), 0, len(sides_px) - 1))
+    shape = sides_px[rung], sides_px[other_rung]
     area_px2 = _log_uniform(rng, *_AREAS_PX2)
-    sensor_px = min(
-        max(shape) * _log_uniform(rng, 0.85, 3) + area_px2 * rng.uniform(0, 0.3) * rng.integers(2),
-        _MOST_CAMERA_PX,
-    )
-    pixel_px = max(_log_uniform(rng, 0.35, 1.4), sensor_px / _MOST_CAMERA_PX)
-    rows, columns = (
-        2 * round(sensor_px / pixel_px * rng.choice([1, 1, rng.uniform(0.7, 1)]) / 2) for _ in range(2)
-    )
+    sensor_px = max(shape) * _log_uniform(rng, 0.85, 3) + area_px2 * rng.uniform(0, 0.3) * rng.integers(2)
+    pixel_px = _log_uniform(rng, 0.35, 1.4)
+    camera_px = min(sensor_px / pixel_px, _MOST_CAMERA_PX)
+    rows, columns = (2 * round(camera_px * rng.choice([1, 1, rng.uniform(0.7, 1)]) / 2) for _ in range(2))
     diameter_m = max(shape) * _log_uniform(rng, 1.1, 4) * _PITCH_M
     geometry = Geometry(
         _WAVELENGTH_M,
@@ -46,22 +42,7 @@ def drawn_bench(rng: np.random.Generator) -> tuple[Geometry, Modulation]:
     )
     range_rad = float(rng.choice([math.pi, 2 * math.pi, rng.uniform(0.5, 2 * math.pi)], p=[0.4, 0.15, 0.45]))
     bench = geometry, Modulation(range_rad)
-    return perturbed(*bench, rng) if rng.random() < 0.5 else bench
-
-
-def half_size(geometry: Geometry) -> Geometry:
-    """Records the same spatial frequencies, of an object with half as many pixels each way."""
-    object_rows, object_columns = (-(-side // 2) for side in geometry.object_shape)
-    rows, columns = (2 * round(side / 4) for side in geometry.camera_shape)
-    return replace(
-        geometry,
-        distance_m=geometry.distance_m / 2,
-        camera_shape=(rows, columns),
-        object_shape=(object_rows, object_columns),
-        beam=geometry.beam and Beam(geometry.beam.diameter_m / 2),
-        shift_px=(0.0, 0.0),
-        light=None,
-    )
+    return perturbed(*bench, rng) if rng.random() < 0.4 else bench
 
 
 def perturbed(

@@ -12,22 +12,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from labapp_recon.defocus.learning.augment import augmented, fitted
-from labapp_recon.defocus.learning.benches import drawn_bench, half_size, perturbed
+from labapp_recon.defocus.learning.benches import drawn_bench, perturbed
+from labapp_recon.defocus.learning.exposure import light_error, simulated_observation
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.defocus.validity import Setup
 from labapp_recon.geometry import Geometry
 from labapp_recon.modulation import Modulation
-from labapp_recon.noise.camera import CameraNoise, simulate_charge
+from labapp_recon.noise.camera import CameraNoise
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.patterns import pattern
 
 VALIDATION_BATCH = 5
 _STEPS_PER_BENCH = 12  # building optics takes as long as a training step
 _BENCHES_IN_TURN = 6
-_OTHER_BENCH_SHARE = 0.45
-_HALF_SIZE_SHARE = 0.88
-_BATCH_OBJECT_PX = 128**2  # a batch of larger objects has fewer
-_LEVEL_ERROR = 0.007  # of a calibration, as one sigma
+_OTHER_BENCH_SHARE = 0.62
+_MOST_BATCH_GROWTH = 3  # in objects, where they are smaller
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,11 @@ class Examples(Protocol):
 
 def central_level(examples: Examples) -> float:
     """The level nearest to one photon per pixel, where validation curves and tolerances are measured."""
-    return min(examples.levels, key=lambda photons: abs(math.log(photons)))
+    return nearest_level(examples, 1)
+
+
+def nearest_level(examples: Examples, photons: float) -> float:
+    return min(examples.levels, key=lambda level: abs(math.log(level / photons)))
 
 
 def phase_of(greys: NDArray[np.uint8] | NDArray[np.floating], problem: Problem) -> Tensor:
@@ -105,7 +108,7 @@ class SimulatedExamples:
 
     Half of the batches use one of `listed_levels` (one listed twice, twice as often), and the rest a level
     near one. With `vary_bench`, every other one also sees another distance, beam and SLM. With `any_bench`,
-    nearly half see a bench from the whole range at any level, and most others this one at half its size.
+    most see a bench from the whole range at any level, and objects of about as many pixels in all.
     """
 
     geometry: Geometry
@@ -148,8 +151,9 @@ class SimulatedExamples:
     def exposed(self, scene: Scene, rng: np.random.Generator) -> Batch:
         problem = Problem(*scene.bench, Conditions(scene.photons, self.noise_at(scene.photons)))
         phase_rad = phase_of(scene.greys, problem)
-        level_error = rng.normal(0, _LEVEL_ERROR) * rng.integers(2) * (self.vary_bench or self.any_bench)
-        return Batch(problem, simulated_observation(problem, phase_rad, rng, 1 + level_error), phase_rad)
+        is_flawed = (self.vary_bench or self.any_bench) and rng.random() < 0.5
+        brightness = 1 + light_error(problem, len(phase_rad), rng) if is_flawed else 1.0
+        return Batch(problem, simulated_observation(problem, phase_rad, rng, brightness), phase_rad)
 
     def scene(self, step: int, size: int, seed: int) -> Scene:
         rng = np.random.default_rng([seed, step])
@@ -157,10 +161,10 @@ class SimulatedExamples:
         if rng.random() < 0.5:
             photons *= math.exp(rng.normal(0, 0.7))
         turn = step // (_STEPS_PER_BENCH * _BENCHES_IN_TURN * 2)
-        halved = self.any_bench and rng.random() < _HALF_SIZE_SHARE
-        bench = half_size(self.geometry) if halved else self.geometry, self.modulation
+        batch_px = size * math.prod(self.geometry.object_shape)
+        bench = self.geometry, self.modulation
         if self.any_bench and rng.random() < _OTHER_BENCH_SHARE:
-            bench = _other_bench(seed, turn, int(rng.integers(_BENCHES_IN_TURN)))
+            bench = _other_bench(seed, turn, int(rng.integers(_BENCHES_IN_TURN)), batch_px)
             if rng.random() < 0.7:
                 photons = math.exp(rng.uniform(math.log(self.levels[0]), math.log(self.levels[-1])))
         elif (self.vary_bench or self.any_bench) and step % 2:
@@ -168,8 +172,7 @@ class SimulatedExamples:
         if photons not in self.levels:
             photons = min(max(float(f"{photons:.2g}"), self.levels[0]), self.levels[-1])
         shape = bench[0].object_shape
-        if self.any_bench:
-            size = math.ceil(size * min(_BATCH_OBJECT_PX / math.prod(shape), 1))
+        size = min(math.ceil(batch_px / math.prod(shape)), _MOST_BATCH_GROWTH * size)
         greys = [
             pattern(int(rng.integers(10**6, 10**9)), shape)
             if rng.random() < self.generated_share
@@ -194,42 +197,10 @@ class SimulatedExamples:
 
 
 @lru_cache(maxsize=2 * _BENCHES_IN_TURN)
-def _other_bench(seed: int, turn: int, place: int) -> Setup:
-    return drawn_bench(np.random.default_rng([seed, turn, place, 3]))
+def _other_bench(seed: int, turn: int, place: int, most_object_px: int) -> Setup:
+    return drawn_bench(np.random.default_rng([seed, turn, place, 3]), most_object_px)
 
 
 @lru_cache(maxsize=2)
 def _nearby_bench(bench: Setup, seed: int, turn: int) -> Setup:
     return perturbed(*bench, np.random.default_rng([seed, turn, 1]))
-
-
-def simulated_observation(
-    problem: Problem, phase_rad: Tensor, rng: np.random.Generator, brightness: float = 1.0
-) -> Observation:
-    """Each bin is drawn once, as one large pixel, which is four times quicker than drawing a frame."""
-    pixels = problem.optics.binning**2
-    photons = problem.conditions.photons
-    noise = problem.noise
-    true_intensity = problem.optics.intensity(problem.transmittance(phase_rad)) * brightness
-
-    def measure() -> Tensor:
-        binned = replace(
-            noise,
-            read_noise_e=noise.read_noise_e * problem.optics.binning,
-            background_e=noise.background_e * pixels,
-            smear_fraction=0.0,
-        )
-        means = true_intensity.cpu().numpy() * np.float32(photons * pixels)
-        counts = torch.from_numpy(simulate_charge(means, binned, rng)).to(problem.device)
-        return (counts / (noise.counts_per_photon * pixels) - noise.background_e) / photons
-
-    def count() -> Tensor:
-        # The likelihood's own law has the statistic's mean and variance, and nearly its skew.
-        likelihood = problem.likelihood
-        mean, _ = likelihood.mean(true_intensity)
-        quantum = likelihood.variance_slope / pixels
-        seeded = torch.Generator(problem.device).manual_seed(int(rng.integers(2**62)))
-        quanta = torch.poisson((mean + likelihood.variance_floor) / quantum, seeded)
-        return quanta * quantum - likelihood.variance_floor
-
-    return Observation(measure, count, float(pixels))

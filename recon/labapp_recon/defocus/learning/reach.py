@@ -1,20 +1,19 @@
-"""How far a network that was trained for any bench reaches: as far as it does better than `poisson-tv`."""
+"""How far a network for any bench reaches: as far as it holds its own against `poisson-tv`."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from labapp_recon.defocus.learning.examples import Examples, central_level, simulated_observation
+from labapp_recon.defocus.learning.examples import Examples, central_level, nearest_level
+from labapp_recon.defocus.learning.exposure import simulated_observation
 from labapp_recon.defocus.model import raw_output
 from labapp_recon.defocus.poisson_tv import solved_phase
 from labapp_recon.defocus.problem import Problem
 from labapp_recon.defocus.validity import (
     ANY_BENCH_PARAMETERS,
-    BREADTH,
     LIGHT,
     MIDDLING_BENCH,
     Setup,
@@ -25,6 +24,7 @@ from labapp_recon.noise.conditions import Conditions
 from labapp_recon.progress import Progress
 
 _BRIGHT_PHOTONS = 100
+_BRIGHT_ALLOWANCE_DB = 0.5  # there both come near the truth, and so few pictures cannot tell them apart
 _OBJECTS = 8
 _OBJECTS_PX = 2**19  # in all; fewer large objects are tried
 _LIGHT_LADDERS = ((1, 0.8), (1, 2))
@@ -35,7 +35,7 @@ def measure_reach(
 ) -> dict[str, tuple[float, float]]:
     """Steps each parameter away from a bench in the middle of the range, on validation objects."""
     central = central_level(examples)
-    bright = min(examples.levels, key=lambda photons: abs(math.log(photons / _BRIGHT_PHOTONS)))
+    tried_levels = sorted({central, nearest_level(examples, _BRIGHT_PHOTONS)}, reverse=True)
     batches = examples.validation(central, _OBJECTS)
     objects = torch.cat([batch.phase_rad for batch in batches]) / examples.modulation.phase_range_rad
 
@@ -44,7 +44,7 @@ def measure_reach(
         range_rad = modulation.phase_range_rad
         noise = next(examples.validation(level, 1)).problem.noise
         problem = Problem(*bench, Conditions(level * light_factor, noise))
-        chosen = objects[: math.ceil(_OBJECTS_PX / math.prod(geometry.object_shape)), None]
+        chosen = objects[: math.ceil(_OBJECTS_PX / max(geometry.object_shape) ** 2), None]
         resized = functional.interpolate(chosen, geometry.object_shape, mode="bicubic", antialias=True)
         truths = resized[:, 0].clamp(0, 1) * range_rad
         observation = simulated_observation(problem, truths, np.random.default_rng(0))
@@ -55,17 +55,15 @@ def measure_reach(
                 psnr_db(each.cpu().numpy(), truths[index].cpu().numpy(), range_rad) for each in (ours, theirs)
             )
             lead_db += ours_db - theirs_db
-        return lead_db >= 0
+        return lead_db / len(truths) >= (-_BRIGHT_ALLOWANCE_DB if level > central else 0)
 
-    def wins_at_all(levels: set[float], bench: Setup) -> bool:
-        return all(wins(bench, level) for level in sorted(levels, reverse=True))
+    def wins_at_all(bench: Setup) -> bool:
+        return all(wins(bench, level) for level in tried_levels)
 
     ranges = {}
     for done, (name, parameter) in enumerate(ANY_BENCH_PARAMETERS.items()):
         progress("Measuring tolerances", done, len(ANY_BENCH_PARAMETERS) + 1)
-        # Broad features that show only faintly are the network's weakness, most of all in bright light.
-        tried = {central, bright} if name == BREADTH else {central}
-        ranges[name] = measured_range(parameter, MIDDLING_BENCH, partial(wins_at_all, tried))
+        ranges[name] = measured_range(parameter, MIDDLING_BENCH, wins_at_all)
     dimmest, brightest = (
         next(
             (

@@ -10,13 +10,14 @@ from labapp_recon.defocus.problem import Problem
 from labapp_recon.defocus.transfer import transfer_of
 
 _NUMBERED_STAGES = 3  # from either end; the others are alike, so any number of them can run
-FACT_COUNT = 8 + 2 * _NUMBERED_STAGES + 3
+FACT_COUNT = 9 + 2 * _NUMBERED_STAGES + 3
 
 
 def stage_facts(problem: Problem, stages: int, is_coarse: bool) -> Tensor:
     """(stages, facts): what holds for every frame."""
     geometry = problem.geometry
     bench = [
+        math.copysign(1, geometry.fresnel_area_px2),
         math.log(contrast_to_noise2(problem)) / 3 - 1,
         math.log(max(abs(geometry.fresnel_area_px2), 1) / 300) / 1.5,
         math.log(math.prod(geometry.object_shape) / 256**2) / 3,
@@ -34,7 +35,7 @@ def stage_facts(problem: Problem, stages: int, is_coarse: bool) -> Tensor:
         ]
         for stage in range(stages)
     ]
-    return torch.tensor(rows, device=problem.device)
+    return torch.tensor(rows).to(problem.device, non_blocking=True)
 
 
 def frame_facts(problem: Problem, descent: Tensor, last_descent: Tensor, last_change: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Trial:
     phase: Tensor  # after the step
     step: Tensor
     descent: Tensor  # minus the gradient, over the information
-    amplitude_descent: Tensor  # shows errors of a radian and more, to which the phase's gradient is blind
+    misplaced_light: Tensor  # shows errors of a radian and more, to which the phase's gradient is blind
     reach: Tensor  # (frames, 1, 1): the unit of the prior's correction
 
 
@@ -65,7 +65,7 @@ class Prior(nn.Module):
         inputs = [
             cells(trial.phase * (4 / problem.modulation.phase_range_rad) - 2),
             direction,
-            _quarter_means(cells(trial.amplitude_descent)) / size[..., None],
+            _quarter_means(cells(trial.misplaced_light)) / size[..., None],
             boosted(direction.mean(1, keepdim=True), problem),
             step.mean(1, keepdim=True) / rms(trial.step.detach())[..., None],
             recorded,

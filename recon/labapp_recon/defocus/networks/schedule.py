@@ -1,15 +1,16 @@
 """How many stages the unrolled network runs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from labapp_recon.defocus.problem import Problem
 
-_MOST_MIDDLE = 14
-_FAINT = 15.0  # of `contrast_to_noise2`
-_LONG_DEFOCUS_PX2 = 500  # beyond it, broad features show clearly and take fewer stages
+_MOST_MIDDLE = 6
+_BRIGHT = 15.0  # of `contrast_to_noise2`
+# With a long defocus for the object's size, broad features show clearly and take fewer stages.
+_LONG_DEFOCUS_PX2, _MOST_FRESNEL_ZONES = 500, 90
 
 
 def contrast_to_noise2(problem: Problem) -> float:
@@ -25,27 +26,29 @@ class Schedule:
     """
 
     coarse: int = 2
-    middle: int = 1
+    middle: int = 0
     closing: int = 1
 
     @classmethod
     def usual(cls, problem: Problem) -> Schedule:
         """Bright frames hold more than a few steps can draw out."""
         contrast2 = contrast_to_noise2(problem)
-        middle = round(1.6 * contrast2**0.28 - 1.7)
-        middle -= 2 if abs(problem.geometry.fresnel_area_px2) > _LONG_DEFOCUS_PX2 else 0
-        return cls(4, min(max(middle, 1), _MOST_MIDDLE), closing=1 if contrast2 < _FAINT else 2)
+        area_px2 = abs(problem.geometry.fresnel_area_px2)
+        zones = math.prod(problem.geometry.object_shape) / max(area_px2, 1)
+        is_easy = area_px2 > _LONG_DEFOCUS_PX2 and zones < _MOST_FRESNEL_ZONES
+        wanted = round(1.6 * contrast2**0.24 - (3.5 if is_easy else 1.3))
+        middle = min(max(wanted, 0), _MOST_MIDDLE)
+        closing = (1 if is_easy else 2) + (contrast2 > _BRIGHT)
+        return cls(5 if is_easy and not middle else 3, middle, closing)
 
     @classmethod
     def best(cls, problem: Problem) -> Schedule:
-        return replace(cls.usual(problem), closing=4)
+        return cls(4, cls.usual(problem).middle + 1, 4)
 
     @classmethod
     def drawn(cls, problem: Problem, rng: np.random.Generator) -> Schedule:
         """For a training step. Short ones are cheap, and the live view uses them at any light level."""
         usual = cls.usual(problem)
-        other = cls(
-            int(rng.integers(1, 5)), int(rng.integers(usual.middle + 3)), int(rng.choice([1, 1, 2, 3]))
-        )
+        other = cls(int(rng.integers(1, 6)), int(rng.integers(usual.middle + 2)), int(rng.choice([1, 1, 2])))
         choices = usual, cls(), cls.best(problem), other
-        return choices[rng.choice(len(choices), p=[0.38, 0.24, 0.13, 0.25])]
+        return choices[rng.choice(len(choices), p=[0.6, 0.08, 0.07, 0.25])]

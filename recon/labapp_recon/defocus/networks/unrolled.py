@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from labapp_recon.defocus.coarse import coarse_observation, coarse_problem
+from labapp_recon.defocus.networks.broad_step import BroadStep
 from labapp_recon.defocus.networks.conditioning import FACT_COUNT, frame_facts, rms, stage_facts
 from labapp_recon.defocus.networks.output import Output
 from labapp_recon.defocus.networks.prior import CONDITION_WIDTH, Prior, Trial, refined_memory
@@ -20,19 +21,21 @@ from labapp_recon.defocus.transfer import transfer_of
 _OPENING_WIDTHS = (32, 32, 48, 64)
 _MIDDLE_WIDTHS = (32, 48, 80, 128)
 _BOUND_PULL = 0.8  # short of a clamp, which would pass no gradient
+_OVERSHOOT = 0.25  # of the range, at most
 
 
 @dataclass
 class _State:
     phase: Tensor
-    change: Tensor
+    change: Tensor  # the last prior's
+    whole_change: Tensor  # with the broad step
     descent: Tensor
     memory: Tensor | None = None
     errors: Tensor | None = None
 
     @classmethod
     def at(cls, phase: Tensor, memory: Tensor | None = None) -> _State:
-        return cls(phase, torch.zeros_like(phase), torch.zeros_like(phase), memory)
+        return cls(phase, *torch.zeros(3, *phase.shape, device=phase.device), memory)
 
 
 class Unrolled(nn.Module):
@@ -50,6 +53,7 @@ class Unrolled(nn.Module):
         self.coarse = Prior(_MIDDLE_WIDTHS[: len(widths)])
         self.middle = Prior(_MIDDLE_WIDTHS[: len(widths)])
         self.closing = Prior(widths, gives_errors=True)
+        self.broad_step = BroadStep(CONDITION_WIDTH)
         self.gains = nn.Linear(CONDITION_WIDTH, 8)
         for parameter in self.gains.parameters():
             nn.init.zeros_(parameter)
@@ -71,7 +75,7 @@ class Unrolled(nn.Module):
 
         assert state.memory is not None
         shape = problem.geometry.object_shape
-        first = functional.interpolate(state.phase[:, None], shape, mode="bilinear")[:, 0]
+        first = functional.interpolate(state.phase[:, None], shape, mode="bicubic")[:, 0]
         state = _State.at(first, refined_memory(state.memory, shape, self.closing.unet.side_multiple))
         priors = [self.middle] * schedule.middle + [self.closing] * schedule.closing
         stages = self._run(state, priors, problem, observation, flips)
@@ -95,6 +99,7 @@ class Unrolled(nn.Module):
                 gradient = problem.gradient(None if prior is self.opening else state.phase, observation)
             both_descents = gradient * (-1 / problem.phase_information)
             descent = both_descents.real.contiguous()
+            misplaced_light = both_descents.imag
             own_facts = frame_facts(problem, descent.detach(), state.descent, state.change.detach())
             condition = self.embed(torch.cat([facts.expand(len(descent), -1), own_facts], 1))
             *filter_gains, momentum, reach, reach_power, spread = self.gains(condition).T[..., None, None]
@@ -102,13 +107,18 @@ class Unrolled(nn.Module):
             step = _preconditioned(descent, problem, *filter_gains) + momentum * state.change
             relative_step = rms(step.detach()) / (range_rad / 10)
             reach_rad = range_rad / 20 * reach.exp() * relative_step ** (0.5 + reach_power / 4)
-            trial = Trial(state.phase + step, step, descent, both_descents.imag.detach(), reach_rad)
+            trial = Trial(state.phase + step, step, descent, misplaced_light.detach(), reach_rad)
             phase, log_errors, state.memory = prior(trial, problem, condition, state.memory, flips)
             phase = phase.lerp(phase.clamp(0, range_rad), _BOUND_PULL)
+            state.change = phase - state.phase
+            broad_step = self.broad_step(
+                problem, condition, misplaced_light, descent, phase, state.change, state.whole_change
+            )
+            phase = (phase + broad_step).clamp(-_OVERSHOOT * range_rad, (1 + _OVERSHOOT) * range_rad)
+            state.whole_change = phase - state.phase
 
             if log_errors is not None:
                 state.errors = (log_errors + spread).clamp(-7, 3).exp() * (range_rad / 20)
-            state.change = phase - state.phase
             state.phase = phase
             state.descent = descent.detach()
             stages.append(phase)
