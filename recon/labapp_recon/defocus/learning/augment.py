@@ -42,7 +42,7 @@ def augmented(objects: Sequence[NDArray[np.uint8]], rng: np.random.Generator) ->
 def _cut_out(picture: Picture, rng: np.random.Generator) -> Picture:
     """Some of it on plain ground, as specimens and things in a studio are."""
     rows, columns = picture.shape
-    knots = rng.standard_normal(rng.integers(3, 12, 2)).astype(np.float32)
+    knots = rng.standard_normal(rng.integers(3, 12, 2).tolist()).astype(np.float32)
     outline = np.asarray(Image.fromarray(knots).resize((columns, rows), Image.Resampling.BICUBIC))
     height = outline + 3 * np.outer(np.hanning(rows), np.hanning(columns)) - rng.uniform(1, 3) * picture
     inside = ndimage.gaussian_filter(np.float32(height > np.quantile(height, rng.uniform(0.4, 0.95))), 0.6)

@@ -36,7 +36,7 @@ class Schedule:
         area_px2 = abs(problem.geometry.fresnel_area_px2)
         zones = math.prod(problem.geometry.object_shape) / max(area_px2, 1)
         is_easy = area_px2 > _LONG_DEFOCUS_PX2 and zones < _MOST_FRESNEL_ZONES
-        wanted = round(1.6 * contrast2**0.24 - (3.5 if is_easy else 1.3))
+        wanted = round(1.6 * contrast2**0.24 - (5.3 if is_easy else 1.3))
         middle = min(max(wanted, 0), _MOST_MIDDLE)
         closing = (1 if is_easy else 2) + (contrast2 > _BRIGHT)
         return cls(5 if is_easy and not middle else 3, middle, closing)
