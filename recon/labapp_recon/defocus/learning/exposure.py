@@ -18,7 +18,8 @@ _BEAM_KNOTS = 6
 
 def light_error(problem: Problem, frames: int, rng: np.random.Generator) -> Tensor:
     """Relative, for each bin. A network that never met any would take it for a broad feature."""
-    beam_errors = np.exp(rng.uniform(*map(math.log, _BEAM_ERRORS), (frames, 1, 1, 1)))
+    least, most = map(math.log, _BEAM_ERRORS)
+    beam_errors = np.exp(rng.uniform(least, most, (frames, 1, 1, 1)))
     knots = beam_errors * rng.standard_normal((frames, 1, _BEAM_KNOTS, _BEAM_KNOTS))
     knots += rng.normal(0, _LEVEL_ERROR, (frames, 1, 1, 1))
     on_device = torch.from_numpy(knots).float().to(problem.device, non_blocking=True)

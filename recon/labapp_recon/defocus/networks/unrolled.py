@@ -35,7 +35,8 @@ class _State:
 
     @classmethod
     def at(cls, phase: Tensor, memory: Tensor | None = None) -> _State:
-        return cls(phase, *torch.zeros(3, *phase.shape, device=phase.device), memory)
+        zeros = torch.zeros_like(phase)
+        return cls(phase, zeros, zeros, zeros, memory)
 
 
 class Unrolled(nn.Module):
