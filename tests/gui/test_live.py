@@ -175,7 +175,7 @@ def test_a_realistic_bench_is_aligned_and_then_calibrated(user, tmp_path):
     assert geometry_errors(window.workspace.calibration, scene.truth)["shift_px"] < 0.5
 
     user.go(tab).by_hand.setChecked(True)
-    tab.pattern.setCurrentText("blank")  # a pattern scatters some light past the sensor, which lowers the mean
+    tab.pattern.setCurrentText("blank")  # a pattern scatters light past the sensor, lowering the mean
     tab.method.setCurrentText("approximant")
     user.click(tab.controls.start)
     wait_for_frames(user, 1)
