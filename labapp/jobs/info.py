@@ -116,6 +116,7 @@ def _model(path: Path) -> dict[str, Any]:
         "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
         "geometry": card["geometry"],
         "valid_ranges": card["valid_ranges"],
+        "dim_ranges": card["dim_ranges"] or None,
         "levels": {f"{level.pop('photons'):g}": level for level in card["levels"]},
         "history": {f"run {number}": run for number, run in enumerate(card["history"], start=1)},
     }

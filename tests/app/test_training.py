@@ -11,7 +11,13 @@ import labapp
 from labapp import Recipe
 from labapp_recon.defocus import validity
 from labapp_recon.defocus.learning import reach
+from labapp_recon.defocus.measurement import DefocusMeasurement
+from labapp_recon.defocus.model import load_model
 from labapp_recon.defocus.networks.vgg import layer_positions, vgg_features
+from labapp_recon.geometry import STANDARD_GEOMETRY
+from labapp_recon.modulation import Modulation
+from labapp_recon.noise.conditions import Conditions
+from labapp_recon.solver import shipped_path
 from tests.support import stop_at
 
 
@@ -99,6 +105,20 @@ def test_a_model_for_any_bench_holds_where_it_was_measured_to(small, tmp_path, m
     assert labapp.info(model)["valid_ranges"]["the object's shorter side in pixels"] == [90, 256]
     with pytest.raises(labapp.LabError, match="shorter side in pixels is 32, outside its 90 to 256"):
         labapp.reconstruct(small.run, tmp_path / "result.h5", model=model)
+
+
+def test_dim_light_has_ranges_of_its_own():
+    shipped = load_model(shipped_path("unrolled"))
+    side = "the object's shorter side in pixels"
+    changes = {"valid_ranges": shipped.card.valid_ranges | {side: (48, 128)}, "dim_ranges": {side: (48, 256)}}
+    model = replace(shipped, card=shipped.card.model_copy(update=changes))
+    dim, bright = (
+        model.refusal(
+            DefocusMeasurement(STANDARD_GEOMETRY, Modulation(), np.zeros(0), Conditions(photons, None))
+        )
+        for photons in (3, 3.1)
+    )
+    assert (dim, bright) == ("", f"{side} is 256, outside its 48 to 128")
 
 
 def test_refitting_changes_the_polynomial_alone_and_never_sees_test_objects(small, tmp_path):

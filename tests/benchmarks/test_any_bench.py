@@ -69,7 +69,11 @@ def test_a_bench_that_it_never_saw(number, tmp_path, test_data):
             "seed": number,
         }
         run = labapp.acquire(tmp_path / "run.h5", bench=bench, overwrite=True, **request)
-        measured(run, method="unrolled")  # builds the optics, or says why it refuses
+        try:
+            measured(run, method="unrolled")  # builds the optics
+        except labapp.LabError as refusal:
+            print(f"\n{name}, p={photons:g}: {refusal}", end="")
+            continue
         untrained, untrained_s, _ = measured(run, method="poisson-tv")
         ours, ours_s, result = measured(run)
         held, spread = error_bar_scores(result)
@@ -81,6 +85,7 @@ def test_a_bench_that_it_never_saw(number, tmp_path, test_data):
             end="",
         )
         assert ours.method == "unrolled"
+    assert len(rows) == len(LEVELS), "It is not the default"
     leads_db, speeds, shares, spreads = np.transpose(rows)
     assert leads_db[0] >= 0.3 and leads_db[1] >= 0
     assert speeds.min() >= 5

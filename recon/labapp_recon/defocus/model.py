@@ -15,8 +15,10 @@ from labapp_recon.defocus.networks.output import Output
 from labapp_recon.defocus.problem import Observation, Problem
 from labapp_recon.defocus.validity import (
     ANY_BENCH_PARAMETERS,
+    DIM_PHOTONS,
     LIGHT,
     SETUP_PARAMETERS,
+    Ranges,
     other_object,
     out_of_range,
 )
@@ -46,7 +48,8 @@ class ModelCard(BaseModel):
     geometry: Geometry
     modulation: Modulation
     levels: list[LevelFit] = Field(min_length=1)
-    valid_ranges: dict[str, tuple[float, float]]
+    valid_ranges: Ranges
+    dim_ranges: Ranges = {}  # wider ones, which replace those in dim light
     history: list[TrainingState[Recipe]]  # the runs that shaped the weights, oldest first
     seen_objects: list[int] = []  # fingerprints
     any_bench: bool = False  # then `geometry` is only where `levels` were measured
@@ -65,9 +68,9 @@ class Model:
         trained = self.card.geometry, self.card.modulation
         actual = measurement.geometry, measurement.modulation
         other = [] if self.card.any_bench else other_object(trained, actual)
-        return "; ".join(
-            other or out_of_range(self.card.valid_ranges, actual, measurement.conditions.photons)
-        )
+        photons = measurement.conditions.photons
+        ranges = self.card.valid_ranges | (self.card.dim_ranges if photons <= DIM_PHOTONS else {})
+        return "; ".join(other or out_of_range(ranges, actual, photons))
 
     def level(self, problem: Problem) -> LevelFit:
         return min(self.card.levels, key=lambda fit: abs(math.log(fit.photons / problem.conditions.photons)))
@@ -107,10 +110,8 @@ def load_model(path: Path) -> Model:
     except RuntimeError as error:
         raise LabError(f"{path} is damaged: its weights do not fit its architecture.") from error
     parameters = ANY_BENCH_PARAMETERS if card.any_bench else SETUP_PARAMETERS
-    if not all(tensor.isfinite().all() for tensor in tensors.values()) or card.valid_ranges.keys() != {
-        *parameters,
-        LIGHT,
-    }:
+    has_ranges = card.dim_ranges.keys() <= card.valid_ranges.keys() == {*parameters, LIGHT}
+    if not (has_ranges and all(tensor.isfinite().all() for tensor in tensors.values())):
         raise LabError(
             f"{path} is damaged: it holds weights that are not numbers, or lacks its valid ranges."
         )

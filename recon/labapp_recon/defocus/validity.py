@@ -11,6 +11,9 @@ from labapp_recon.geometry import Beam, Geometry
 from labapp_recon.modulation import Modulation
 
 Setup = tuple[Geometry, Modulation]
+Ranges = dict[str, tuple[float, float]]  # by parameter
+
+DIM_PHOTONS = 3.0  # up to here, what was measured near one photon holds
 
 
 @dataclass(frozen=True)
@@ -138,11 +141,17 @@ def _resized(geometry: Geometry, side: float, area_px2: float) -> Geometry:
     return _with_defocus(_with_object(geometry, side, side), area_px2)
 
 
+def _with_zones(geometry: Geometry, zones: float) -> Geometry:
+    """On an object large enough to keep the defocus within its own range."""
+    side = 256 if zones <= 2000 else 512
+    return _resized(geometry, side, side**2 / zones)
+
+
 ANY_BENCH_PARAMETERS = {
     "the object's area / (wavelength x |distance|)": SetupParameter(
         lambda g, m: _fresnel_zones(g),
-        lambda g, m, zones: (_resized(g, 256, 256**2 / zones), m),
-        ((100, 160, 250, 400, 640, 1000, 2000),),
+        lambda g, m, zones: (_with_zones(g, zones), m),
+        ((100, 160, 250, 400, 1000, 2000, 4000, 8000),),
     ),
     "defocus (wavelength x |distance| / object pixel^2)": SetupParameter(
         lambda g, m: abs(g.fresnel_area_px2),
@@ -216,7 +225,7 @@ def other_object(trained: Setup, bench: Setup) -> list[str]:
     return []
 
 
-def out_of_range(ranges: dict[str, tuple[float, float]], bench: Setup, photons: float) -> list[str]:
+def out_of_range(ranges: Ranges, bench: Setup, photons: float) -> list[str]:
     """Every way in which the bench lies outside what the model is valid for."""
     parameters = SETUP_PARAMETERS | ANY_BENCH_PARAMETERS
     values = {name: parameter.measure(*bench) for name, parameter in parameters.items()} | {LIGHT: photons}

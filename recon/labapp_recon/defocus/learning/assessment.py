@@ -12,7 +12,7 @@ from labapp_recon.defocus.learning.exposure import simulated_observation
 from labapp_recon.defocus.learning.losses import INTERVAL_SHARE, INTERVAL_SIGMAS
 from labapp_recon.defocus.model import LevelFit
 from labapp_recon.defocus.problem import Problem
-from labapp_recon.defocus.validity import LIGHT, SETUP_PARAMETERS, Setup, measured_range
+from labapp_recon.defocus.validity import LIGHT, SETUP_PARAMETERS, Ranges, Setup, measured_range
 from labapp_recon.metrics import pcc, psnr_db
 from labapp_recon.noise.conditions import Conditions
 from labapp_recon.polynomial import Polynomial, fit_polynomial
@@ -85,7 +85,7 @@ def fit_levels(network: nn.Module, examples: Examples, degree: int, progress: Pr
 
 def measure_ranges(
     network: nn.Module, examples: Examples, fits: list[LevelFit], progress: Progress
-) -> dict[str, tuple[float, float]]:
+) -> Ranges:
     """Steps each parameter away from the training bench, in simulation, until the PSNR falls too far."""
     bench = examples.geometry, examples.modulation
     polynomials = {fit.photons: fit.polynomial for fit in fits}

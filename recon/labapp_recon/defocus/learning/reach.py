@@ -1,6 +1,7 @@
 """How far a network for any bench reaches: as far as it holds its own against `poisson-tv`."""
 
 import math
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -14,8 +15,10 @@ from labapp_recon.defocus.poisson_tv import solved_phase
 from labapp_recon.defocus.problem import Problem
 from labapp_recon.defocus.validity import (
     ANY_BENCH_PARAMETERS,
+    DIM_PHOTONS,
     LIGHT,
     MIDDLING_BENCH,
+    Ranges,
     Setup,
     measured_range,
 )
@@ -24,21 +27,23 @@ from labapp_recon.noise.conditions import Conditions
 from labapp_recon.progress import Progress
 
 _BRIGHT_PHOTONS = 100
-_BRIGHT_ALLOWANCE_DB = 0.5  # there both come near the truth, and so few pictures cannot tell them apart
+_BRIGHT_ALLOWANCE_DB = 0.2  # so few pictures cannot tell a smaller loss from a draw
 _OBJECTS = 8
 _OBJECTS_PX = 2**19  # in all; fewer large objects are tried
 _LIGHT_LADDERS = ((1, 0.8), (1, 2))
 
 
-def measure_reach(
-    network: nn.Module, examples: Examples, progress: Progress
-) -> dict[str, tuple[float, float]]:
-    """Steps each parameter away from a bench in the middle of the range, on validation objects."""
+def measure_reach(network: nn.Module, examples: Examples, progress: Progress) -> tuple[Ranges, Ranges]:
+    """The ranges for any light, and those for dim light, where a prior counts for more.
+
+    Steps each parameter away from a bench in the middle of the range, on validation objects.
+    """
     central = central_level(examples)
-    tried_levels = sorted({central, nearest_level(examples, _BRIGHT_PHOTONS)}, reverse=True)
+    bright = nearest_level(examples, _BRIGHT_PHOTONS)
     batches = examples.validation(central, _OBJECTS)
     objects = torch.cat([batch.phase_rad for batch in batches]) / examples.modulation.phase_range_rad
 
+    @cache
     def wins(bench: Setup, level: float, light_factor: float = 1.0) -> bool:
         geometry, modulation = bench
         range_rad = modulation.phase_range_rad
@@ -57,13 +62,16 @@ def measure_reach(
             lead_db += ours_db - theirs_db
         return lead_db / len(truths) >= (-_BRIGHT_ALLOWANCE_DB if level > central else 0)
 
-    def wins_at_all(bench: Setup) -> bool:
-        return all(wins(bench, level) for level in tried_levels)
+    def wins_at_both(bench: Setup) -> bool:
+        return wins(bench, level=central) and wins(bench, level=bright)
 
     ranges = {}
+    dim_ranges = {}
     for done, (name, parameter) in enumerate(ANY_BENCH_PARAMETERS.items()):
         progress("Measuring tolerances", done, len(ANY_BENCH_PARAMETERS) + 1)
-        ranges[name] = measured_range(parameter, MIDDLING_BENCH, wins_at_all)
+        ranges[name] = measured_range(parameter, MIDDLING_BENCH, wins_at_both)
+        if central <= DIM_PHOTONS:
+            dim_ranges[name] = measured_range(parameter, MIDDLING_BENCH, partial(wins, level=central))
     dimmest, brightest = (
         next(
             (
@@ -77,4 +85,4 @@ def measure_reach(
         for levels, ladder in zip((examples.levels, examples.levels[::-1]), _LIGHT_LADDERS, strict=True)
     )
     progress("Measuring tolerances", len(ranges) + 1, len(ranges) + 1)
-    return ranges | {LIGHT: (dimmest, brightest)}
+    return ranges | {LIGHT: (dimmest, brightest)}, dim_ranges

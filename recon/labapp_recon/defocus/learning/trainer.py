@@ -84,14 +84,18 @@ def train_model(
     if watch:
         watch(snapshot(network, examples, state))
     levels = fit_levels(network.eval(), examples, recipe.polynomial_degree, progress)
+    valid_ranges, dim_ranges = (
+        measure_reach(network, examples, progress)
+        if examples.any_bench
+        else (measure_ranges(network, examples, levels, progress), {})
+    )
     card = ModelCard(
         architecture=architecture,
         geometry=examples.geometry,
         modulation=examples.modulation,
         levels=levels,
-        valid_ranges=measure_reach(network, examples, progress)
-        if examples.any_bench
-        else measure_ranges(network, examples, levels, progress),
+        valid_ranges=valid_ranges,
+        dim_ranges=dim_ranges,
         any_bench=examples.any_bench,
         history=[*(start.card.history if start else []), state],
         seen_objects=sorted({*(start.seen_objects if start else ()), *examples.seen_objects}),
