@@ -41,6 +41,11 @@ def test_the_generator_adds_to_what_the_samples_say(seven):
     assert plus > max(masked + 5, deep + 8, 42)
 
 
+def test_a_start_that_leads_astray_is_given_up(seven):
+    """The generator draws nothing like an inverted digit."""
+    assert score_db(1 - seven, 0.01, 0.0, "deep-ptych-plus") > 35
+
+
 def test_weights_follow_the_noise(seven):
     masked, plus, smoothed = (
         score_db(seven, 0.1, 0.1, method)

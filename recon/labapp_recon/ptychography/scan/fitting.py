@@ -9,7 +9,7 @@ For a camera's frames, its likelihood takes the first sum's place.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,8 +25,10 @@ if TYPE_CHECKING:  # `masked_fit` runs without torch
 
 # Tuned on validation images.
 LATENT_ITERATIONS, IMAGE_ITERATIONS = 40, 60
+_SMOOTH_ITERATIONS = 150
 _DEEP_ITERATIONS = 60  # z is then the answer, and not only a start
 _FIRST_SIGMA, _LAST_SIGMA, _SIGMA_STEP = 0.025, 1e-4, 4.0
+_STUCK_CHI_SQUARED = 0.5  # for each clean sample, at the last sigma
 _LATENT_STEP = 0.2
 _LATENT_MEMORY = 50  # z is short, so L-BFGS can afford to remember its moves
 _PROBES = 6
@@ -110,40 +112,75 @@ class _Prior:
         return value, pull, latent_gradient
 
 
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    image: Floats
+    misfit: float
+    prior_cost: float
+
+
 def fit_near_range(
     measurement: ScanMeasurement,
     generator: Generator,
     iterations: int | None = None,
     smoothing: float = 0.0,
 ) -> Floats:
-    """`smoothing` scales the total variation, to which the residual's prior then cedes some of its work."""
+    """`smoothing` scales the total variation, to which the residual's prior then cedes some of its work.
+
+    A start that the generator drew badly leads into a local minimum, which leaves clean samples unexplained.
+    The fit with no generator is then tried as a start too, and the more probable image wins.
+    """
     latents = fit_latents(measurement, generator)
     power = generator.residual_power * np.float32(_LOOSENED if smoothing else 1)
     prior = _Prior(generator.colours, power, generator, smoothing * _VARIATION_WEIGHT)
     start = prior.filtered(generator.with_adjoint(latents)[0], generator.fidelity)
-    return _fit_image(measurement, prior, start, latents, iterations)
+    sigmas = _sigmas(measurement)
+    fit = _fit_image(measurement, prior, start, latents, sigmas, iterations)
+    is_clean = np.median(measurement.fit_noise) <= _LAST_SIGMA
+    if is_clean and 2 * fit.misfit > _STUCK_CHI_SQUARED * len(measurement.values):
+        start = _smooth_fit(measurement, iterations)
+        # The first sigma would undo that start.
+        second = _fit_image(measurement, prior, start, latents, sigmas[1:], iterations)
+        fit = min(fit, second, key=lambda each: each.misfit + each.prior_cost)
+    return fit.image
 
 
-def masked_fit(measurement: ScanMeasurement, iterations: int = 150) -> Floats:
+def masked_fit(measurement: ScanMeasurement, iterations: int = _SMOOTH_ITERATIONS) -> Floats:
+    return as_stored(_smooth_fit(measurement, iterations))
+
+
+def _smooth_fit(measurement: ScanMeasurement, iterations: int | None) -> Floats:
     """Knows only that images lie within [0, 1] and have less power at finer scales."""
     side, channels = measurement.scan.side_px, measurement.scan.channels
     cycles2 = fft.fftfreq(side)[:, None] ** 2 + fft.rfftfreq(side) ** 2
     power = _SMOOTH_POWER * (cycles2 + 1 / side**2) ** -_SMOOTH_SLOPE
     power[0, 0] = side**2
     prior = _Prior(np.eye(channels, dtype=np.float32), power.astype(np.float32))
-    return as_stored(_fit_image(measurement, prior, measurement.mean_frame(), np.zeros(0), iterations))
+    start = measurement.mean_frame()
+    steps = iterations or _SMOOTH_ITERATIONS
+    return _fit_image(measurement, prior, start, np.zeros(0), _sigmas(measurement), steps).image
 
 
-def _fit_image(
-    measurement: ScanMeasurement, prior: _Prior, image: Floats, latents: Vector, iterations: int | None
-) -> Floats:
+def _sigmas(measurement: ScanMeasurement) -> list[float]:
     """Clean data gets a sigma that falls step by step, so that the prior fills its gaps."""
     least = max(float(np.median(measurement.fit_noise)), _LAST_SIGMA)
     stages = max(math.ceil(math.log(_FIRST_SIGMA / least, _SIGMA_STEP)), 0)
-    for sigma in (*np.geomspace(_FIRST_SIGMA, least, stages, endpoint=False), _LAST_SIGMA):
+    return [*np.geomspace(_FIRST_SIGMA, least, stages, endpoint=False).tolist(), _LAST_SIGMA]
+
+
+def _fit_image(
+    measurement: ScanMeasurement,
+    prior: _Prior,
+    image: Floats,
+    latents: Vector,
+    sigmas: Sequence[float],
+    iterations: int | None,
+) -> _Fit:
+    for sigma in sigmas:
         weights = 1 / np.maximum(measurement.fit_noise, np.float32(sigma)) ** 2
         image, latents = _refined(measurement, prior, weights, image, latents, iterations or IMAGE_ITERATIONS)
-    return image.clip(0, 1)
+    misfit, _ = measurement.cost(image, weights[measurement.model.apertures])
+    return _Fit(image.clip(0, 1), misfit, prior.cost(image, latents)[0])
 
 
 def _refined(
