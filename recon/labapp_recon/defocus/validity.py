@@ -142,9 +142,10 @@ def _resized(geometry: Geometry, side: float, area_px2: float) -> Geometry:
 
 
 def _with_zones(geometry: Geometry, zones: float) -> Geometry:
-    """On an object large enough to keep the defocus within its own range."""
-    side = 256 if zones <= 2000 else 512
-    return _resized(geometry, side, side**2 / zones)
+    """On a sensor that barely holds the object, which is the hardest case for broad features."""
+    side = 256 if zones <= 2000 else 512  # keeps the defocus within its own range
+    camera_side = 2 * round(0.55 * side * geometry.object_pitch_m / geometry.camera_pitch_m)
+    return replace(_resized(geometry, side, side**2 / zones), camera_shape=(camera_side, camera_side))
 
 
 ANY_BENCH_PARAMETERS = {

@@ -39,7 +39,7 @@ class Schedule:
         wanted = round(1.6 * contrast2**0.24 - (5.3 if is_easy else 1.3))
         middle = min(max(wanted, 0), _MOST_MIDDLE)
         closing = (1 if is_easy else 2) + (contrast2 > _BRIGHT)
-        return cls(5 if is_easy and not middle else 3, middle, closing)
+        return cls(4 if is_easy and not middle else 3, middle, closing)
 
     @classmethod
     def best(cls, problem: Problem) -> Schedule:
@@ -49,6 +49,6 @@ class Schedule:
     def drawn(cls, problem: Problem, rng: np.random.Generator) -> Schedule:
         """For a training step. Short ones are cheap, and the live view uses them at any light level."""
         usual = cls.usual(problem)
-        other = cls(int(rng.integers(1, 6)), int(rng.integers(usual.middle + 2)), int(rng.choice([1, 1, 2])))
+        other = cls(int(rng.integers(1, 5)), int(rng.integers(usual.middle + 2)), int(rng.choice([1, 1, 2])))
         choices = usual, cls(), cls.best(problem), other
         return choices[rng.choice(len(choices), p=[0.6, 0.08, 0.07, 0.25])]
