@@ -132,7 +132,7 @@ def _with_defocus(geometry: Geometry, area_px2: float) -> Geometry:
     return replace(geometry, distance_m=geometry.distance_m * area_px2 / geometry.fresnel_area_px2)
 
 
-def _fresnel_zones(geometry: Geometry) -> float:
+def fresnel_zones(geometry: Geometry) -> float:
     """The more there are, the more faintly the object's broadest features show."""
     return math.prod(geometry.object_shape) / max(abs(geometry.fresnel_area_px2), 1e-9)
 
@@ -142,15 +142,14 @@ def _resized(geometry: Geometry, side: float, area_px2: float) -> Geometry:
 
 
 def _with_zones(geometry: Geometry, zones: float) -> Geometry:
-    """On a sensor that barely holds the object, which is the hardest case for broad features."""
-    side = 256 if zones <= 2000 else 512  # keeps the defocus within its own range
-    camera_side = 2 * round(0.55 * side * geometry.object_pitch_m / geometry.camera_pitch_m)
-    return replace(_resized(geometry, side, side**2 / zones), camera_shape=(camera_side, camera_side))
+    """On an object large enough to keep the defocus within its own range."""
+    side = 256 if zones <= 2000 else 512
+    return _resized(geometry, side, side**2 / zones)
 
 
 ANY_BENCH_PARAMETERS = {
     "the object's area / (wavelength x |distance|)": SetupParameter(
-        lambda g, m: _fresnel_zones(g),
+        lambda g, m: fresnel_zones(g),
         lambda g, m, zones: (_with_zones(g, zones), m),
         ((100, 160, 250, 400, 1000, 2000, 4000, 8000),),
     ),

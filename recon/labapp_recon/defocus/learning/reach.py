@@ -20,6 +20,7 @@ from labapp_recon.defocus.validity import (
     MIDDLING_BENCH,
     Ranges,
     Setup,
+    fresnel_zones,
     measured_range,
 )
 from labapp_recon.metrics import psnr_db
@@ -28,6 +29,7 @@ from labapp_recon.progress import Progress
 
 _BRIGHT_PHOTONS = 100
 _BRIGHT_ALLOWANCE_DB = 0.2  # so few pictures cannot tell a smaller loss from a draw
+_MOST_BRIGHT_ZONES = 400  # beyond it, some pictures lose several dB, and a few trial ones can miss that
 _OBJECTS = 8
 _OBJECTS_PX = 2**19  # in all; fewer large objects are tried
 _LIGHT_LADDERS = ((1, 0.8), (1, 2))
@@ -63,7 +65,8 @@ def measure_reach(network: nn.Module, examples: Examples, progress: Progress) ->
         return lead_db / len(truths) >= (-_BRIGHT_ALLOWANCE_DB if level > central else 0)
 
     def wins_at_both(bench: Setup) -> bool:
-        return wins(bench, level=central) and wins(bench, level=bright)
+        is_trusted = round(fresnel_zones(bench[0])) <= _MOST_BRIGHT_ZONES
+        return is_trusted and wins(bench, level=central) and wins(bench, level=bright)
 
     ranges = {}
     dim_ranges = {}
