@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from labapp_recon.training.muon import Muon
+
 _RAMP_STEPS = 40
 _DECAY_SHARE = 0.6
 
@@ -17,7 +19,7 @@ class Optimiser:
         # Muon takes matrices, so it is handed views of the kernels.
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
         self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(self._matrices, weight_decay=0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            Muon(self._matrices),
             torch.optim.Adam(named.values(), betas=(0.9, 0.99)),
         ]
 
