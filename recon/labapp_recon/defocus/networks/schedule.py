@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labapp_recon.defocus.problem import Problem
+from labapp_recon.defocus.validity import fresnel_zones
 
 _MOST_MIDDLE = 6
 _BRIGHT = 15.0  # of `contrast_to_noise2`
@@ -34,8 +35,7 @@ class Schedule:
         """Bright frames hold more than a few steps can draw out."""
         contrast2 = contrast_to_noise2(problem)
         area_px2 = abs(problem.geometry.fresnel_area_px2)
-        zones = math.prod(problem.geometry.object_shape) / max(area_px2, 1)
-        is_easy = area_px2 > _LONG_DEFOCUS_PX2 and zones < _MOST_FRESNEL_ZONES
+        is_easy = area_px2 > _LONG_DEFOCUS_PX2 and fresnel_zones(problem.geometry) < _MOST_FRESNEL_ZONES
         wanted = round(1.6 * contrast2**0.24 - (5.3 if is_easy else 1.3))
         middle = min(max(wanted, 0), _MOST_MIDDLE)
         closing = (1 if is_easy else 2) + (contrast2 > _BRIGHT)
